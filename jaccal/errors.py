@@ -1,0 +1,56 @@
+"""What can go wrong, sorted by what the caller should do about it."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class JaccalError(Exception):
+    """A failure that is not a bug. Its message names the cause and the remedy."""
+
+    exit_status = 1
+
+
+class InputError(JaccalError, ValueError):
+    """Bad input or usage: a retry will fail in the same way."""
+
+    exit_status = 2
+
+
+class CheckError(JaccalError):
+    """A check or a quality gate failed, and nothing was published."""
+
+    exit_status = 3
+
+
+class TransientError(JaccalError):
+    """A passing fault, such as a locked store or a full disk: try again later."""
+
+    exit_status = 75
+
+
+class BusyError(TransientError):
+    """Something stayed out of reach for a whole wait, so a quick retry would only wait again."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A calibration stopped before it reached its tolerance."""
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """Return ` Did you mean 'x'?` for the known name nearest to `wrong`, or nothing."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = difflib.get_close_matches(wrong.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def brief(text: str, most: int = 60) -> str:
+    """Shorten long wording. It is cut in the middle, as a grid's questions differ at their ends."""
+    text, half = " ".join(text.split()), most // 2
+    return text if len(text) <= most else f"{text[:half].rstrip()}…{text[1 - half :].lstrip()}"
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """List the first few items, and count the rest."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

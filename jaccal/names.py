@@ -1,0 +1,13 @@
+"""The names and defaults of options. It imports nothing, so that `jaccal --help` is quick."""
+
+from typing import Literal
+
+MethodName = Literal["auto", "knn", "hamming", "gaussian", "mode"]
+SimilarityName = Literal["calibrated", "initial", "expected"]
+FillName = Literal["best", "draw"]
+Mechanism = Literal["mcar", "mar", "nmar"]
+Vendor = Literal["qualtrics", "surveymonkey", "google-forms", "redcap", "kobo", "none"]
+
+DEFAULT_STORE = "jaccal.duckdb"
+DEFAULT_MEMORY = "4GB"
+DEFAULT_WAIT = 120.0
