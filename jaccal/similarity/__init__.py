@@ -1,0 +1,1 @@
+"""The Jaccard estimate, its bounds and its calibration: arrays in, arrays out."""

@@ -1,0 +1,99 @@
+"""A survey as arrays: one level or state for each cell, and its 1-of-c coding."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from jaccal.arrays import Bools, Floats, Ints
+
+# A cell holds its level, counted from 0, or one of these.
+GAP = -1
+GATED = -2  # A gap behind an unanswered gate: it may yet turn out not to apply.
+NOT_APPLICABLE = -3
+
+
+def is_open(levels: Ints) -> Bools:
+    """Return where a cell's content is unknown."""
+    return np.asarray((levels == GAP) | (levels == GATED))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which bits belong to which question.
+
+    Models see every question as one choice among its levels. The Jaccard index sees that too,
+    except for multi-selects and flags, which it sees as their ticks.
+    """
+
+    widths: Ints  # Levels of each question; at least 1.
+    compared: Bools  # Whether each question counts in the similarity.
+    tick_questions: Ints  # The question of each tick.
+    tick_weights: Floats  # Multiples of 1/64, so that sums of them are exact.
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Each question's first bit."""
+        return np.cumsum(self.widths) - self.widths
+
+    @cached_property
+    def owners(self) -> Ints:
+        """Each bit's question."""
+        return np.repeat(np.arange(len(self.widths)), self.widths)
+
+    def bits(self, question: int) -> slice:
+        """Return one question's bits."""
+        return slice(self.starts[question], self.starts[question] + self.widths[question])
+
+    def one_hot(self, levels: Ints) -> Floats:
+        """Code levels 1-of-c. A cell with no answer is all zeros."""
+        width = int(self.widths.sum())
+        bits = np.zeros((len(levels), width + 1), np.float32)
+        np.put_along_axis(bits, np.where(levels >= 0, levels + self.starts, width), 1, axis=1)
+        return np.ascontiguousarray(bits[:, :width])
+
+    def spread(self, by_question: Floats | Bools) -> Floats:
+        """Repeat each question's value over its bits."""
+        return np.repeat(by_question.astype(np.float32, copy=False), self.widths, axis=-1)
+
+    def totals(self, by_bit: Floats) -> Floats:
+        """Add up each question's bits."""
+        return np.asarray(np.add.reduceat(by_bit, self.starts, axis=-1))
+
+    def normalised(self, by_bit: Floats) -> Floats:
+        """Scale each question's bits to add up to 1."""
+        return by_bit / self.spread(self.totals(by_bit))
+
+    def shares(self, levels: Ints, weights: Floats) -> Floats:
+        """Return each level's share of its question's answers, with half an answer added."""
+        counts = np.full(self.widths.sum(), 0.5, np.float32)
+        for question, column in enumerate(levels.T):
+            given = column >= 0
+            counts[self.bits(question)] += np.bincount(
+                column[given], weights[given], self.widths[question]
+            )
+        return self.normalised(counts)
+
+
+@dataclass(frozen=True)
+class Responses:
+    """Respondents by questions, and the ticks of their multi-selects and flags."""
+
+    levels: Ints
+    ticks: Bools
+    layout: Layout
+
+    def __len__(self) -> int:
+        """Count the respondents."""
+        return len(self.levels)
+
+    def take(self, rows: Ints | slice) -> "Responses":
+        """Return some of the respondents."""
+        return Responses(self.levels[rows], self.ticks[rows], self.layout)
+
+    def hiding(self, rows: Ints, questions: Ints) -> "Responses":
+        """Return a copy in which the given cells are gaps."""
+        levels = self.levels.copy()
+        levels[rows, questions] = GAP
+        ticks = self.ticks & (levels[:, self.layout.tick_questions] >= 0)
+        return replace(self, levels=levels, ticks=ticks)
