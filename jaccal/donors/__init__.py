@@ -1,0 +1,1 @@
+"""Neighbours, votes, models and draws: arrays in, arrays out."""

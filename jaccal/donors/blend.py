@@ -1,0 +1,50 @@
+"""Log-linear pooling of several parts' probabilities, fitted to hidden answers.
+
+What is pooled is each part's evidence: its log ratio to the overall shares. The weights need not
+add up to 1, so the result is as sure as the hidden answers warrant; and where no part knows
+anything, the overall shares come through unchanged. Arrays of opinions are by part, cell and level,
+with the overall shares as the last part.
+"""
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from jaccal.arrays import Floats, Ints
+
+FLOOR = 0.003  # Added to each probability, so that no single part can veto a level.
+PRIOR_CELLS = 60  # How firmly a small table's weights stay at the prior.
+NEWTON_STEPS = 6
+
+
+def pool(opinions: Floats, weights: Floats) -> Floats:
+    """Return the pooled probabilities, by cell and level."""
+    base, evidence = _logs(opinions)
+    return np.asarray(softmax(base + np.tensordot(weights, evidence, 1), axis=-1))
+
+
+def fit(opinions: Floats, truth: Ints, counts: Floats, prior: Floats) -> tuple[Floats, float]:
+    """Return the likeliest weights, none negative, and their penalised log loss.
+
+    Each cell has its true level, and `counts` for its respondent's survey weight.
+    """
+    base, evidence = _logs(opinions)
+    cells = np.arange(len(truth))
+    weights = prior.astype(np.float64)
+    for _ in range(NEWTON_STEPS):
+        weighted = evidence * softmax(base + np.tensordot(weights, evidence, 1), axis=-1)
+        means = weighted.sum(axis=2)
+        slope = (means - evidence[:, cells, truth]) @ counts + PRIOR_CELLS * (weights - prior)
+        curvature = np.tensordot(weighted * counts[:, None], evidence, ((1, 2), (1, 2)))
+        curvature += PRIOR_CELLS * np.eye(len(prior)) - means * counts @ means.T
+        free = (weights > 0) | (slope < 0)
+        step = np.linalg.solve(curvature[np.ix_(free, free)], slope[free])
+        weights[free] = np.maximum(weights[free] - step, 0)
+    logits = base + np.tensordot(weights, evidence, 1)
+    loss = (logsumexp(logits, axis=-1) - logits[cells, truth]) @ counts
+    return weights, float(loss + PRIOR_CELLS / 2 * ((weights - prior) ** 2).sum())
+
+
+def _logs(opinions: Floats) -> tuple[Floats, Floats]:
+    """Return the log shares, and each part's evidence. A share of 0 marks a level as padding."""
+    logs = np.log(opinions + FLOOR).astype(np.float64)
+    return np.where(opinions[-1] > 0, logs[-1], -np.inf), logs[:-1] - logs[-1]

@@ -1,0 +1,118 @@
+"""Routing and forbidden combinations, over levels.
+
+An unfilled gap could be anything, so a condition is sure, impossible, or still open.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import TopologicalSorter
+
+import numpy as np
+
+from jaccal.arrays import Bools, Ints
+from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, is_open
+
+
+@dataclass(frozen=True)
+class Term:
+    """Holds when a question's answer is among some of its levels."""
+
+    question: int
+    levels: Bools
+
+    def holds(self, levels: Ints) -> Bools:
+        """Test a table of levels, row by row."""
+        column = levels[:, self.question]
+        return np.asarray((column >= 0) & self.levels[column.clip(min=0)])
+
+
+Clause = tuple[Term, ...]
+"""Holds when all its terms do."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a codebook says about which cells apply, and which fills may be made."""
+
+    asked_if: tuple[tuple[Clause, ...], ...]  # By question: any of these; none for always.
+    forbidden: tuple[Clause, ...] = ()
+    linked: tuple[tuple[int, ...], ...] = ()
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """All questions, with every gate before its follow-ups."""
+        return tuple(TopologicalSorter(dict(enumerate(self._gates))).static_order())
+
+    @cached_property
+    def gates(self) -> tuple[int, ...]:
+        """The questions that others depend on, in order."""
+        named = {gate for gates in self._gates for gate in gates}
+        return tuple(question for question in self.order if question in named)
+
+    def ancestors(self, question: int) -> list[int]:
+        """Return a question's gates, and theirs."""
+        return [gate for gate in self.gates if question in self._behind[gate]]
+
+    def route(self, given: Ints, after: int | None = None) -> Ints:
+        """Settle which cells apply: everywhere, or only behind the question `after`.
+
+        A blank that is routed past becomes not applicable, and so does an answer given against
+        its gate, which therefore opens no follow-up and is never donated.
+        """
+        levels = given.copy()
+        for question in self.order if after is None else self._behind.get(after, ()):
+            if not self.asked_if[question]:
+                continue
+            sure, possible = np.zeros((2, len(levels)), bool)
+            for clause in self.asked_if[question]:
+                holds = np.array([term.holds(levels) for term in clause])
+                sure |= holds.all(axis=0)
+                possible |= (holds | is_open(levels[:, [t.question for t in clause]].T)).all(axis=0)
+            column = levels[:, question]
+            column[is_open(column)] = np.where(sure, GAP, GATED)[is_open(column)]
+            column[~possible] = NOT_APPLICABLE
+        return levels
+
+    def is_followed(self, question: int, levels: Ints) -> Bools:
+        """Return the rows that answered something behind a question."""
+        return np.asarray((levels[:, list(self._behind.get(question, ()))] >= 0).any(axis=1))
+
+    def routable(self, question: int, levels: Ints, width: int) -> Bools:
+        """Return, by row and level, the fills that leave every answered follow-up asked."""
+        allowed = np.ones((len(levels), width), bool)
+        behind = list(self._behind.get(question, ()))
+        rows = np.flatnonzero(self.is_followed(question, levels))
+        if len(rows):
+            terms = [t for q in behind for clause in self.asked_if[q] for t in clause]
+            marks = np.array([t.levels[:width] for t in terms if t.question == question])
+            _, examples, kinds = np.unique(marks, axis=1, return_index=True, return_inverse=True)
+            trial = levels[rows]
+            for kind, level in enumerate(examples):
+                trial[:, question] = level
+                lost = (self.route(trial, question)[:, behind] < 0) & (trial[:, behind] >= 0)
+                allowed[np.ix_(rows[lost.any(axis=1)], kinds == kind)] = False
+        return allowed
+
+    def permitted(self, question: int, given: Ints, width: int) -> Bools:
+        """Return, by row and level, the fills that complete no forbidden combination."""
+        allowed = np.ones((len(given), width), bool)
+        for clause in self.forbidden:
+            for own in (term for term in clause if term.question == question):
+                rest = np.ones(len(given), bool)
+                for term in clause:
+                    rest &= term is own or term.holds(given)
+                allowed &= ~(rest[:, None] & own.levels[:width])
+        return allowed
+
+    @cached_property
+    def _gates(self) -> list[list[int]]:
+        return [sorted({t.question for c in clauses for t in c}) for clauses in self.asked_if]
+
+    @cached_property
+    def _behind(self) -> dict[int, tuple[int, ...]]:
+        """For each gate, the questions that depend on it at any remove, in order."""
+        reach: dict[int, set[int]] = {}
+        for question in reversed(self.order):
+            for gate in self._gates[question]:
+                reach.setdefault(gate, set()).update({question}, reach.get(question, ()))
+        return {gate: tuple(q for q in self.order if q in found) for gate, found in reach.items()}

@@ -1,0 +1,42 @@
+"""Votes of the nearest donors.
+
+A vote is counted from the closeness of the K-th donor rather than from a list of K donors, so that
+donors who tie all count alike, whatever their order.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaccal.arrays import Floats
+from jaccal.donors.block import BARRED
+
+TIE = 0.01  # Donors this much farther than the K-th still have a say, so noise cannot split a tie.
+
+
+def cutoffs(closeness: Floats, ks: Sequence[int]) -> Floats:
+    """Return, by row and K, the K-th highest closeness, or the lowest that is not barred."""
+    most = min(max(ks), closeness.shape[1])
+    best = np.partition(closeness, -most, axis=1)[:, -most:]
+    best = np.sort(best, axis=1)[:, ::-1]
+    allowed = (best > BARRED / 2).sum(axis=1, keepdims=True)
+    found = np.take_along_axis(best, np.minimum(ks, allowed.clip(min=1)) - 1, axis=1)
+    return np.asarray(np.where(allowed > 0, found, 0), np.float32)
+
+
+def equal(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
+    """For each K, give the K nearest donors one vote each."""
+    return [_shares((closeness >= cut[:, None]) @ offers) for cut in cutoffs(closeness, ks).T]
+
+
+def tapered(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
+    """For each K, weigh the K nearest donors by how much closer they are than the last."""
+    tallies = []
+    for cut in cutoffs(closeness, ks).T:
+        say = closeness - (cut[:, None] - TIE)
+        tallies.append(_shares(np.maximum(say, 0, out=say) @ offers))
+    return tallies
+
+
+def _shares(tally: Floats) -> Floats:
+    return np.asarray(tally / np.maximum(tally.sum(axis=1, keepdims=True), 1e-30))
