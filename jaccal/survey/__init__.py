@@ -1,0 +1,1 @@
+"""What a table means: its codebook, questions, cell states and coding."""

@@ -1,0 +1,55 @@
+"""Which cells are codes for a gap or a skip, when the codebook does not say."""
+
+import polars as pl
+
+from jaccal.survey import lore, spelling
+from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.survey.table import Table
+
+
+def placeholders(table: Table) -> dict[str, list[str]]:
+    """Return each spelling such as `NA` or `?` that the table uses, with the columns that do."""
+    found: dict[str, list[str]] = {}
+    for column in table.columns:
+        short = table.text(column.name).drop_nulls().unique().str.strip_chars().sort()
+        for text in short.filter(short.str.to_lowercase().is_in(lore.NO_VALUE_CODES)):
+            found.setdefault(text, []).append(column.name)
+    return found
+
+
+def guess_gap_codes(table: Table, used: dict[str, list[str]]) -> tuple[str, ...]:
+    """Take for a gap a placeholder that several columns use, in a file with no blank cell."""
+    codes = tuple(code for code, columns in used.items() if len(columns) > 1)
+    if codes and any(table.text(column.name).has_nulls() for column in table.columns):
+        return ()
+    return codes
+
+
+def declared_codes(table: Table, name: str, user: Codebook) -> QuestionSpec:
+    """Sort the missing codes that a statistical file declares into gaps and cells to leave.
+
+    A code is a gap if it has no label, or one that means non-response. Any other, such as "don't
+    know" or "not asked", stays. So do all of them once the user has said which codes are gaps.
+    """
+    column = table.column(name)
+    if not column.missing:
+        return QuestionSpec()
+    present = table.text(name).drop_nulls().unique()
+    candidates = pl.concat([present, pl.Series(list(column.value_labels), dtype=pl.String)])
+    candidates = candidates.unique().sort()
+    values, declared = candidates.cast(pl.Float64, strict=False), candidates.is_null()
+    for low, high in column.missing:
+        inside = candidates == low if low == high else values.is_between(float(low), float(high))
+        declared |= inside.fill_null(False)
+
+    said = user.questions.get(name, QuestionSpec())
+    missing = said.missing if said.missing is not None else user.missing
+    skips = said.not_applicable if said.not_applicable is not None else user.not_applicable
+    settled = set(spelling.keys_of([*(missing or ()), *(skips or ()), *(said.levels or ())]))
+    gaps, others = list[str](), list[str]()
+    for code in candidates.filter(declared):
+        label = column.value_labels.get(code, "missing")
+        if not settled & set(spelling.keys_of([code, label])):
+            is_gap = missing is None and lore.NON_RESPONSE.search(label.lower())
+            (gaps if is_gap else others).append(code)
+    return QuestionSpec(missing=(*(missing or ()), *gaps), not_applicable=(*(skips or ()), *others))

@@ -1,0 +1,166 @@
+"""From a table and a codebook to an encoded survey."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from jaccal.arrays import Ints
+from jaccal.errors import InputError
+from jaccal.similarity.responses import GAP, NOT_APPLICABLE
+from jaccal.survey import respondents, validation
+from jaccal.survey.answers import read_answers
+from jaccal.survey.codebook import Codebook
+from jaccal.survey.findings import Finding, refuse_fatal
+from jaccal.survey.guess import Completed, complete, refuse_too_many_questions
+from jaccal.survey.references import check_names, check_rules, without_faulty
+from jaccal.survey.scale import Scale, marks_of
+from jaccal.survey.survey import Question, Survey
+from jaccal.survey.table import Table
+from jaccal.survey.toml_file import TomlFile
+
+MOST_LEVELS, LEAST_LEVELS = 100, 8  # Of one question, before its rarest answers share a level.
+MOST_LABELS = 1_000
+VIEW_BYTES = 16  # What Polars spends on a cell of text, beyond what it reports.
+MOST_LEVELS_IN_ALL = 6_000  # The models hold a matrix of this size squared.
+
+
+def encode(
+    table: Table, codebook: Codebook, label: str | None = None, origin: TomlFile | None = None
+) -> Survey:
+    """Encode a table, guessing what the codebook leaves open. Refuse it with every fatal fault."""
+    survey = examine(table, codebook, label, origin)
+    refuse_fatal(survey.findings)
+    if not survey.questions:
+        raise InputError(
+            f"{table.source} has no column that looks like a question: all hold ids, dates or free "
+            "text. Check the separator, or declare the questions (`jaccal codebook` drafts them)."
+        )
+    return survey
+
+
+def examine(
+    table: Table, codebook: Codebook, label: str | None = None, origin: TomlFile | None = None
+) -> Survey:
+    """Encode as much as can be, and list every fault, fatal or not, in the survey's findings."""
+    findings = check_names(table, codebook, label)
+    codebook = without_faulty(codebook, findings)
+    completed = complete(table, codebook, label)
+    faults = check_rules(completed.codebook, label)
+    completed = replace(completed, codebook=without_faulty(completed.codebook, faults))
+    survey = _encode(table, completed, label, None)
+    findings += [*faults, *survey.findings, *validation.check_data(survey, table, codebook)]
+    placed = (origin.placed(finding) if origin else finding for finding in findings)
+    return replace(survey, findings=tuple(placed), declared=codebook)
+
+
+def encode_wave(table: Table, fitted: Survey, *, identified: bool = True) -> Survey:
+    """Encode a later table with the codebook and the levels of an earlier one."""
+    book = fitted.codebook
+    if not identified:
+        book = book.model_copy(update={"id": ()})
+    if book.weight not in table.positions:
+        book = book.model_copy(update={"weight": None})
+    refuse_fatal(check_names(table, Codebook(id=book.id or ()), None))
+    survey = _encode(table, Completed(book, {}, (), ()), fitted.label, fitted)
+    refuse_fatal(survey.findings)
+    if not any(
+        c in table.positions
+        for n, s in book.questions.items()
+        for c in s.members(n)
+        if n in survey.numbers
+    ):
+        raise InputError(
+            f"{table.source} has none of the questions of the fitted table, {fitted.source}."
+        )
+    return replace(survey, findings=tuple(validation.check_rules_hold(survey, table)))
+
+
+def _encode(table: Table, completed: Completed, label: str | None, fitted: Survey | None) -> Survey:
+    book = completed.codebook
+    names = [name for name, spec in book.questions.items() if spec.kind != "ignore"]
+    refuse_too_many_questions(table, len(names))
+    read = [read_answers(table, name, book) for name in names]
+    cells = np.array([numbers for _, numbers in read], np.int32).reshape(-1, table.frame.height).T
+    _skip_other_forms(cells, table, book)
+    most = _most_levels([len(answers.keys) for answers, _ in read])
+
+    questions = []
+    for name, (answers, _) in zip(names, read, strict=True):
+        spec, column = book.questions[name], table.column(book.questions[name].members(name)[0])
+        scale = (
+            fitted[name].scale
+            if fitted
+            else Scale.fit(spec, answers, MOST_LABELS if name == label else most)
+        )
+        scale, level_of = scale.assign(
+            answers, marks_of(book.matches(name), spec, answers, column), column
+        )
+        width = fitted[name].width if fitted else len(scale.levels)
+        present = any(member in table.positions for member in spec.members(name))
+        fillable = name == label if label else spec.impute and present
+        questions.append(Question(name, column.label, answers, scale, level_of, width, fillable))
+
+    ids, id_faults = respondents.read_ids(table, book.id or ())
+    weights, weight_faults = respondents.read_weights(table, book.weight)
+    order = respondents.canonical_order(ids if book.id else None, cells, weights)
+    findings: list[Finding] = [*id_faults, *weight_faults]
+    survey = Survey(
+        source=table.source,
+        codebook=book,
+        label=label,
+        questions=tuple(questions),
+        cells=np.ascontiguousarray(cells[order]),
+        classes=np.empty((len(order), 0), np.int32),
+        weights=respondents.scaled(weights[order]),
+        ids=ids.gather(order),
+        file_rows=order,
+        codes=_codes(table, book, names, cells[order], order),
+        table_bytes=int(table.frame.estimated_size())
+        + VIEW_BYTES * table.frame.height * table.frame.width,
+        guessed=completed.guessed,
+        notes=(*table.guesses, *completed.notes),
+        warnings=completed.warnings,
+        findings=tuple(findings),
+    )
+    return replace(survey, classes=_classes(survey, fitted or survey))
+
+
+def _most_levels(sizes: list[int]) -> int:
+    """Return the largest cap on one question's levels that keeps the total within its limit."""
+    caps = range(MOST_LEVELS, LEAST_LEVELS, -1)
+    fits = (cap for cap in caps if np.minimum(sizes, cap).sum() <= MOST_LEVELS_IN_ALL)
+    return next(fits, LEAST_LEVELS)
+
+
+def _skip_other_forms(cells: Ints, table: Table, book: Codebook) -> None:
+    """Where a file stacks several forms, mark what a form never answers as not applicable."""
+    if book.forms:
+        names = [table.text(name).fill_null("").alias(str(i)) for i, name in enumerate(book.forms)]
+        forms = pl.DataFrame(names).to_struct().rank("dense").to_numpy()
+        for form in np.unique(forms):
+            rows = np.flatnonzero(forms == form)
+            cells[np.ix_(rows, (cells[rows] == GAP).all(axis=0))] = NOT_APPLICABLE
+
+
+def _codes(
+    table: Table, book: Codebook, names: list[str], cells: Ints, order: Ints
+) -> pl.DataFrame:
+    found = [pl.DataFrame(schema={"respondent": pl.Int32, "question": pl.Int32, "text": pl.String})]
+    for place, name in enumerate(names):
+        rows = np.flatnonzero(cells[:, place] < 0).astype(np.int32)
+        text = table.text(book.questions[name].members(name)[0]).gather(order[rows])
+        found.append(
+            pl.select(respondent=rows, question=pl.lit(place, pl.Int32), text=text).drop_nulls()
+        )
+    return pl.concat(found)
+
+
+def _classes(survey: Survey, fitted: Survey) -> Ints:
+    """Code class values as the fitted table does: by answer, or for a quantity by band."""
+    classes = np.empty((len(survey), len(survey.codebook.classes)), np.int32)
+    for place, name in enumerate(survey.codebook.classes):
+        levels = survey.routed[:, survey.numbers[name]]
+        by_level = (levels < 0) | (survey[name].scale.kind == "numeric")
+        classes[:, place] = np.where(by_level, levels, survey.answers_as_in(fitted, name))
+    return classes

@@ -1,0 +1,180 @@
+"""Complete a codebook: what the user said, then what the file implies, then what the cells show."""
+
+from dataclasses import dataclass
+
+from jaccal.errors import InputError, some
+from jaccal.survey import codes, lore, multiselect, spelling
+from jaccal.survey.codebook import Codebook, QuestionSpec, overlaid
+from jaccal.survey.kinds import SENTENCE, Guess, guess_kind
+from jaccal.survey.table import Table
+
+MOST_QUESTIONS = 2_000
+FEW_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Completed:
+    """A codebook that names every column's question and kind, and what was guessed to get it."""
+
+    codebook: Codebook
+    guessed: dict[str, str]  # By question: its kind, with the reason if it is ignored.
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def complete(table: Table, user: Codebook, label: str | None = None) -> Completed:
+    """Fill in whatever the user's codebook leaves open."""
+    book, notes = overlaid(table.hints, user), []
+    if book.id is None:
+        book = book.model_copy(update={"id": guess_id(table)})
+    if user.id is None:
+        notes.append(
+            f"Respondents are identified by {' and '.join(map(repr, book.id))} (--id)."
+            if book.id
+            else "No id column was found, so respondents go by their row number (--id)."
+        )
+    used = codes.placeholders(table)
+    if book.missing is None and (found := codes.guess_gap_codes(table, used)):
+        book = book.model_copy(update={"missing": found})
+        notes.append(
+            f"No cell is blank, so {some(map(repr, found))} is read as a gap "
+            "(--missing '' keeps it as an answer)."
+        )
+
+    specs, guessed = _grouped(table, user), {}
+    passed = {*(book.id or ()), *(book.forms or ()), book.weight} - user.named_by_rules()
+    claimed = {column: name for name, spec in specs.items() for column in spec.members(name)}
+    names = dict.fromkeys(claimed.get(column.name, column.name) for column in table.columns)
+    refuse_too_many_questions(table, _count_sure_questions(table, names.keys() - passed, specs))
+    questions, declared = {}, []
+    for name in (name for name in names if name not in passed):
+        said, spec = user.questions.get(name), specs.get(name, QuestionSpec())
+        from_file = codes.declared_codes(table, spec.members(name)[0], book)
+        if from_file.model_fields_set:
+            spec = overlaid(spec, from_file)
+            declared.append(name)
+        needed = name == label or name in user.named_by_rules() or _says_question(said)
+        guess = _guess(table, name, spec, book, needed=needed, said=said)
+        if name == label and guess.spec.kind == "numeric" and not (said and said.kind):
+            guess = Guess(guess.spec.model_copy(update={"kind": "nominal"}))
+        questions[name] = guess.spec
+        if not (said and said.kind):
+            guessed[name] = f"{guess.spec.kind}: {guess.reason}".removesuffix(": ")
+    if declared:
+        notes.append(
+            f"The file declares missing codes for {some(map(repr, declared))}. Those that mean "
+            "non-response are gaps, and the rest stay (`jaccal codebook` lists them)."
+        )
+    book = book.model_copy(update={"questions": questions})
+    return Completed(book, guessed, tuple(notes), tuple(_kept_placeholders(book, user, used)))
+
+
+def refuse_too_many_questions(table: Table, count: int) -> None:
+    """Hold the limit on questions."""
+    if count > MOST_QUESTIONS:
+        raise InputError(
+            f"{table.source} has at least {count:,} questions, and the limit is {MOST_QUESTIONS:,}. "
+            'Split the table by topic, or set `kind = "ignore"` for some in a codebook.'
+        )
+
+
+def guess_id(table: Table) -> tuple[str, ...]:
+    """Return the first column that is named like an id and has a different value in every row."""
+    for column in table.columns:
+        if lore.ID_NAME.search(column.name) and len(column.name) < SENTENCE:
+            text = table.text(column.name).str.strip_chars()
+            if not text.has_nulls() and text.n_unique() == len(text):
+                return (column.name,)
+    return ()
+
+
+def gap_and_skip_codes(spec: QuestionSpec, book: Codebook) -> tuple[list[str], list[str]]:
+    """Return the keys of a question's gap codes and not-applicable codes. Its own lists win."""
+    own_gaps, own_skips = (spelling.keys_of(c or ()) for c in (spec.missing, spec.not_applicable))
+    gaps, skips = (spelling.keys_of(c or ()) for c in (book.missing, book.not_applicable))
+    return (
+        own_gaps if spec.missing is not None else [c for c in gaps if c not in own_skips],
+        own_skips if spec.not_applicable is not None else [c for c in skips if c not in own_gaps],
+    )
+
+
+def _count_sure_questions(table: Table, names: set[str], specs: dict[str, QuestionSpec]) -> int:
+    """Count what no guess would ignore, so that a far too wide table is refused before guessing."""
+    if len(names) <= MOST_QUESTIONS:
+        return 0
+    return sum(
+        specs[name].kind != "ignore" if name in specs else table.text(name).n_unique() <= FEW_LEVELS
+        for name in names
+    )
+
+
+def _says_question(said: QuestionSpec | None) -> bool:
+    return said is not None and bool(said.model_fields_set)
+
+
+def _grouped(table: Table, user: Codebook) -> dict[str, QuestionSpec]:
+    """Merge the user's questions with the file's and with guessed groups of tick boxes."""
+    specs = dict(user.questions)
+
+    def offer(found: dict[str, QuestionSpec]) -> None:
+        for name, spec in found.items():
+            others = {c for key, s in specs.items() if key != name for c in s.members(key)}
+            reserved = (others | user.named_by_rules()) - {name}
+            said = specs.get(name, QuestionSpec())
+            if (
+                said.kind in (None, spec.kind, "ignore")
+                and not reserved & {*spec.members(name)}
+                and name not in others
+            ):
+                specs[name] = overlaid(spec, said)
+
+    offer(table.hints.questions)
+    taken = {c for name, s in specs.items() if s.kind or s.columns for c in s.members(name)}
+    offer(multiselect.guess_split(table, [c.name for c in table.columns if c.name not in taken]))
+    return specs
+
+
+def _guess(
+    table: Table,
+    name: str,
+    spec: QuestionSpec,
+    book: Codebook,
+    *,
+    needed: bool,
+    said: QuestionSpec | None,
+) -> Guess:
+    if spec.kind == "ignore" and needed and not (said and said.kind):
+        spec = spec.model_copy(update={"kind": None})
+    if spec.kind is None and (spec.columns or spec.separator):
+        spec = spec.model_copy(update={"kind": "multi"})
+    if spec.kind and (spec.kind != "multi" or spec.columns or spec.separator):
+        return Guess(spec, "the export's own column" * (spec.kind == "ignore"))
+    gaps, skips = gap_and_skip_codes(spec, book)
+    guess = guess_kind(table, name, {*gaps, *skips}, needed=needed)
+    if spec.kind == "multi":
+        cells = table.text(name).drop_nulls().unique()
+        marks = (s for s in multiselect.SEPARATORS if cells.str.contains(s, literal=True).any())
+        return Guess(
+            overlaid(QuestionSpec(separator=guess.spec.separator or next(marks, ",")), spec)
+        )
+    return Guess(
+        overlaid(guess.spec, spec).model_copy(update={"kind": guess.spec.kind}), guess.reason
+    )
+
+
+def _kept_placeholders(book: Codebook, user: Codebook, used: dict[str, list[str]]) -> list[str]:
+    warnings = []
+    for code, columns in used.items():
+        (key,), kept = spelling.keys_of([code]), []
+        for name in columns:
+            spec = book.questions.get(name, QuestionSpec(kind="ignore"))
+            levels = spelling.keys_of(user.questions.get(name, QuestionSpec()).levels or ())
+            gaps, skips = gap_and_skip_codes(spec, book)
+            if spec.kind != "ignore" and key not in (*gaps, *skips, *levels):
+                kept.append(name)
+        if kept:
+            warnings.append(
+                f"{code!r} was kept as an answer in {some(map(repr, kept))}. If it means no "
+                f"answer, pass --missing {code!r}."
+            )
+    return warnings

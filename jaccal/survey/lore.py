@@ -1,0 +1,68 @@
+"""What surveys commonly look like: the words and shapes that guesses go by."""
+
+import re
+
+# Keys, so in lower case.
+NO_VALUE_CODES = ("na", "?", "n/a", "#n/a", "nan", "null", ".")
+UNTICKED = ("0", "false", "no", "n", "f", "unchecked", "not selected", "off")
+BOX_STATES = {"0", "1", "true", "false", "yes", "y", "t", "checked", "unchecked", "selected", "on"}
+LIKELY_MISSING_NUMBERS = re.compile(r"-[1-9]|-?9[789]|-?99+[789]|-(77+|88+)")
+NON_RESPONSE = re.compile(
+    r"refus|no answer|not answered|no response|non-?response|not ascertained|not stated|"
+    r"declined|prefer not|missing|undetermined|^na\b"
+)
+
+ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|serial|seqn|respondent|record|case|participant|subject)"
+    r"([\W_]?(id|no|nr|num|number))?$)|[a-z](ID|Id)$"
+)
+CONTACT_NAME = re.compile(
+    r"(?i)(^|[\W_])(e-?mail|(tele)?phone|address|street|(first|last|full|sur)[\W_]?name|"
+    r"latitude|longitude)([\W_]?\d*)$"
+)
+FREE_TEXT_NAME = re.compile(r"(?i)(^|[\W_])(name|comments?|notes?|remarks?|specify|text)($|[\W_])")
+MOMENT = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ t,]|$)|^\d\d?:\d\d:\d\d"
+CONTACT = r"^\S+@\S+\.\w+$|^https?://|^\d{1,3}(\.\d{1,3}){3}$|^[0-9a-f]{8}(-[0-9a-f]{4}){3}-"
+
+
+def _scale(low: str, high: str) -> list[str]:
+    """Spell out a two-sided scale, such as disagree to agree."""
+    strong, weak = ("extremely", "strongly", "very"), ("moderately", "somewhat", "slightly")
+    middles = [
+        f"neither {a} nor {b}{tail}"
+        for a, b in ((low, high), (high, low))
+        for tail in ("", " (neutral)")
+    ]
+    return [
+        f"not at all {high}",
+        *(f"{degree} {low}" for degree in strong),
+        low,
+        *(f"{degree} {low}" for degree in weak),
+        f"not very {high}",
+        *middles,
+        "neutral",
+        *(f"{degree} {high}" for degree in reversed(weak)),
+        high,
+        *(f"{degree} {high}" for degree in reversed(strong)),
+    ]
+
+
+SCALES = [
+    _scale("disagree", "agree"),
+    _scale("dissatisfied", "satisfied"),
+    _scale("unlikely", "likely"),
+    _scale("unimportant", "important"),
+    _scale("unfavorable", "favorable"),
+    _scale("unfavorably", "favorably"),
+    _scale("unhappy", "happy"),
+    _scale("oppose", "support"),
+    _scale("difficult", "easy"),
+    [
+        *("never", "almost never", "rarely", "seldom", "once in a while", "occasionally"),
+        *("sometimes", "about half the time", "often", "usually", "most of the time"),
+        *("very often", "almost always", "always"),
+    ],
+    ["never", "yearly", "monthly", "weekly", "daily"],
+    ["very poor", "very bad", "poor", "bad", "fair", "average", "good", "very good", "excellent"],
+    ["none", "very low", "low", "medium", "moderate", "high", "very high"],
+]

@@ -1,0 +1,139 @@
+"""Faults inside a codebook: names that lead nowhere, and rules that cannot stand."""
+
+from collections import Counter
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from jaccal.errors import some, suggest
+from jaccal.survey import multiselect, spelling
+from jaccal.survey.codebook import Codebook, Condition, QuestionSpec
+from jaccal.survey.findings import Finding
+from jaccal.survey.table import Table
+from jaccal.survey.toml_file import Key
+
+
+def conditions(book: Codebook) -> Iterator[tuple[Key, Condition]]:
+    """Yield every condition with its place in the codebook."""
+    for name, spec in book.questions.items():
+        for condition in spec.conditions:
+            yield ("questions", name, "asked_if"), condition
+    for place, condition in enumerate(book.forbidden):
+        yield ("forbidden", place), condition
+
+
+def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding]:
+    """Check that every column named is in the table, and in one question only."""
+    findings: list[Finding] = []
+
+    def fault(message: str, *key: str | int) -> None:
+        findings.append(Finding(message, True, key=key))
+
+    def need(name: str, *key: str | int) -> None:
+        if name not in table.positions:
+            hint = (
+                suggest(name, table.positions) or f" It has {some(map(repr, table.positions), 8)}."
+            )
+            fault(f"{table.source} has no column {name!r}.{hint}", *key)
+
+    for key in ("id", "forms"):
+        for name in getattr(book, key) or ():
+            need(name, key)
+    if book.weight is not None:
+        need(book.weight, "weight")
+    if label is not None:
+        need(label)
+    names = [column.name for column in table.columns]
+    groups = (
+        {*table.hints.questions, *multiselect.guess_split(table, names)}
+        if book.questions
+        else set()
+    )
+    uses = Counter(c for name, spec in book.questions.items() for c in spec.members(name))
+    for name, spec in book.questions.items():
+        at = ("questions", name)
+        if (
+            name in groups - set(names)
+            and not spec.columns
+            and spec.kind in (None, "multi", "ignore")
+        ):
+            continue  # It adds to a group of columns that the file's shape implies.
+        for column in spec.members(name):
+            need(column, *at, *["columns"] * (column != name))
+            if uses[column] > 1:
+                fault(f"Column {column!r} is in more than one question. Keep it in one.", *at)
+        if spec.columns and name in table.positions and name not in spec.members(name):
+            fault(f"{name!r} is also a column's name. Give it a `separator`, or rename it.", *at)
+        for key in ("columns", "separator", "unticked", "none_ticked"):
+            if getattr(spec, key) is not None and spec.kind not in (None, "multi", "ignore"):
+                fault(f'`{key}` belongs to kind = "multi", but {name!r} is {spec.kind}.', *at, key)
+        repeats = [k for k, n in Counter(spelling.keys_of(spec.levels or ())).items() if n > 1]
+        if repeats:
+            fault(f"{name!r} lists the level {repeats[0]!r} twice.", *at, "levels")
+    scopes: dict[Key, Codebook | QuestionSpec] = {
+        ("questions", n): s for n, s in book.questions.items()
+    }
+    for place, scope in (scopes | {(): book}).items():
+        gaps, skips = (spelling.keys_of(c or ()) for c in (scope.missing, scope.not_applicable))
+        if both := sorted(set(gaps) & set(skips)):
+            message = f"{both[0]!r} is both `missing` and `not_applicable`. Keep it in one list."
+            fault(message, *place, "not_applicable")
+    return findings
+
+
+def check_rules(book: Codebook, label: str | None) -> list[Finding]:
+    """Check the rules of a complete codebook."""
+    findings: list[Finding] = []
+    questions = [name for name, spec in book.questions.items() if spec.kind != "ignore"]
+
+    def fault(message: str, *key: str | int) -> None:
+        findings.append(Finding(message, True, key=key))
+
+    def need(name: str, *key: str | int) -> None:
+        if name not in questions:
+            why = " It is ignored." if name in book.questions else suggest(name, questions)
+            fault(f"There is no question {name!r}.{why}", *key)
+
+    for name in book.classes:
+        need(name, "classes")
+    for name, count in Counter(name for group in book.linked for name in group).items():
+        need(name, "linked")
+        if count > 1:
+            fault(f"{name!r} is linked more than once. Join its groups into one.", "linked")
+    for key, condition in conditions(book):
+        if not condition:
+            fault("A forbidden combination must name at least one question.", *key)
+        for name, match in condition.items():
+            need(name, *key)
+            if not match.levels and not match.is_range:
+                fault(f"The condition on {name!r} names no level, `min` or `max`.", *key)
+    if label in (*(book.id or ()), book.weight or ()) or (
+        label in book.questions and label not in questions
+    ):
+        fault(f"The label {label!r} is an id, a weight or ignored. Choose a question.")
+    gates = {name: set().union(*spec.conditions) for name, spec in book.questions.items()}
+    while True:
+        try:
+            TopologicalSorter(gates).prepare()
+        except CycleError as cycle:
+            circle = cycle.args[1]
+            message = f"Routing goes in a circle: {' -> '.join(circle)}. Remove one `asked_if`."
+            fault(message, "questions", circle[0], "asked_if")
+            gates[circle[0]] = set()
+        else:
+            return findings
+
+
+def without_faulty(book: Codebook, findings: list[Finding]) -> Codebook:
+    """Drop the keys that have faults, so that the rest of the codebook can still be checked."""
+    if not findings:
+        return book
+    data: dict[str, Any] = book.model_dump(exclude_unset=True)
+    for key in sorted({f.key for f in findings if f.key}, key=len, reverse=True):
+        if key[0] != "questions":
+            data.pop(str(key[0]), None)
+        elif key[2:] in ((), ("columns",)):
+            data["questions"].pop(key[1], None)
+        else:
+            data["questions"].get(key[1], {}).pop(key[2], None)
+    return Codebook.model_validate(data)

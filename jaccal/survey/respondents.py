@@ -1,0 +1,64 @@
+"""Who the rows are: their ids, their weights, and an order that does not depend on the file's."""
+
+import numpy as np
+import polars as pl
+
+from jaccal.arrays import Floats, Ints
+from jaccal.errors import some
+from jaccal.survey import spelling
+from jaccal.survey.findings import Finding
+from jaccal.survey.table import Table
+
+ID_JOINER = "|"
+MOST_NAMED = 20
+LEAST_WEIGHT = 1e-6  # A weight of 0 still leaves a donor of last resort.
+
+
+def read_ids(table: Table, columns: tuple[str, ...]) -> tuple[pl.Series, list[Finding]]:
+    """Join the id columns, or number the rows from 1."""
+    if not columns:
+        return pl.int_range(1, table.frame.height + 1, eager=True).cast(pl.String).alias("id"), []
+    parts = [table.text(name).str.strip_chars().fill_null("") for name in columns]
+    ids = pl.select(id=pl.concat_str(map(pl.lit, parts), separator=ID_JOINER)).to_series()
+    blank, where = ids.str.strip_chars(ID_JOINER) == "", ", ".join(columns)
+    findings = []
+    if blank.any():
+        message = "The id is blank. Give each respondent an id, or name another column with --id."
+        lines = tuple(table.lines[blank.to_numpy()].tolist())
+        findings.append(Finding(message, True, table.source, lines, where))
+    repeats = pl.DataFrame({"id": ids, "line": table.lines}).filter(ids.is_duplicated() & ~blank)
+    if repeats.height:
+        groups = repeats.group_by("id", maintain_order=True).agg("line").rows()
+        named = some((f"{id_!r} (lines {some(lines)})" for id_, lines in groups), MOST_NAMED)
+        message = (
+            f"Duplicate ids: {named}. Remove the repeats, or repeat --id to name all the columns "
+            "that identify a row."
+        )
+        findings.append(Finding(message, True, table.source, column=where))
+    return ids, findings
+
+
+def read_weights(table: Table, column: str | None) -> tuple[Floats, list[Finding]]:
+    """Return the survey weights as the file gives them."""
+    ones = np.ones(table.frame.height)
+    if column is None:
+        return ones, []
+    weights = spelling.numbers(spelling.keys(table.text(column), table.decimal_comma)).to_numpy()
+    wrong = ~(weights >= 0) if np.nansum(weights) > 0 else ones > 0
+    if wrong.any():
+        message = "A weight must be a number, not below 0, and not 0 for everyone. Mend these."
+        return ones, [
+            Finding(message, True, table.source, tuple(table.lines[wrong].tolist()), column)
+        ]
+    return weights, []
+
+
+def scaled(weights: Floats) -> Floats:
+    """Scale weights to a mean of 1."""
+    return np.asarray(np.maximum(weights / weights.mean(), LEAST_WEIGHT), np.float32)
+
+
+def canonical_order(ids: pl.Series | None, cells: Ints, weights: Floats) -> Ints:
+    """Sort the rows by id, or else by content, then shuffle them in one fixed way."""
+    ranked = np.lexsort((weights, *cells.T)) if ids is None else ids.arg_sort().to_numpy()
+    return np.asarray(ranked[np.random.RandomState(0).permutation(len(ranked))], np.int64)

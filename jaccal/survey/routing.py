@@ -1,0 +1,94 @@
+"""Spot blanks that look like routing which the codebook does not declare."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaccal.arrays import Bools, Floats
+from jaccal.errors import brief, some
+from jaccal.similarity.responses import GAP
+from jaccal.survey.survey import Survey
+
+MOST_CELLS = 2**24
+SKIPPED = 0.97  # The share of blanks at which a gate's level is taken to route past a question.
+LEAST_EXPLAINED = 0.4  # Of the blanks among those who answered the gate.
+MOST_CHANCE = 1e-3  # Of so many blanks falling together, allowing for every pair that is tried.
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """A question that nobody answers after certain answers to a gate."""
+
+    question: str
+    gate: str
+    asked: tuple[bool, ...]  # By level of the gate.
+    blanks: int
+
+
+def suspect_routing(survey: Survey) -> list[Suspicion]:
+    """For each question with no `asked_if`, find the gate that explains most of its blanks."""
+    layout = survey.responses.layout
+    levels = survey.responses.levels[: max(5000, MOST_CELLS // int(layout.widths.sum()))]
+    ones = layout.one_hot(levels)
+    blanks = (levels == GAP).T.astype(np.float32) @ ones  # By question, and level of a gate.
+    people = blanks + (levels >= 0).T.astype(np.float32) @ ones
+    skips = (blanks >= SKIPPED * people) & (people > 0)
+    explained = layout.totals(blanks * skips)
+    rest, rest_blank = layout.totals(people * ~skips), layout.totals(blanks * ~skips)
+    plausible = _beyond_chance(explained, rest, rest_blank)
+    plausible &= explained >= LEAST_EXPLAINED * layout.totals(blanks)
+    plausible &= rest_blank <= rest / 2
+
+    found: dict[int, int] = {}
+    for place, question in enumerate(survey.questions):
+        if not question.fillable or survey.codebook.questions[question.name].asked_if is not None:
+            continue
+        # Gates come earlier in a questionnaire, so a later column must explain clearly more.
+        merit = explained[place] * plausible[place] * np.where(np.arange(len(rest)) < place, 1, 0.8)
+        for gate in np.argsort(-merit, kind="stable")[: np.count_nonzero(merit)].tolist():
+            if not _leads_to(found, gate, place) and place not in survey.rules.ancestors(gate):
+                found[place] = gate
+                break
+    return [
+        Suspicion(
+            survey.questions[place].name,
+            survey.questions[gate].name,
+            tuple((~skips[place, layout.bits(gate)]).tolist()),
+            round(float(explained[place, gate]) * len(survey) / len(levels)),
+        )
+        for place, gate in found.items()
+    ]
+
+
+def describe(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
+    """Write one warning for each gate."""
+    by_gate: dict[str, list[Suspicion]] = {}
+    for suspicion in suspicions:
+        by_gate.setdefault(suspicion.gate, []).append(suspicion)
+    warnings = []
+    for gate, found in by_gate.items():
+        names = survey[gate].level_names
+        skipping = [name for name, asked in zip(names, found[0].asked, strict=True) if not asked]
+        alike = all(suspicion.asked == found[0].asked for suspicion in found)
+        when = f"is {some(map(repr, skipping), 3)}" if alike else "has certain answers"
+        warnings.append(
+            f"Blanks in {some((repr(brief(s.question)) for s in found), 3)} look like routing: "
+            f"nobody answers when {brief(gate)!r} {when}. Filling them invents answers. Declare "
+            "`asked_if` in a codebook (`jaccal codebook` suggests it)."
+        )
+    return warnings
+
+
+def _beyond_chance(explained: Floats, rest: Floats, rest_blank: Floats) -> Bools:
+    """Compare the likelihood of one blank rate for everyone with that of a skip and a rate."""
+    overall = (explained + rest_blank + 1) / (explained + rest + 2)
+    own = (rest_blank + 0.5) / (rest + 1)
+    log_ratio = explained * np.log(overall) + rest_blank * np.log(overall / own)
+    log_ratio += (rest - rest_blank) * np.log((1 - overall) / (1 - own))
+    return np.asarray((rest > 0) & (log_ratio < np.log(MOST_CHANCE / explained.size)))
+
+
+def _leads_to(gates: dict[int, int], start: int, goal: int) -> bool:
+    while start != goal and start in gates:
+        start = gates[start]
+    return start == goal

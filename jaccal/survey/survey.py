@@ -1,0 +1,162 @@
+"""An encoded survey: its questions, and one number for each cell."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from jaccal.arrays import Bools, Floats, Ints
+from jaccal.donors.eligibility import DonorPolicy
+from jaccal.donors.rules import Clause, Rules, Term
+from jaccal.similarity.responses import GAP, Layout, Responses, is_open
+from jaccal.survey.answers import Answers
+from jaccal.survey.codebook import Codebook, Condition
+from jaccal.survey.findings import Finding
+from jaccal.survey.scale import Scale
+
+
+@dataclass(frozen=True)
+class Question:
+    """One question, as one table answers it."""
+
+    name: str
+    wording: str
+    answers: Answers
+    scale: Scale
+    level_of: Ints  # By answer.
+    width: int  # The levels of the fitted table. Any beyond are new in this wave.
+    fillable: bool
+
+    @property
+    def level_names(self) -> list[str]:
+        """The names of the fitted levels."""
+        return [level.name for level in self.scale.levels[: self.width]] or ["(no answer)"]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Rows are in an order that the ids fix, or else the answers, and never the file.
+
+    That order is shuffled, so the first rows are a fair sample of the whole.
+    """
+
+    source: str
+    codebook: Codebook  # Complete: it names every question and its kind.
+    label: str | None
+    questions: tuple[Question, ...]
+    cells: Ints  # By row and question: the number of an answer, GAP or NOT_APPLICABLE.
+    classes: Ints  # By row and class question, numbered as in the fitted table.
+    weights: Floats  # With a mean of 1.
+    ids: pl.Series
+    file_rows: Ints  # Each row's place in the table.
+    codes: pl.DataFrame  # What each gap or skip held, unless blank: respondent, question, text.
+    table_bytes: int
+    guessed: dict[str, str]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
+    declared: Codebook = field(default_factory=Codebook)  # As the user gave it.
+
+    def __len__(self) -> int:
+        """Count the respondents."""
+        return len(self.cells)
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each question's place, by name."""
+        return {question.name: place for place, question in enumerate(self.questions)}
+
+    @cached_property
+    def given(self) -> Ints:
+        """Each cell's level as the file gives it, GAP or NOT_APPLICABLE."""
+        given = np.empty(self.cells.shape, np.int16)
+        for place, question in enumerate(self.questions):
+            cells = self.cells[:, place]
+            given[:, place] = np.where(cells < 0, cells, np.r_[question.level_of, 0][cells.clip(0)])
+        return given
+
+    @cached_property
+    def routed(self) -> Ints:
+        """The levels once routing has settled which cells apply."""
+        return self.rules.route(self.given)
+
+    @cached_property
+    def responses(self) -> Responses:
+        """What methods see. To them, a level that the fit never met is unknown."""
+        sizes = [len(question.scale.options) for question in self.questions]
+        fitted = np.array([question.width for question in self.questions])
+        layout = Layout(
+            widths=np.maximum(fitted, 1),
+            compared=np.array([q.name != self.label and q.width > 0 for q in self.questions]),
+            tick_questions=np.repeat(np.arange(len(sizes)), sizes),
+            tick_weights=np.repeat([q.scale.tick_weight for q in self.questions], sizes),
+        )
+        levels = np.where(self.routed >= fitted, GAP, self.routed).astype(np.int16)
+        ticks = np.zeros((len(self), sum(sizes)), bool)
+        for place in np.flatnonzero(sizes):
+            question, rows = self.questions[place], np.flatnonzero(levels[:, place] >= 0)
+            by_answer = question.scale.ticks(question.answers)
+            ticks[np.ix_(rows, layout.tick_questions == place)] = by_answer[self.cells[rows, place]]
+        return Responses(levels, ticks, layout)
+
+    @cached_property
+    def rules(self) -> Rules:
+        """The codebook's rules, over this table's levels."""
+        book = self.codebook
+
+        def clause(condition: Condition) -> Clause:
+            terms = []
+            for name, match in condition.items():
+                test, levels = book.matches(name).index(match), self[name].scale.levels
+                marks = np.array([*(level.marks[test] for level in levels), False])
+                terms.append(Term(self.numbers[name], marks))
+            return tuple(terms)
+
+        return Rules(
+            tuple(tuple(map(clause, book.questions[q.name].conditions)) for q in self.questions),
+            tuple(map(clause, book.forbidden)),
+            tuple(tuple(self.numbers[name] for name in group) for group in book.linked),
+        )
+
+    @property
+    def policy(self) -> DonorPolicy:
+        """The codebook's limits on donors."""
+        book = self.codebook
+        classes = tuple(self.numbers[name] for name in book.classes)
+        return DonorPolicy(classes, book.min_donors, book.widen_classes, book.max_donor_uses)
+
+    @property
+    def fillable(self) -> Bools:
+        """Whether each question may be filled."""
+        return np.array([question.fillable for question in self.questions])
+
+    @cached_property
+    def gaps(self) -> Bools:
+        """Where a question applies, or may apply, and has no answer."""
+        return is_open(self.routed)
+
+    def __getitem__(self, name: str) -> Question:
+        """Return a question by its name."""
+        return self.questions[self.numbers[name]]
+
+    def take(self, rows: Ints) -> "Survey":
+        """Return a sample of the respondents, to fit and fill but not to write."""
+        kept = {name: getattr(self, name)[rows] for name in ("cells", "classes", "weights", "ids")}
+        return replace(self, file_rows=np.arange(len(rows)), codes=self.codes.clear(), **kept)
+
+    def answers_as_in(self, other: "Survey", name: str) -> Ints:
+        """Code a question's cells as another wave does, with new answers beyond its own."""
+        known = {key: number for number, key in enumerate(other[name].answers.keys)}
+        numbers = np.array([*(known.get(key, len(known)) for key in self[name].answers.keys), 0])
+        cells = self.cells[:, self.numbers[name]]
+        return np.where(cells < 0, cells, numbers[cells.clip(0)])
+
+    def unchanged_since(self, earlier: "Survey") -> tuple[Ints, Ints]:
+        """Pair the rows of two waves that have the same id and the same answers."""
+        ours, theirs = (survey.ids.to_frame("id").with_row_index() for survey in (self, earlier))
+        now, before = ours.join(theirs, on="id").drop("id").to_numpy().T
+        same = np.full(len(now), (self.fillable == earlier.fillable).all())
+        for name, place in self.numbers.items():
+            same &= self.answers_as_in(earlier, name)[now] == earlier.cells[before, place]
+        return now[same], before[same]

@@ -1,0 +1,131 @@
+"""A table as it came from a file or a frame, with all that is needed to write it back."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from jaccal.arrays import Ints
+from jaccal.errors import InputError
+from jaccal.survey.codebook import Codebook
+from jaccal.survey.spelling import as_text
+
+MOST_COLUMNS = 20_000
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a file says about a column. Codes are given as their text."""
+
+    name: str  # Unique in its table; the header may not be.
+    label: str = ""
+    value_labels: dict[str, str] = field(default_factory=dict)
+    missing: tuple[tuple[str, str], ...] = ()  # Declared missing codes, as ranges.
+    measure: str = ""
+    display_format: str = ""
+    holds_numbers: bool = False  # It is kept as text only because it also holds other things.
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text file was written."""
+
+    encoding: str = "utf-8"
+    byte_order_mark: bool = False
+    separator: str = ","
+    line_end: str = "\n"
+    preamble: str = ""  # Everything above the first respondent, verbatim.
+    spare_cells: int = 0  # Empty cells at the end of every row.
+    quote_all: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells in their own types, under positional names, since headers may clash or be blank."""
+
+    source: str
+    frame: pl.DataFrame
+    columns: tuple[Column, ...]
+    header: tuple[tuple[str, ...], ...]  # The header's records.
+    lines: Ints  # Where each row starts in the file, counted from 1.
+    format: str = ""
+    titles: tuple[tuple[str, ...], ...] = ()  # Records above the header.
+    dialect: Dialect | None = None
+    part: str = ""  # The sheet, or the database table.
+    file_label: str = ""
+    file_notes: tuple[str, ...] = ()
+    decimal_comma: bool = False
+    hints: Codebook = field(default_factory=Codebook)  # What the file's own shape implies.
+    guesses: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, source: str = "") -> "Table":
+        """Wrap a frame, whose rows are then numbered from 1."""
+        columns, rows = tuple(map(Column, unique_names(frame.columns))), np.arange(frame.height) + 1
+        return cls(source, positional(frame), columns, (tuple(frame.columns),), rows)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each column's place, by name."""
+        return {column.name: place for place, column in enumerate(self.columns)}
+
+    def column(self, name: str) -> Column:
+        """Return a column's description; an empty one if the table lacks it."""
+        return self.columns[self.positions[name]] if name in self.positions else Column(name)
+
+    def with_columns(self, added: dict[str, pl.Series]) -> "Table":
+        """Append columns, renamed if their names are taken."""
+        if not added:
+            return self
+        names = unique_names([*self.positions, *added])[len(self.columns) :]
+        below = [""] * len(names)
+        return replace(
+            self,
+            frame=self.frame.hstack(positional(pl.DataFrame(added), self.frame.width)),
+            columns=(*self.columns, *map(Column, names)),
+            header=tuple((*r, *(below if place else names)) for place, r in enumerate(self.header)),
+            dialect=replace(self.dialect, preamble="", spare_cells=0) if self.dialect else None,
+        )
+
+    def named_frame(self) -> pl.DataFrame:
+        """Return the cells under the header's own names if those are distinct, or else ours."""
+        names = self.header[0] if len(self.header) == 1 else ()
+        if len(set(names)) < len(self.columns):
+            names = tuple(self.positions)
+        return pl.DataFrame([s.alias(name) for s, name in zip(self.frame, names, strict=True)])
+
+    def text(self, name: str) -> pl.Series:
+        """Return a column as text, with null for a blank; all null if the table lacks it."""
+        if name not in self.positions:
+            return pl.repeat(None, self.frame.height, dtype=pl.String, eager=True)
+        return as_text(self.frame.to_series(self.positions[name]))
+
+
+def refuse_if_too_wide(source: str, columns: int) -> None:
+    """Hold the limit on columns."""
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{source} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Check the "
+            "separator, and that each row is one respondent."
+        )
+
+
+def positional(frame: pl.DataFrame, first: int = 0) -> pl.DataFrame:
+    """Name a frame's columns by their places."""
+    return pl.DataFrame([series.alias(str(place)) for place, series in enumerate(frame, first)])
+
+
+def unique_names(headers: Sequence[str]) -> list[str]:
+    """Name the columns: a blank header is `column 3`, and a second `Q1` is `Q1 (2)`."""
+    wanted = [header.strip() or f"column {place}" for place, header in enumerate(headers, 1)]
+    taken, uses, names = set(wanted), Counter[str](), []
+    for name in wanted:
+        uses[name] += 1
+        while uses[name] > 1 and f"{name} ({uses[name]})" in taken:
+            uses[name] += 1
+        names.append(name if uses[name] == 1 else f"{name} ({uses[name]})")
+        taken.add(names[-1])
+    return names

@@ -1,0 +1,142 @@
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from support import COMMUTE, COMMUTE_BOOK, clean, read, repeated, survey, write
+
+
+def test_a_draft_repeats_the_guesses_and_suggests_the_rest(cli):
+    cli("codebook", COMMUTE, "-o", "draft.toml")
+    text = Path("draft.toml").read_text()
+    book = tomllib.loads(text)
+    assert book["id"] == "respondent" and "weight" not in book
+    assert book["questions"]["satisfaction"]["levels"][::2] == [
+        "Very dissatisfied",
+        "Neutral",
+        "Very satisfied",
+    ]
+    assert "Train, tram or metro" in book["questions"]["modes"]["levels"]
+    assert '# asked_if = {car = ["Yes"]}' in text and '# missing = ["Refused"]' in text
+    cli("check", COMMUTE, "--codebook", "draft.toml")
+    assert clean(read(COMMUTE), text).table.equals(clean(read(COMMUTE)).table)
+
+    edited = clean(read(COMMUTE), re.sub("^# (asked_if|missing)", r"\1", text, flags=re.M)).table
+    assert edited.filter(car="No")["fuel"].is_null().all()
+    assert "Refused" not in edited["tenure"]
+
+
+def test_a_draft_does_not_overwrite_edits(cli):
+    write("book.toml", "# mine")
+    assert "--overwrite" in cli("codebook", COMMUTE, "-o", "book.toml", status=2).err
+    assert Path("book.toml").read_text() == "# mine"
+
+
+def test_a_draft_survives_awkward_text(cli):
+    awkward = ['say "hi"', "a.b", "two\nlines", "[x]", "#1 = \\", "\x1b[31m"]
+    write("in.csv", pl.DataFrame({name: awkward * 3 for name in awkward}))
+    cli("codebook", "in.csv", "-o", "draft.toml")
+    assert list(tomllib.loads(Path("draft.toml").read_text())["questions"]) == awkward
+    cli("check", "in.csv", "--codebook", "draft.toml")
+
+
+def test_a_draft_suggests_tick_boxes_and_ranges(cli):
+    rows = [(3, f"{age},{'x' if age >= 40 else ''},1,{(-1) ** age}") for age in range(10, 70)]
+    write("in.csv", repeated("age,job,why_1,why_2", *rows))
+    cli("codebook", "in.csv", "-o", "draft.toml")
+    text = Path("draft.toml").read_text()
+    assert '# columns = ["why_1", "why_2"]\n# unticked = ["-1"]' in text
+    assert "# asked_if = {age = {min = 40" in text
+
+
+def test_check_passes_a_sound_table_and_computes_nothing(cli):
+    assert "No problem" in cli("check", COMMUTE, "--codebook", COMMUTE_BOOK).out
+    assert not list(Path().iterdir())
+
+
+def test_check_lists_every_problem_at_once_with_its_place(cli):
+    write("in.csv", "id,w,car,fuel,age\n1,1,yes,petrol,30\n2,x,no,diesel,old\n2,1,maybe,,40\n")
+    lines = [
+        'id = "id"',
+        'weight = "w"',
+        'clases = ["car"]',
+        "[questions.car]",
+        'levels = ["yes", "no"]',
+        'kind = "nomnal"',
+        "[questions.fuel]",
+        'asked_if = { car = ["yes", "yess"] }',
+        "[questions.age]",
+        'kind = "numeric"',
+        "[questions.fule]",
+        "[[forbidden]]",
+        'cat = ["no"]',
+    ]
+    write("book.toml", "\n".join(lines))
+    out = cli("check", "in.csv", "--codebook", "book.toml", status=3).out
+    for expected in [
+        "book.toml, line 3: Unknown key 'clases'. Did you mean 'classes'?",
+        "book.toml, line 6: questions.car.kind = 'nomnal'",
+        "book.toml, line 8: 'car' has no answer 'yess'. Did you mean 'yes'?",
+        "book.toml, line 11: in.csv has no column 'fule'. Did you mean 'fuel'?",
+        "book.toml, line 12: There is no question 'cat'. Did you mean 'car'?",
+        "in.csv, column 'id': Duplicate ids: '2' (lines 3, 4)",
+        "in.csv, line 3, column 'w': A weight must be a number",
+        "in.csv, line 3, column 'fuel': Answered although",
+        "in.csv, line 3, column 'age': 'old' is not a number",
+        "in.csv, line 4, column 'car': 'maybe' is not among the codebook's levels",
+    ]:
+        assert expected in out
+    assert (
+        len(
+            json.loads(cli("check", "in.csv", "--codebook", "book.toml", "--json", status=3).out)[
+                "problems"
+            ]
+        )
+        == 10
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id = ", "not valid TOML"),
+        ("[questions.q0]\nask_if = {}", "Did you mean 'asked_if'?"),
+        ("[questions.q0]\nasked_if = { q1 = { mn = 1 } }", "Did you mean 'min'?"),
+        ('[questions.q0]\nasked_if = "q1 == 1"', "asked_if"),
+        ('[file]\nseperator = ";"', "Did you mean 'separator'?"),
+        ("version = 2", "version"),
+        ("min_donors = 0", "min_donors"),
+        ('linked = [["q0", "q1"], ["q1", "q2"]]', "linked more than once"),
+        ('classes = ["q0"]\n[questions.q0]\nkind = "ignore"', "It is ignored"),
+        ('missing = ["9"]\nnot_applicable = [9]', "both"),
+        ('[questions.q0]\nkind = "flag"\nseparator = ";"', "belongs to"),
+        ('[questions.q0]\nlevels = ["a", "A"]', "twice"),
+        ('[questions.m]\ncolumns = ["q0"]\n[questions.q0]', "more than one question"),
+        ("[[forbidden]]", "at least one"),
+        ("[[forbidden]]\nq0 = []", "names no level"),
+    ],
+)
+def test_a_faulty_codebook_stops_a_run(cli, text, message):
+    write("in.csv", survey(20))
+    err = cli(
+        "impute",
+        "in.csv",
+        "-o",
+        "out.csv",
+        "--codebook",
+        write("book.toml", text),
+        "--direct",
+        status=2,
+    ).err
+    assert "book.toml" in err and message in err
+    cli("check", "in.csv", "--codebook", "book.toml", status=3)
+
+
+def test_an_undeclared_level_is_kept_and_counted():
+    found = clean(
+        repeated("a,q", (3, "x,yes"), (2, "x,maybe")), '[questions.q]\nlevels = ["yes", "no"]'
+    )
+    assert "'maybe' is not among the codebook's levels. It is kept, in 2 rows" in found.said
