@@ -1,0 +1,1 @@
+"""The DuckDB file of artefacts and runs. Nothing else imports DuckDB."""

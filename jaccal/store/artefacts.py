@@ -1,0 +1,65 @@
+"""A stage's result, under a key made from all that determines it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from jaccal.arrays import chunks
+from jaccal.errors import InputError
+from jaccal.store import codec
+from jaccal.store.connection import Connection, insert
+from jaccal.store.store import Store
+
+PIECE_BYTES = 2**23  # DuckDB holds several copies of a value while it writes it.
+
+
+def key_of(*inputs: Any) -> str:
+    """Hash a stage's name, its algorithm's version, its settings and its inputs' keys or values."""
+    body, parts = codec.encode(inputs)
+    digest = hashlib.sha256(json.dumps(json.loads(body), sort_keys=True).encode())
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:32]
+
+
+def exists(connection: Connection, key: str) -> bool:
+    """Whether an artefact is stored whole."""
+    return bool(connection.execute("SELECT 1 FROM artefacts WHERE key = ?", [key]).fetchall())
+
+
+def save(
+    store: Store, key: str, stage: str, value: Any, tables: Mapping[str, pl.DataFrame] | None = None
+) -> None:
+    """Store a value, and any rows for the queryable tables, in one transaction."""
+    body, parts = codec.encode(value)
+    pieces = [
+        (key, number, piece.start // PIECE_BYTES, part[piece])
+        for number, part in enumerate(parts)
+        for piece in chunks(len(part), PIECE_BYTES)
+    ]
+    frame = pl.DataFrame(pieces, ["key", "part", "piece", "parquet"], orient="row")
+    with store.writing() as connection:
+        if exists(connection, key):
+            return  # Another run got there first, with the same result.
+        insert(connection, "artefact_parts", frame)
+        for table, rows in (tables or {}).items():
+            insert(connection, table, rows.with_columns(key=pl.lit(key)))
+        connection.execute("INSERT INTO artefacts VALUES (?, ?, ?)", [key, stage, body])
+
+
+def load(store: Store, key: str, kind: Any) -> Any:
+    """Load a value of the given type."""
+    with store.reading() as connection:
+        bodies = connection.execute("SELECT body FROM artefacts WHERE key = ?", [key]).fetchall()
+        pieces = connection.execute(
+            "SELECT part, piece, parquet FROM artefact_parts WHERE key = ?", [key]
+        ).fetchall()
+    if not bodies:
+        raise InputError(f"{store.path} has no artefact {key}. It may have been pruned: run again.")
+    parts: dict[int, list[bytes]] = {}
+    for number, _, piece in sorted(pieces):
+        parts.setdefault(number, []).append(piece)
+    return codec.decode(kind, bodies[0][0], [b"".join(part) for part in parts.values()])

@@ -1,0 +1,144 @@
+"""The record of runs, and of the stages that each computed or reused."""
+
+import json
+import os
+import socket
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import psutil
+
+from jaccal.errors import InputError
+from jaccal.store.connection import Connection
+from jaccal.store.store import Store, records
+
+FILLING_COMMANDS = ("impute", "classify")
+CLOCK_SLACK = 2.0  # Seconds by which a process's start time may seem to move.
+
+
+def now() -> datetime:
+    """Return the time in UTC, without a zone, as the store keeps it."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def begin(store: Store, **described: str | None) -> tuple[int, list[str]]:
+    """Record a new run. Return its number, and the flow runs of those just found to have died."""
+    row = described | {
+        "state": "running",
+        "started": now(),
+        "version": version("jaccal"),
+        "host": socket.gethostname(),
+        "pid": os.getpid(),
+        "pid_started": psutil.Process().create_time(),
+    }
+    with store.writing() as connection:
+        dead = mark_dead(connection)
+        connection.execute("UPDATE last_run SET number = number + 1")
+        ((number,),) = connection.execute("FROM last_run").fetchall()
+        connection.execute(
+            f"INSERT INTO runs (run, {', '.join(row)}) VALUES (?{', ?' * len(row)})",
+            [number, *row.values()],
+        )
+    return number, dead
+
+
+def update(store: Store, run: int, **changes: Any) -> None:
+    """Set some of a run's columns."""
+    with store.writing() as connection:
+        assignments = ", ".join(f"{column} = ?" for column in changes)
+        connection.execute(f"UPDATE runs SET {assignments} WHERE run = ?", [*changes.values(), run])
+
+
+def enter_stage(store: Store, run: int, stage: str, key: str) -> bool:
+    """Claim a key for a run, which keeps a prune off it. Return whether it is stored already."""
+    with store.writing() as connection:
+        stored = bool(connection.execute("SELECT 1 FROM artefacts WHERE key = ?", [key]).fetchall())
+        connection.execute("DELETE FROM stages WHERE run = ? AND stage = ?", [run, stage])
+        row = [run, stage, key, now(), 0 if stored else None, stored]
+        connection.execute("INSERT INTO stages VALUES (?, ?, ?, ?, ?, ?)", row)
+    return stored
+
+
+def leave_stage(store: Store, run: int, stage: str) -> None:
+    """Record how long a stage took."""
+    with store.writing() as connection:
+        connection.execute(
+            "UPDATE stages SET seconds = epoch(? - started) WHERE run = ? AND stage = ?",
+            [now(), run, stage],
+        )
+
+
+def stages(store: Store, run: int) -> dict[str, dict[str, Any]]:
+    """Return a run's stages in order, each with its key, its seconds and whether it was reused."""
+    rows = store.query(
+        "SELECT stage, key, seconds, reused FROM stages WHERE run = ? ORDER BY started", run
+    )
+    return {row.pop("stage"): row for row in rows}
+
+
+def mark_dead(connection: Connection) -> list[str]:
+    """Record the runs whose process is gone as interrupted, and return their flow runs."""
+    dead = [r for r in records(connection, "FROM runs WHERE state = 'running'") if _has_died(r)]
+    for run in dead:
+        connection.execute("UPDATE runs SET state = 'interrupted' WHERE run = ?", [run["run"]])
+    return [run["flow_run"] for run in dead if run["flow_run"]]
+
+
+def listed(store: Store) -> list[dict[str, Any]]:
+    """Return every run, oldest first, with its stages and without its summary."""
+    with store.reading() as connection:
+        runs = records(connection, "SELECT * EXCLUDE (summary) FROM runs ORDER BY run")
+        timings = records(connection, "FROM stages ORDER BY started")
+    by_number: dict[int, dict[str, Any]] = {
+        run["run"]: _readable(run) | {"stages": {}} for run in runs
+    }
+    for stage in timings:
+        timing = {"seconds": stage["seconds"], "reused": stage["reused"]}
+        by_number[stage["run"]]["stages"][stage["stage"]] = timing
+    return list(by_number.values())
+
+
+def find_filled(store: Store, wanted: str | None, *, published: bool = True) -> dict[str, Any]:
+    """Return a run that filled gaps, by number or the latest, with its stages' `keys`.
+
+    Unless it must be `published`, one that a gate stopped will do, if it is asked for by number.
+    """
+    latest = wanted in (None, "latest")
+    with store.reading() as connection:
+        found = records(
+            connection,
+            "FROM runs WHERE CASE WHEN ? THEN state = 'completed' AND command IN ? "
+            "ELSE run::VARCHAR = ? END ORDER BY run DESC LIMIT 1",
+            *(latest, list(FILLING_COMMANDS), wanted),
+        )
+        if not found:
+            what = "no completed run that filled gaps" if latest else f"no run {wanted!r}"
+            raise InputError(f"{store.path} has {what}. `jaccal runs` lists what it has.")
+        run = _readable(found[0])
+        keys = connection.execute("SELECT stage, key FROM stages WHERE run = ?", [run["run"]])
+        run["keys"] = dict(keys.fetchall())
+    usable = run["state"] == "completed" or (not published and run["summary"])
+    if not usable or run["command"] not in FILLING_COMMANDS:
+        raise InputError(
+            f"Run {run['run']} ({run['command']}, {run['state']}) published no filled table. "
+            "`jaccal runs` lists the others."
+        )
+    return run
+
+
+def _readable(run: dict[str, Any]) -> dict[str, Any]:
+    parsed = {key: json.loads(run[key]) for key in ("settings", "summary") if run.get(key)}
+    died = run["state"] == "running" and _has_died(run)
+    return run | parsed | ({"state": "interrupted"} if died else {})
+
+
+def _has_died(run: dict[str, Any]) -> bool:
+    if run["host"] != socket.gethostname():
+        return False
+    try:
+        process = psutil.Process(run["pid"])
+        is_another = abs(process.create_time() - run["pid_started"]) > CLOCK_SLACK
+        return bool(is_another or process.status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,99 @@
+"""The gateway to a store's file: it checks what it opens, and never holds it for long."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jaccal.errors import InputError
+from jaccal.names import DEFAULT_WAIT
+from jaccal.store import migrations
+from jaccal.store.connection import Connection, connect
+
+
+@dataclass(frozen=True)
+class Store:
+    """A path, and how long to wait for it. It holds nothing open, so it may be passed around."""
+
+    path: Path
+    wait: float = DEFAULT_WAIT
+
+    @classmethod
+    def open(cls, path: Path, wait: float = DEFAULT_WAIT, *, create: bool = False) -> "Store":
+        """Check a file, without writing to it unless it is a store that needs an upgrade."""
+        store = cls(path.resolve(), wait)
+        if not store.path.exists():
+            if not create:
+                raise InputError(
+                    f"There is no store at {path}. Name the one that the run used with --store. "
+                    "A run with --direct keeps none."
+                )
+            store._create()
+        if (
+            store.path.suffix.lower() in (".csv", ".tsv", ".parquet", ".json")
+            or not store.path.is_file()
+        ):
+            raise InputError(f"{path} is not a DuckDB file. Name another with --store.")
+        with store.reading() as connection:
+            version = migrations.stored_version(connection)
+        if version is None:
+            raise InputError(
+                f"{path} is not a jaccal store, and was left as it is. Name another with --store."
+            )
+        if version > migrations.current_version():
+            raise InputError(
+                f"{path} is a store of format {version}, from a newer jaccal: this one reads up to "
+                f"format {migrations.current_version()}. It was left as it is. Upgrade jaccal."
+            )
+        if version < migrations.current_version():
+            with store.writing() as connection:
+                migrations.upgrade(connection)
+        return store
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """Hold the file beside other readers."""
+        return connect(self.path, self.wait, write=False)
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        """Hold the file alone, for one transaction."""
+        return connect(self.path, self.wait, write=True)
+
+    def query(self, sql: str, *parameters: Any) -> list[dict[str, Any]]:
+        """Run one query, and return its rows by column name."""
+        with self.reading() as connection:
+            return records(connection, sql, *parameters)
+
+    @contextmanager
+    def blank_twin(self) -> Iterator[Path]:
+        """Yield an empty store beside this one, and remove it afterwards unless it was moved."""
+        twin = self.path.with_name(f".{self.path.name}.{uuid.uuid4().hex}.new")
+        try:
+            with connect(twin, 0, write=True) as connection:
+                migrations.create(connection)
+                connection.commit()
+                connection.execute("CHECKPOINT")  # Closing would hide a full disk.
+                connection.begin()
+            yield twin
+        finally:
+            for leftover in (twin, Path(f"{twin}.wal")):
+                leftover.unlink(missing_ok=True)
+
+    def _create(self) -> None:
+        """Build the file aside, so that neither a kill nor a second run can leave half a store."""
+        with self.blank_twin() as twin:
+            try:
+                os.link(twin, self.path)
+            except FileExistsError:
+                pass  # Another run was first.
+            except OSError:  # A file system with no hard links.
+                twin.rename(self.path)
+
+
+def records(connection: Connection, sql: str, *parameters: Any) -> list[dict[str, Any]]:
+    """Run a query on an open connection, and return its rows by column name."""
+    cursor = connection.execute(sql, parameters)
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

@@ -1,0 +1,93 @@
+"""A survey as rows that SQL can query, and that explanations read."""
+
+import numpy as np
+import polars as pl
+
+from jaccal.survey.codebook import Codebook, Condition, Match
+from jaccal.survey.survey import Survey
+
+
+def rows_of(survey: Survey) -> dict[str, pl.DataFrame]:
+    """Return the rows for each `survey_` table."""
+    book, lists = survey.codebook, ("levels", "columns", "rules", "related")
+    described = [
+        {
+            "question": place,
+            "name": question.name,
+            "wording": question.wording,
+            "kind": question.scale.kind,
+            "levels": question.level_names,
+            "columns": list(book.questions[question.name].members(question.name)),
+            "rules": _rules(book, question.name),
+            "related": _related(book, question.name),
+        }
+        for place, question in enumerate(survey.questions)
+    ]
+    questions = pl.DataFrame(described, schema_overrides=dict.fromkeys(lists, pl.List(pl.String)))
+    answers = [
+        pl.DataFrame({"text": pl.Series(q.answers.texts, dtype=pl.String), "level": q.level_of})
+        .with_row_index("answer")
+        .with_columns(question=place)
+        for place, q in enumerate(survey.questions)
+    ]
+    cells = np.where(survey.cells >= 0, survey.cells, survey.routed).astype(np.int32)
+    rows = pl.DataFrame({"id": survey.ids, "cells": cells}).with_row_index("respondent")
+    return {
+        "survey_questions": questions,
+        "survey_answers": pl.concat(answers),
+        "survey_rows": rows,
+        "survey_codes": survey.codes,
+    }
+
+
+def _rules(book: Codebook, name: str) -> list[str]:
+    """Put in words each rule that bears on filling a question."""
+    rules = []
+    if asked_if := book.questions[name].conditions:
+        rules.append(f"It is asked only if {_any_of(asked_if)}.")
+    rules += [
+        f"It is a gate: {other!r} is asked only if {_any_of(spec.conditions)}."
+        for other, spec in book.questions.items()
+        if any(name in condition for condition in spec.conditions)
+    ]
+    if book.classes:
+        rules.append(
+            f"Donors come from the respondent's class of {' and '.join(map(repr, book.classes))}."
+        )
+    if book.min_donors > 1:
+        rules.append(f"It takes at least {book.min_donors} donors.")
+    if book.max_donor_uses:
+        rules.append(f"A donor gives at most {book.max_donor_uses} time(s).")
+    rules += [
+        f"Gaps in {' and '.join(map(repr, g))} share one donor." for g in book.linked if name in g
+    ]
+    return rules + [
+        f"A fill never makes it so that {_condition(c)}." for c in book.forbidden if name in c
+    ]
+
+
+def _related(book: Codebook, name: str) -> list[str]:
+    groups = [group for group in (*book.linked, *book.forbidden) if name in group]
+    follow_ups = [
+        q for q, spec in book.questions.items() if any(name in c for c in spec.conditions)
+    ]
+    return sorted(
+        set(book.classes).union(*book.questions[name].conditions, *groups, follow_ups) - {name}
+    )
+
+
+def _any_of(conditions: tuple[Condition, ...]) -> str:
+    return ", or if ".join(map(_condition, conditions))
+
+
+def _condition(condition: Condition) -> str:
+    return " and ".join(f"{name!r} is {_match(match)}" for name, match in condition.items())
+
+
+def _match(match: Match) -> str:
+    ends = [
+        f"at {word} {end:g}"
+        for word, end in (("least", match.min), ("most", match.max))
+        if end is not None
+    ]
+    return " or ".join([*map(repr, match.levels), *[" and ".join(ends)] * bool(ends)])

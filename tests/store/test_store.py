@@ -1,0 +1,151 @@
+import gzip
+import hashlib
+import json
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from jaccal.donors.fills import Status
+from jaccal.store import migrations
+from jaccal.store.store import Store
+from support import COMMUTE, COMMUTE_BOOK, hide, read, survey, write
+
+pytestmark = pytest.mark.usefixtures("server")
+FIXTURES = Path(__file__).parent / "fixtures"
+STORE = Path("jaccal.duckdb")
+
+
+def unpack(folder):
+    for path in folder.iterdir():
+        content = path.read_bytes()
+        write(
+            path.name.removesuffix(".gz"),
+            gzip.decompress(content) if path.suffix == ".gz" else content,
+        )
+
+
+def query(sql):
+    return [tuple(row.values()) for row in Store(STORE).query(sql)]
+
+
+def test_the_current_format_has_a_fixture():
+    assert (FIXTURES / f"format-{migrations.current_version()}").is_dir()
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
+def test_what_every_release_stored_still_opens_whole(cli, folder):
+    """Each holds a run of every method and similarity, with its codebook and job file."""
+    unpack(folder)
+    runs = json.loads(cli("runs", "--json").out)
+    assert {run["settings"]["method"] for run in runs} == {
+        "auto",
+        "knn",
+        "hamming",
+        "gaussian",
+        "mode",
+    }
+    gap = read("flags.csv").filter(status="imputed").row(0, named=True)
+    assert (
+        json.loads(cli("explain", gap["id"], gap["question"], "--run", 1, "--json").out)["value"]
+        == gap["value"]
+    )
+    cli("report", 1, "-o", "page.html")
+    write(
+        "late.csv",
+        read("wave.csv").with_columns(respondent="late " + read("wave.csv")["respondent"]),
+    )
+    for run in runs:
+        summary = json.loads(
+            cli("impute", "late.csv", "-o", "out.csv", "--donors", run["run"], "--json").out
+        )
+        assert summary["filled"] > 0 and not summary["drift"]
+    assert "Filled" in cli("impute", "--job", "job.toml").out
+
+
+def test_an_older_store_is_migrated_in_one_transaction(cli, monkeypatch):
+    Store.open(STORE, create=True)
+    monkeypatch.setattr(
+        migrations, "STEPS", [lambda c: c.execute("CREATE TABLE added (x INT)"), lambda _: 1 / 0]
+    )
+    with pytest.raises(ZeroDivisionError):
+        Store.open(STORE)
+    assert query("FROM jaccal_format") == [(1,)]
+    migrations.STEPS.pop()
+    cli("runs")
+    assert query("FROM jaccal_format") == [(2,)] and query("FROM added") == []
+
+
+def test_statuses_mean_the_same_in_the_store_and_in_the_code():
+    Store.open(STORE, create=True)
+    assert query("FROM statuses ORDER BY status") == [(status, status.label) for status in Status]
+
+
+def foreign():
+    STORE.unlink()
+    with duckdb.connect(STORE) as database:
+        database.sql("CREATE TABLE runs AS SELECT 1")
+
+
+def newer():
+    with duckdb.connect(STORE) as database:
+        database.sql("UPDATE jaccal_format SET version = 99")
+
+
+def scrambled():
+    content = STORE.read_bytes()
+    STORE.write_bytes(content[:20_000] + bytes(len(content) - 20_000))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (foreign, "not a jaccal store"),
+        (newer, "newer jaccal"),
+        (scrambled, "damaged"),
+        (lambda: STORE.write_bytes(STORE.read_bytes()[:30_000]), "damaged"),
+        (lambda: STORE.write_text("my notes"), "damaged"),
+        (lambda: STORE.write_text(""), "damaged"),
+    ],
+)
+def test_a_damaged_foreign_or_newer_store_is_left_untouched(cli, spoil, message):
+    Store.open(STORE, create=True)
+    spoil()
+    before = STORE.read_bytes()
+    for words in (["impute", write("in.csv", survey(5)), "-o", "out.csv"], ["runs"], ["prune"]):
+        assert message in cli(*words, status=2).err
+    assert STORE.read_bytes() == before
+    assert {path.name for path in Path().iterdir()} == {"in.csv", STORE.name}
+
+
+def test_runs_lists_state_hash_settings_version_and_timings(cli):
+    cli("impute", COMMUTE, "-o", "out.csv", "--codebook", COMMUTE_BOOK, "--seed", 7)
+    out = cli("runs").out
+    digest = hashlib.sha256(COMMUTE.read_bytes()).hexdigest()[:12]
+    assert all(word in out for word in ("completed", digest, "seed 7", "jaccal 0.", "calibrate 0."))
+    assert query("SELECT DISTINCT parquet[:4] FROM artefact_parts") == [(b"PAR1",)]
+
+
+def test_prune_frees_the_disk_and_keeps_explanations_and_reports(cli):
+    masked = hide(survey(1500, 12))
+    cli("impute", write("in.csv", masked), "-o", "out.csv")
+    why = ["explain", masked.filter(masked["q0"].is_null())["id"][0], "q0"]
+    explained = cli(*why).out
+    assert json.loads(cli("prune", "--older-than", 1, "--json").out)["artefacts"] == 0
+    size = STORE.stat().st_size
+    assert json.loads(cli("prune", "--json").out)["artefacts"] == 2
+    assert STORE.stat().st_size < 0.8 * size
+    assert cli(*why).out == explained
+    cli("report", "-o", "page.html")
+    cli("prune", "--forget")
+    assert query(
+        "SELECT count(*) FROM (SELECT key FROM survey_rows UNION SELECT key FROM gaps)"
+    ) == [(0,)]
+    assert "no runs" in cli("runs").out
+    assert (
+        json.loads(cli("impute", "in.csv", "-o", "out.csv", "--method", "mode", "--json").out)[
+            "run"
+        ]
+        == 2
+    )
+    assert not list(Path().glob(".*"))
