@@ -1,0 +1,1 @@
+"""Files in and out. The extension decides the format."""

@@ -1,0 +1,249 @@
+"""CSV and TSV, with every cell kept as it was typed.
+
+Records are split by the standard library, which is strict about quotes and knows its line. Polars'
+own reader pads short rows and renames headers in silence, and gives no line for a long row.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jaccal.errors import InputError
+from jaccal.formats.encodings import MARKS, decode
+from jaccal.formats.files import Snapshot
+from jaccal.formats.header import RECORDS_TO_JUDGE, count_titles, find_header
+from jaccal.survey.codebook import FileOptions
+from jaccal.survey.spelling import as_text
+from jaccal.survey.table import Dialect, Table, refuse_if_too_wide
+
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+MOST_CELL_LENGTH = 1_000_000
+CELLS_AT_ONCE = 500_000
+
+Numbered = tuple[int, list[str]]
+
+
+def read(snapshot: Snapshot, options: FileOptions) -> Table:
+    """Parse delimited text."""
+    source = str(snapshot.path)
+    decoded = decode(snapshot.content, source, options.encoding)
+    lines = io.StringIO(decoded.text.removesuffix("\x1a"), newline="").readlines()
+    declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.IGNORECASE) if lines else None
+    first = int(declared is not None)
+    separator = _named(options.separator) or (declared and declared[1])
+    separator = separator or _guess_separator(lines, snapshot.path)
+
+    records = _records(lines, first, separator, source)
+    head = list(islice(records, RECORDS_TO_JUDGE + (options.skip_rows or 0)))
+    refuse_if_too_wide(source, max((len(record) for _, record in head), default=0))
+    header = find_header([record for _, record in head], source, options)
+    frame, starts = _body(chain(head[header.end :], records), header.records, source)
+    spare = 0
+    while spare < frame.width - 1 and _is_spare(frame, header.records, frame.width - spare - 1):
+        spare += 1
+    frame = frame[:, : frame.width - spare]
+
+    guesses = list(header.guesses)
+    if options.encoding is None and decoded.encoding != "utf-8":
+        guesses.append(f"The text is in {decoded.encoding} (--encoding).")
+    if options.separator is None and separator != _usual_separator(snapshot.path):
+        guesses.append(
+            f"Cells are separated by {SEPARATORS.get(separator, separator)} (--separator)."
+        )
+    commas = separator != "," and options.decimal is None and _has_decimal_commas(frame)
+    if commas:
+        guesses.append("Numbers have decimal commas (--decimal).")
+    top = starts[0] - 1 if starts else len(lines)
+    sample = lines[top] if starts else ""
+    ending = re.search(
+        r"\r\n|\n|\r", "".join(line[-2:] for line in lines[top : top + 1] + lines[:1])
+    )
+    dialect = Dialect(
+        encoding=decoded.encoding,
+        byte_order_mark=decoded.byte_order_mark,
+        separator=separator,
+        line_end=ending[0] if ending else "\n",
+        preamble="".join(lines[:top]),
+        spare_cells=spare,
+        quote_all=sample.count(f'"{separator}"') == frame.width + spare - 1 > 0,
+    )
+    return Table(
+        source,
+        frame,
+        header.columns(frame.width),
+        tuple((*record, *[""] * frame.width)[: frame.width] for record in header.records),
+        np.array(starts),
+        format="delimited",
+        titles=tuple(tuple(record) for _, record in head[: header.start]),
+        dialect=dialect,
+        decimal_comma=commas or options.decimal == ",",
+        guesses=tuple(guesses),
+    )
+
+
+def write(table: Table, path: Path) -> list[str]:
+    """Write delimited text, in the input's own dialect if it had one."""
+    dialect = table.dialect or Dialect(separator=_usual_separator(path))
+    retyped = _usual_separator(path) != _usual_separator(Path(table.source))
+    if retyped:
+        dialect = replace(dialect, separator=_usual_separator(path), preamble="", spare_cells=0)
+    text = [s if s.dtype == pl.String else as_text(s).alias(s.name) for s in table.frame]
+    frame = pl.DataFrame(text).with_columns(
+        pl.lit(None, pl.String).alias(f"spare {i}") for i in range(dialect.spare_cells)
+    )
+    frame = (
+        frame.fill_null("") if dialect.quote_all else frame.with_columns(pl.all().replace("", None))
+    )
+    top = io.StringIO()
+    csv.writer(top, delimiter=dialect.separator, lineterminator=dialect.line_end).writerows(
+        [*table.titles, *table.header]
+    )
+    parts = (
+        part.write_csv(
+            include_header=False,
+            separator=dialect.separator,
+            line_terminator=dialect.line_end,
+            quote_style="always" if dialect.quote_all else "necessary",
+        )
+        for part in frame.iter_slices(max(1, 10 * CELLS_AT_ONCE // frame.width))
+    )
+    with path.open("wb") as file:
+        file.write(MARKS[dialect.encoding] if dialect.byte_order_mark else b"")
+        for part in chain([dialect.preamble or top.getvalue()], parts):
+            try:
+                file.write(part.encode(dialect.encoding))
+            except UnicodeEncodeError as error:
+                raise InputError(
+                    f"A donor's answer holds {part[error.start]!r}, which {dialect.encoding} "
+                    f"cannot write. Save {table.source} as UTF-8, and run again."
+                ) from None
+    return []
+
+
+def _usual_separator(path: Path) -> str:
+    return "\t" if path.suffix.lower() in (".tsv", ".tab") else ","
+
+
+def _named(separator: str | None) -> str | None:
+    separator = "\t" if separator in ("tab", "\\t") else separator
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise InputError(f"The separator must be one plain character or 'tab', not {separator!r}.")
+    return separator
+
+
+def _guess_separator(lines: list[str], path: Path) -> str:
+    """Take the separator that cuts the header, and most rows, into the same number of cells."""
+
+    def merit(separator: str) -> tuple[bool, float, bool, int]:
+        records: list[list[str]] = []
+        with suppress(csv.Error):
+            records.extend(islice(_reader(iter(lines), separator, strict=False), RECORDS_TO_JUDGE))
+        lengths = [len(record) for record in records[count_titles(records) :] if record] or [1]
+        usual = Counter(lengths).most_common(1)[0][0]
+        alike = sum(length == usual and abs(length - lengths[0]) <= 1 for length in lengths)
+        return (
+            lengths[0] > 1,
+            alike / max(sum(map(bool, records)), 1),
+            separator == "\t",
+            lengths[0],
+        )
+
+    best = max(SEPARATORS, key=merit)
+    splits, share_alike, *_ = merit(best)
+    is_one_column = not splits or (best not in lines[0] and share_alike < 0.5)
+    return _usual_separator(path) if is_one_column else best
+
+
+def _reader(lines: Iterator[str], separator: str, *, strict: bool) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CELL_LENGTH))
+    return csv.reader(lines, delimiter=separator, strict=strict)
+
+
+def _records(lines: list[str], first: int, separator: str, source: str) -> Iterator[Numbered]:
+    """Yield each record with the line that it starts on. A blank line is an empty record."""
+    reader, line = _reader(islice(lines, first, None), separator, strict=True), first + 1
+    try:
+        for record in reader:
+            yield line, record if len(record) != 1 or record[0].strip() else []
+            line = first + reader.line_num + 1
+    except csv.Error as error:
+        too_long = f"a cell is longer than the limit of {MOST_CELL_LENGTH:,} characters, or "
+        raise InputError(
+            f"{source}, line {line}: {too_long * ('limit' in str(error))}a quote opens here and is "
+            'not closed at the end of its cell. Close it, and double any quote within (""). If the '
+            "file was cut short, export it again."
+        ) from None
+
+
+def _body(
+    records: Iterator[Numbered], header: tuple[tuple[str, ...], ...], source: str
+) -> tuple[pl.DataFrame, list[int]]:
+    """Gather the respondents. All must have the header's length, give or take empty last cells."""
+    if header and len(header[0]) == 1:  # With one column, a blank line is a gap.
+        kept = list(records)
+        while kept and not kept[-1][1]:
+            kept.pop()
+        records = ((line, record or [""]) for line, record in kept)
+    rows = (numbered for numbered in records if numbered[1])
+    batch = list(islice(rows, RECORDS_TO_JUDGE))
+    usual = Counter(len(record) for _, record in batch).most_common(1)[0][0] if batch else 0
+    width = named = len(header[0]) if header else usual
+    if (
+        header
+        and usual
+        and not any(header[0][usual:])
+        and not any(any(r[named:]) for _, r in batch)
+    ):
+        width = usual
+    starts, frames = [], [pl.DataFrame(schema=dict.fromkeys(map(str, range(width)), pl.String))]
+    while batch:
+        for line, record in batch:
+            if not any(record):
+                record[:] = [""] * width
+            if len(record) != width or any(record[named:]):
+                raise _ragged(source, line, len(record), named if len(record) == width else width)
+            starts.append(line)
+        columns = zip(*(record for _, record in batch), strict=True)
+        frames.append(pl.DataFrame(list(columns), frames[0].schema, orient="col"))
+        batch = list(islice(rows, max(1, CELLS_AT_ONCE // width)))
+    return pl.concat(frames).with_columns(pl.all().replace("", None)), starts
+
+
+def _ragged(source: str, line: int, cells: int, width: int) -> InputError:
+    remedy = (
+        "Put quotes around any cell that holds the separator"
+        if cells > width
+        else "Add the cells, remove a footer, or export the file again if it was cut short"
+    )
+    return InputError(
+        f"{source}, line {line}: {cells} cells, where {width} are expected. {remedy}."
+    )
+
+
+def _is_spare(frame: pl.DataFrame, header: tuple[tuple[str, ...], ...], place: int) -> bool:
+    unnamed = not any(any(record[place : place + 1]) for record in header)
+    return bool(header) and unnamed and frame.to_series(place).null_count() == frame.height
+
+
+def _has_decimal_commas(frame: pl.DataFrame) -> bool:
+    """Whether some columns are numbers with one comma, and none with a point or a list of codes."""
+    found = False
+    for column in frame.head(5000):
+        cells = column.drop_nulls().str.strip_chars()
+        if cells.str.contains(r"^\d{1,2}(,\d{1,2}){2,}$").any():
+            return False
+        if 5 * cells.str.contains(r"^[+-]?[\d.]+(,\d+)?$").sum() >= 4 * len(cells):
+            if cells.str.contains(r"^[+-]?\d+\.(\d\d?|\d{4,})$").any():
+                return False
+            found |= cells.str.contains(r"\d,\d").any()
+    return found

@@ -1,0 +1,124 @@
+"""Tables in memory: Polars and pandas frames, and NumPy arrays."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+import scipy.sparse
+
+from jaccal.arrays import Ints
+from jaccal.errors import InputError
+from jaccal.survey.table import Column, Table, unique_names
+
+Changes = Mapping[int, tuple[Ints, list[Any]]]
+"""By column: some rows, and their new values."""
+
+
+def as_frame(data: Any) -> Any:
+    """Return a frame as it is, and anything else as an array with rows and columns."""
+    if scipy.sparse.issparse(data):
+        raise TypeError(
+            "Sparse input is not supported here: use `jaccal.estimate_jaccard` for sets."
+        )
+    data = data.collect() if isinstance(data, pl.LazyFrame) else data
+    if not isinstance(data, pl.DataFrame) and not _is_pandas(data):
+        array = np.asarray(data)
+        # NumPy would turn the numbers and NaNs in a list of mixed rows into text.
+        data = (
+            np.asarray(data, object)
+            if isinstance(data, list) and array.dtype.kind == "U"
+            else array
+        )
+        if data.ndim != 2:
+            raise InputError(
+                f"Expected a 2D table of respondents by questions, got shape {data.shape}. "
+                "Reshape your data with `array.reshape(-1, 1)` if it has a single question."
+            )
+        if data.dtype.kind == "c":
+            raise InputError("Complex data not supported.")
+    for size, what in zip(data.shape, ("sample", "feature"), strict=True):
+        if not size:
+            raise InputError(
+                f"Found 0 {what}(s) (shape={data.shape}) while a minimum of 1 is required."
+            )
+    return data
+
+
+def table_of(data: Any, names: list[str] | None = None) -> Table:
+    """Read a frame or an array. An array's columns are named `x0`, `x1` and so on."""
+    data = as_frame(data)
+    own = [f"x{i}" for i in range(data.shape[1])] if isinstance(data, np.ndarray) else data.columns
+    names = names or unique_names([str(name) for name in own])
+    columns = (
+        data
+        if isinstance(data, pl.DataFrame)
+        else (_series(values_of(data, i)) for i in range(len(names)))
+    )
+    frame = pl.DataFrame([series.alias(str(place)) for place, series in enumerate(columns)])
+    return Table(
+        "the table", frame, tuple(map(Column, names)), (tuple(names),), np.arange(len(frame))
+    )
+
+
+def values_of(data: Any, place: int) -> Any:
+    """Return one column as an array, with None or NaN for a blank."""
+    if isinstance(data, np.ndarray):
+        return data[:, place]
+    if isinstance(data, pl.DataFrame):
+        return np.fromiter(data.to_series(place), object)
+    column = data.iloc[:, place]
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return column.to_numpy()
+    return np.where(column.isna(), None, column.astype(object))
+
+
+def with_changes(data: Any, changes: Changes) -> Any:
+    """Return a copy of an array or a pandas frame with some cells set, in its own types."""
+    if isinstance(data, np.ndarray):
+        dtype = data.dtype
+        new = [value for _, values in changes.values() for value in values]
+        if new and dtype.kind == "U":
+            dtype = np.result_type(dtype, np.array(new, str).dtype)
+        elif dtype.kind in "biuf" and any(isinstance(value, str) for value in new):
+            dtype = np.dtype(object)
+        array = data.astype(dtype)
+        for place, (rows, values) in changes.items():
+            array[rows, place] = values
+        return array
+    frame = data.copy()
+    for place, (rows, values) in changes.items():
+        column = frame.iloc[:, place].copy()
+        if column.dtype == "category":
+            unseen = [
+                value for value in dict.fromkeys(values) if value not in column.cat.categories
+            ]
+            column = column.cat.add_categories(unseen) if unseen else column
+        try:
+            column.iloc[rows] = values
+        except (TypeError, ValueError):  # Such as a batch whose text column is all NaN.
+            column = column.astype(object)
+            column.iloc[rows] = values
+        frame.isetitem(place, column)
+    return frame
+
+
+def _is_pandas(data: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+
+
+def _series(values: Any) -> pl.Series:
+    if values.dtype.kind in "biuf":
+        return pl.Series(np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
+    return pl.Series([_text(value) for value in values], dtype=pl.String)
+
+
+def _text(value: Any) -> str | None:
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, float | np.floating):
+        return None if np.isnan(value) else str(value).removesuffix(".0")
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,81 @@
+"""Writing SPSS system files."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyreadstat
+
+from jaccal.errors import some
+from jaccal.formats.variables import NameRules, Variable, clipped, variables_of
+from jaccal.survey.table import Table
+
+NAMES = NameRules(
+    pattern=r"([^\W\d_]|@)([\w.@#$]*[\w@#$])?",
+    most_bytes=64,
+    reserved="(?i)all|and|by|eq|ge|gt|le|lt|ne|not|or|to|with",
+    case_matters=False,
+)
+CREATED_AT, CREATED = 92, b"01 Jan 0000:00:00"  # Fixed, for the same bytes on a rerun.
+TAG_CODES = -9000  # SPSS has no tagged missing values: `.a` becomes -9001, and so on.
+
+
+def write(table: Table, path: Path) -> list[str]:
+    """Write a `.sav` or a `.zsav`."""
+    variables, notes = variables_of(table, NAMES)
+    if tagged := [repr(v.name) for v in variables if v.tags is not None]:
+        notes.append(f"In {some(tagged)}, the missing value .a became the code -9001, and so on.")
+    pyreadstat.write_sav(
+        pl.DataFrame([_cells(variable) for variable in variables]),
+        path,
+        file_label=clipped(table.file_label, 64),
+        column_labels={v.name: clipped(v.label, 255) for v in variables if v.label},
+        compress=path.suffix.lower() == ".zsav",
+        row_compress=path.suffix.lower() != ".zsav",
+        note=[clipped(note, 80) for note in table.file_notes] or None,
+        variable_value_labels={
+            v.name: {
+                _code(v, code): clipped(label, 120) for code, label in v.column.value_labels.items()
+            }
+            for v in variables
+            if v.column.value_labels
+        },
+        missing_ranges={v.name: ranges for v in variables if (ranges := _missing(v))},
+        variable_measure={v.name: v.column.measure for v in variables if v.column.measure},
+        variable_format={v.name: shape for v in variables if (shape := _shape(v, table))},
+    )
+    with path.open("r+b") as file:
+        file.seek(CREATED_AT)
+        file.write(CREATED)
+    return notes
+
+
+def _code(variable: Variable, text: str) -> Any:
+    code = variable.code(text)
+    if isinstance(code, str) and variable.cells.dtype.is_numeric():
+        return float(TAG_CODES - (ord(code[1].lower()) - ord("a") + 1) % 29)
+    return code
+
+
+def _cells(variable: Variable) -> pl.Series:
+    if variable.tags is None:
+        return variable.cells
+    codes = {tag: _code(variable, tag) for tag in variable.tags.drop_nulls().unique()}
+    return variable.cells.fill_null(variable.tags.replace_strict(codes, return_dtype=pl.Float64))
+
+
+def _missing(variable: Variable) -> list[Any]:
+    if variable.tags is not None:
+        return [{"lo": TAG_CODES - 28.0, "hi": TAG_CODES - 1.0}]
+    return [
+        variable.code(low) if low == high else {"lo": float(low), "hi": float(high)}
+        for low, high in variable.column.missing
+        if not variable.column.holds_numbers
+    ]
+
+
+def _shape(variable: Variable, table: Table) -> str:
+    """Keep an SPSS file's display formats. A string's is its width, which a fill may outgrow."""
+    if table.format == "spss" and variable.cells.dtype != pl.String:
+        return variable.column.display_format
+    return "F8.0" if variable.cells.dtype.is_integer() else ""

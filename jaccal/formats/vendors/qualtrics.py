@@ -1,0 +1,54 @@
+"""Qualtrics: names, then wording, then (except in legacy files) JSON with an `ImportId`."""
+
+import re
+from collections.abc import Sequence
+
+from jaccal.formats.vendors.shape import identifying, ignoring
+from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.survey.table import Table
+
+NAME = "Qualtrics"
+METADATA = (
+    r"StartDate|EndDate|Status|IPAddress|Progress|Duration.*seconds.?|Finished|RecordedDate|"
+    r"ResponseId|ResponseSet|Recipient\w+|External(Data)?Reference|Location(Latitude|Longitude|"
+    r"Accuracy)|DistributionChannel|UserLanguage|Q_[A-Za-z]\w+|.*_TEXT(_\d+)?|.*_DO(_.*)?|DO-.*|"
+    r".*_(First Click|Last Click|Page Submit|Click Count|Browser|Version|Operating System|"
+    r"Resolution)"
+)
+LEGACY = r"V([1-9]|10)"
+
+
+def count_header_records(records: Sequence[Sequence[str]]) -> int:
+    """Return 3 or 2 for a Qualtrics header, and otherwise 0."""
+    for count in (3, 2):
+        if len(records) >= count and re.match(r"""\{\s*["']ImportId["']""", records[count - 1][0]):
+            return count
+    if len(records) < 2:
+        return 0
+    names, second = records[0], dict(zip(records[0], records[1], strict=False))
+    if names[0] == "V1" and second["V1"] == "ResponseID":
+        return 2
+    dates = [second.get(name, "0") for name in ("StartDate", "EndDate")]
+    return 2 if all(text and not re.search(r"\d", text) for text in dates) else 0
+
+
+def wrote(table: Table) -> bool:
+    """Go by the header, or by the names alone, which survive in SPSS and Parquet."""
+    names = {name.casefold() for name in table.positions}
+    return count_header_records(table.header) > 0 or {"responseid", "startdate", "enddate"} <= names
+
+
+def hints(table: Table) -> Codebook:
+    """Find the metadata by name, and multi-selects written as `1,3`."""
+    legacy = table.column("V1").label == "ResponseID"
+    questions = ignoring(table, f"{METADATA}|{LEGACY}" if legacy else METADATA)
+    for name in (name for name in table.positions if name not in questions):
+        cells = table.text(name).drop_nulls().unique()
+        if (
+            cells.str.contains(",", literal=True).any()
+            and cells.str.contains(r"^[1-9]\d?(,[1-9]\d?)*$").all()
+            and not table.decimal_comma
+        ):
+            questions[name] = QuestionSpec(kind="multi", separator=",")
+    ids = [("ResponseId",), ("ResponseID",), *[("V1",)] * legacy]
+    return Codebook(id=identifying(table, *ids), questions=questions)

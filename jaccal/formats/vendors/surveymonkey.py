@@ -1,0 +1,61 @@
+"""SurveyMonkey: wording over each group's first column, and `Response` or an option beneath."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate, groupby
+
+from jaccal.formats.vendors.shape import identifying, ignoring
+from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.survey.table import Table
+
+NAME = "SurveyMonkey"
+METADATA = (
+    r"Respondent ?ID|Collector ?ID|Start ?Date|End ?Date|IP Address|Email Address|First ?Name|"
+    r"Last ?Name|Custom Data.*|.*Open-Ended Response|.*\(please specify\)"
+)
+
+
+def is_header(records: Sequence[Sequence[str]]) -> bool:
+    """Say whether the first two records are a SurveyMonkey header."""
+    if len(records) < 2 or records[1][0].strip() or not any(records[1]):
+        return False
+    options = {cell.strip() for cell in records[1]}
+    spans = any(not a.strip() and b.strip() for a, b in zip(*records[:2], strict=False))
+    is_first = re.fullmatch(r"(?i)respondent ?id", records[0][0].strip())
+    return bool(options & {"Response", "Open-Ended Response"}) or bool(is_first and spans)
+
+
+def names(records: Sequence[Sequence[str]]) -> list[str]:
+    """Name each column by its question and, in a group, its option."""
+    return [
+        f"{wording} - {option.strip()}" if option.strip() not in ("", "Response") else wording
+        for wording, option in zip(_wordings(records[0]), records[1], strict=True)
+    ]
+
+
+def wrote(table: Table) -> bool:
+    """Go by the header."""
+    return is_header(table.header)
+
+
+def hints(table: Table) -> Codebook:
+    """Find the groups in which each column holds one label or nothing: those are multi-selects."""
+    questions = ignoring(table, METADATA)
+    columns = zip(_wordings(table.header[0]), table.header[-1], table.positions, strict=True)
+    for wording, group in (
+        groupby(columns, lambda column: column[0]) if len(table.header) == 2 else ()
+    ):
+        boxes = {name: option.strip() for _, option, name in group if name not in questions}
+        single = all(table.text(name).drop_nulls().n_unique() <= 1 for name in boxes)
+        if len(boxes) > 1 and single and wording not in (*questions, *table.positions):
+            questions[wording] = QuestionSpec(
+                kind="multi", columns=tuple(boxes), levels=tuple(boxes.values())
+            )
+    return Codebook(
+        id=identifying(table, ("RespondentID",), ("Respondent ID",)), questions=questions
+    )
+
+
+def _wordings(record: Sequence[str]) -> list[str]:
+    cells = [cell.strip() for cell in record]
+    return list(accumulate(cells, lambda last, cell: cell or last))

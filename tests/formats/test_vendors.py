@@ -1,0 +1,118 @@
+from pathlib import Path
+
+import pytest
+
+from jaccal import Settings, direct
+from jaccal.formats.files import read_table
+from jaccal.survey.codebook import FileOptions
+from support import read, write
+
+
+def run(header, rows):
+    """Return the summary, the kind of each question, and the output's rows."""
+    summary = direct.fill(
+        write("in.csv", header + "".join(f"{row}\n" for row in rows)), Path("out.csv"), Settings()
+    )
+    output = Path("out.csv").read_text()
+    assert output.startswith(header)
+    assert summary.rows == len(rows)
+    return (
+        summary,
+        {q.name: q.kind for q in summary.questions},
+        output.removeprefix(header).splitlines(),
+    )
+
+
+IMPORT_IDS = {
+    "current": ",".join(['"{""ImportId"":""x""}"'] * 10) + "\n",
+    "older": ",".join(["{'ImportId': 'x'}"] * 10) + "\n",
+    "legacy": "",
+}
+
+
+@pytest.mark.parametrize("version", IMPORT_IDS)
+def test_qualtrics(version):
+    header = (
+        "StartDate,EndDate,Progress,ResponseId,Q1,Q2,Q2_4_TEXT,Q3_1,Q3_2,Finished\n"
+        'Startdatum,Enddatum,Fortschritt,Antwort-ID,"Wie\ngeht es?",Was?,Anderes,Wo?,Wo?,Fertig\n'
+    ) + IMPORT_IDS[version]
+    rows = [
+        '2026-01-01,2026-01-01,100,R_1,gut,"1,3",x,1,,1',
+        "2026-01-01,2026-01-01,100,R_2,schlecht,2,,,1,1",
+        "2026-01-01,,,R_3,gut,,,,,",
+    ]
+    summary, kinds, output = run(header, rows)
+    assert kinds == {"Q1": "nominal", "Q2": "multi", "Q3": "multi"}
+    assert summary.questions[0].wording == "Wie\ngeht es?"
+    assert output == [*rows[:2], '2026-01-01,,,R_3,gut,"1,3",,1,,']
+    assert set(read("out.flags.csv")["id"]) == {"R_3"}
+
+
+def test_qualtrics_with_numbered_columns():
+    _, kinds, _ = run(
+        "V1,V2,V8,Q1\nResponseID,ResponseSet,StartDate,How?\n",
+        ["R_1,Default,x,a", "R_2,Default,x,"],
+    )
+    assert kinds == {"Q1": "nominal"}
+
+
+def test_surveymonkey():
+    header = (
+        "Respondent ID,Collector ID,Fan?,Which films?,,,Rate them,,Why?\n"
+        ",,Response,One,No,Other (please specify),One,Two,Open-Ended Response\n"
+    )
+    rows = ["1,9,Yes,One,No,,Good,Bad,Because", "2,9,No,,No,Mine,Bad,Good,", "3,9,Yes,,,,Good,,"]
+    _, kinds, output = run(header, rows)
+    assert kinds == {
+        "Fan?": "nominal",
+        "Which films?": "multi",
+        "Rate them - One": "nominal",
+        "Rate them - Two": "nominal",
+    }
+    assert output[2] == "3,9,Yes,One,No,,Good,Bad,"
+
+
+@pytest.mark.parametrize("joiner", [", ", ";"])
+def test_google_forms(joiner):
+    mixes = [
+        ["Tea"],
+        ["Milk, warm"],
+        ["Tea", "Milk, warm"],
+        ["Tea", "Juice"],
+        ["Milk, warm", "Juice"],
+    ]
+    rows = [f'1/2/2026 10:00:0{i},Yes,"{joiner.join(mix)}"' for i, mix in enumerate(mixes)]
+    summary, kinds, _ = run("Timestamp,Are you thirsty?,What do you drink?\n", rows)
+    assert kinds == {"Are you thirsty?": "nominal", "What do you drink?": "multi"}
+    assert "Google Forms" in " ".join(summary.notes)
+    _, survey = direct.read(Path("in.csv"), Settings())
+    assert survey.codebook.questions["What do you drink?"].levels == ("Juice", "Milk, warm", "Tea")
+
+
+def test_redcap_with_repeating_forms():
+    header = "record_id,redcap_repeat_instrument,redcap_repeat_instance,sex,pet___1,pet___2,intake_complete,pain,mood,visit_complete\n"
+    rows = ["1,,,f,1,0,2,,,", "1,visit,1,,,,,3,ok,2", "1,visit,2,,,,,,ok,2", "2,,,,0,0,0,,,"]
+    _, kinds, output = run(header, rows)
+    assert kinds == {"sex": "nominal", "pet": "multi", "pain": "nominal", "mood": "nominal"}
+    assert output == [*rows[:2], "1,visit,2,,,,,3,ok,2", "2,,,f,0,0,0,,,"]
+    assert read("out.flags.csv")["id"].to_list() == ["1|visit|2", "2||"]
+
+
+@pytest.mark.parametrize("tags", ["", "#date;#loc;#need;;;;\n"])
+def test_kobo_counts_a_multi_select_once_and_fills_both_forms(tags):
+    header = "start;place;Needs;Needs/food;Needs/water;_status;_uuid\n" + tags
+    rows = ["x;camp;food water;1;1;ok;u1", "x;town;water;0;1;ok;u2", "x;camp;;;;;u3"]
+    _, kinds, output = run(header, rows)
+    assert kinds == {"place": "nominal", "Needs": "multi"}
+    assert output[2] == "x;camp;food water;1;1;;u3"
+
+
+def test_odk_is_keyed_by_key():
+    _, kinds, _ = run("SubmissionDate,q,r,KEY,SubmitterID,Status\n", ["x,a,b,k1,5,", "x,,b,k2,5,"])
+    assert list(kinds) == ["q", "r"] and read("out.flags.csv")["id"].item() == "k2"
+
+
+def test_recognition_can_be_switched_off():
+    path = write("in.csv", "RespondentID,Fan?\n,Response\n1,Yes\n")
+    assert read_table(path).frame.height == 1
+    assert read_table(path, FileOptions(vendor="none")).frame.height == 2
