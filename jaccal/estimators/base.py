@@ -1,0 +1,75 @@
+"""What the estimators share: reading frames, and turning parameters into settings."""
+
+import numbers
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaccal.formats import frames
+from jaccal.pipeline.settings import Settings, checked
+from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.survey.encode import encode
+from jaccal.survey.survey import Survey
+from jaccal.survey.table import Table
+from jaccal.survey.toml_file import TomlFile
+
+SETTINGS = ("method", "similarity", "k", "fill", "memory")
+
+
+class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
+    """Takes strings, categoricals, numbers and nulls from Polars, pandas or NumPy."""
+
+    codebook: Any
+    kind: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        """Declare that gaps and text are welcome."""
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _table(self, data: Any, *, fitting: bool) -> Table:
+        if not fitting:
+            check_is_fitted(self)
+        data = frames.as_frame(data)
+        validate_data(self, data, reset=fitting, skip_check_array=True)
+        table = frames.table_of(data, None if fitting else self._names)
+        if fitting:
+            self._names: list[str] = list(table.positions)
+        return table
+
+    def _settings(self) -> Settings:
+        parameters = self.get_params()
+        state = parameters.get("random_state", 0)
+        is_seed = isinstance(state, numbers.Integral)
+        seed = state if is_seed else check_random_state(state).randint(np.iinfo(np.int32).max)
+        chosen = {name: parameters[name] for name in SETTINGS if name in parameters}
+        return checked(Settings, chosen | {"seed": int(seed)})
+
+    def _encode(self, table: Table, label: str | None = None) -> Survey:
+        book, origin = self._codebook()
+        claimed = {column for name, spec in book.questions.items() for column in spec.members(name)}
+        claimed |= {*(book.id or ()), book.weight or ""}
+        kinds = {name: self.kind for name in table.positions if self.kind and name not in claimed}
+        kinds |= {label: "nominal"} if label else {}
+        specs = {name: checked(QuestionSpec, {"kind": kind}) for name, kind in kinds.items()}
+        survey = encode(
+            table, book.model_copy(update={"questions": specs | book.questions}), label, origin
+        )
+        for message in (*survey.warnings, *(finding.describe() for finding in survey.findings)):
+            warnings.warn(
+                message.replace("pass --missing", "add to the codebook's `missing`:"), stacklevel=3
+            )
+        self.codebook_ = survey.codebook.model_dump(mode="json", exclude_defaults=True)
+        return survey
+
+    def _codebook(self) -> tuple[Codebook, TomlFile | None]:
+        if isinstance(self.codebook, str | os.PathLike):
+            return Settings(codebook=Path(self.codebook)).read_codebook()
+        return checked(Codebook, self.codebook or {}), None

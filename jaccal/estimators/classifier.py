@@ -1,0 +1,84 @@
+"""The classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+
+from jaccal.arrays import Floats
+from jaccal.errors import InputError
+from jaccal.estimators.base import SurveyEstimator
+from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName
+from jaccal.pipeline.blocks import Filling
+from jaccal.pipeline.fit import fit
+from jaccal.survey.codebook import Kind
+from jaccal.survey.encode import MOST_LABELS, encode_wave
+
+
+class JaccardClassifier(ClassifierMixin, SurveyEstimator):  # type: ignore[misc]
+    """Predict a label from answers that have gaps. The label never enters the similarity.
+
+    The parameters and attributes are those of `JaccardImputer`, without `fill` and with `classes_`.
+
+    Examples
+    --------
+    >>> people = [["city", "tram"], ["city", None], ["farm", "car"], [None, "car"]]
+    >>> model = JaccardClassifier().fit(people, ["rents", "rents", "owns", "owns"])
+    >>> model.predict([["farm", None]]).tolist()
+    ['owns']
+    """
+
+    def __init__(
+        self,
+        method: MethodName = "auto",
+        *,
+        similarity: SimilarityName = "calibrated",
+        k: int | None = None,
+        codebook: Any = None,
+        kind: Kind | None = None,
+        memory: str = DEFAULT_MEMORY,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.similarity = similarity
+        self.k = k
+        self.codebook = codebook
+        self.kind = kind
+        self.memory = memory
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Take the rows of `X`, with their labels `y`, as the donors."""
+        self._fitted_settings, table = self._settings(), self._table(X, fitting=True)
+        labels = check_array(
+            column_or_1d(y, warn=True), dtype=None, ensure_2d=False, input_name="y"
+        )
+        check_consistent_length(table.lines, labels)
+        check_classification_targets(labels)
+        self.classes_, numbers = np.unique(labels, return_inverse=True)
+        if len(self.classes_) > MOST_LABELS:
+            raise InputError(
+                f"`y` has {len(self.classes_):,} classes, and the limit is {MOST_LABELS:,}."
+            )
+        self._shares = np.bincount(numbers) / len(numbers)
+        labelled = table.with_columns({"label": pl.Series(numbers)})
+        self._fit = fit(self._encode(labelled, labelled.columns[-1].name), self._fitted_settings)
+        self.k_ = self._fit.tuned.method.k
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's probability of each of `classes_`."""
+        wave = encode_wave(self._table(X, fitting=False), self._fit.survey, identified=False)
+        # A row that the codebook leaves without donors gets the overall shares.
+        probabilities = np.tile(self._shares, (len(wave), 1))
+        for rows, chances in Filling(self._fit, wave, self._fitted_settings).run().chances.values():
+            probabilities[wave.file_rows[rows]] = chances
+        return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]

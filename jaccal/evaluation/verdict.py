@@ -1,0 +1,128 @@
+"""Sum up the trials, with their uncertainty, and say what to use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from jaccal.errors import some
+from jaccal.evaluation.design import Design
+from jaccal.evaluation.trials import CONTENDERS, Trial
+from jaccal.survey import routing
+from jaccal.survey.survey import Survey
+
+LEAST_GAIN = 0.1  # Points of accuracy. Less is not worth a change of setting.
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A mean over repeats, and half the width of its 95% interval."""
+
+    mean: float
+    margin: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Figure | None":
+        """Summarise repeats; None if any of them had no value."""
+        if np.isnan(values).any():
+            return None
+        error = np.std(values, ddof=1) / np.sqrt(len(values))
+        return cls(float(np.mean(values)), float(stdtrit(len(values) - 1, 0.975) * error))
+
+    @property
+    def is_gain(self) -> bool:
+        """Whether it is both above zero beyond doubt, and large enough to matter."""
+        return self.mean > max(self.margin, LEAST_GAIN)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What `jaccal evaluate --json` prints, and `evaluate_flow` returns."""
+
+    input: str
+    rows: int
+    share: float
+    repeats: int
+    notes: list[str]
+    warnings: list[str]
+    results: dict[str, dict[str, dict[str, Figure | None]]]  # By mechanism, contender and figure.
+    calibration_gain: dict[str, Figure]  # In points of accuracy, by method.
+    no_better_than_mode: list[str]
+    findings: list[str]
+    method: str
+    recommendation: str
+
+
+def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
+    """Compare contenders in pairs, trial by trial, as they faced the same hidden cells."""
+
+    def lead(a: str, b: str, figure: str = "accuracy", other: str | None = None) -> Figure:
+        found = [t.figures[a][figure] - t.figures[b][other or figure] for t in trials]
+        return Figure.of(found) or Figure(0, 0)
+
+    methods = [name for name, (method, _) in CONTENDERS.items() if name == method]
+    best = max(methods, key=lambda name: lead(name, "mode").mean)
+    best = best if lead(best, "auto").is_gain else "auto"
+    gains = {method: lead(method, f"{method}, uncalibrated") for method in ("auto", "knn")}
+    weak = _no_better_than_mode(survey, trials, best)
+    findings = [
+        f"Calibration {'helps' if gain.is_gain else 'does not measurably help'} `{method}` on "
+        f"this table: {gain.mean:+.2f} ± {gain.margin:.2f} points."
+        for method, gain in gains.items()
+    ]
+    if weak:
+        findings.append(f"No better filled than by the mode: {some(map(repr, weak), 8)}.")
+    if "nmar" in design.mechanisms:
+        findings.append("Under nmar some bias stays, which no method can undo from the data alone.")
+
+    edge = lead(best, "mode")
+    recommendation = "No method clearly beats the mode: these answers say little about each other."
+    if edge.is_gain:
+        recommendation = (
+            f"Use --method {best}: it is {edge.mean:.1f} ± {edge.margin:.1f} points more accurate "
+            "than the mode."
+        )
+    if lead(best, "available cases", "share_error_drawn", "share_error").is_gain:
+        recommendation += (
+            " For shares alone, the answers as they stand were nearer the truth than any fill: "
+            "impute only if you need whole rows, and then with --fill draw."
+        )
+    elif lead(best, best, "share_error", "share_error_drawn").mean > 0:
+        recommendation += " For shares and cross-tabs, add --fill draw."
+    results = {
+        mechanism: _table(
+            [t for t, (m, _) in zip(trials, design.trials, strict=True) if m == mechanism]
+        )
+        for mechanism in design.mechanisms
+    }
+    warnings = [*survey.warnings, *routing.describe(survey, routing.suspect_routing(survey))]
+    return Evaluation(
+        survey.source,
+        min(len(survey), design.rows),
+        design.share,
+        design.repeats,
+        list(survey.notes),
+        warnings,
+        {str(mechanism): table for mechanism, table in results.items()},
+        gains,
+        weak,
+        findings,
+        best,
+        recommendation,
+    )
+
+
+def _table(trials: list[Trial]) -> dict[str, dict[str, Figure | None]]:
+    return {
+        name: {figure: Figure.of([t.figures[name][figure] for t in trials]) for figure in figures}
+        for name, figures in trials[0].figures.items()
+    }
+
+
+def _no_better_than_mode(survey: Survey, trials: list[Trial], best: str) -> list[str]:
+    """List the questions whose gain over the mode is within one standard error of nothing."""
+    extra = np.array([t.right[best] - t.right["mode"] for t in trials])
+    hidden = np.sum([t.hidden for t in trials], axis=0)
+    weak = (hidden > 0) & (extra.mean(axis=0) <= extra.std(axis=0, ddof=1) / np.sqrt(len(trials)))
+    return [survey.questions[place].name for place in np.flatnonzero(weak)]

@@ -1,0 +1,82 @@
+"""What a memory limit allows. Results depend on it and on the table, never on the cores."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from jaccal.errors import InputError
+from jaccal.pipeline.settings import Settings
+from jaccal.survey.survey import Survey
+from jaccal.threads import cores
+
+GB = 10**9
+# Sizes at 1 GB. They grow with its square root, as each sets the side of a square matrix.
+EXACT_ROWS, POOL = 1500, 2000
+MOST_POOL = 8000  # A larger pool costs time in proportion, and gains next to nothing.
+MOST_ANCHORS = 2000  # Placing rows from this many votes as well as calibrating them all does.
+
+# Peak bytes, rounded up from measurements.
+LIBRARIES = 550 * 10**6  # Python, Polars, DuckDB, and Prefect with its server.
+TABLE_COPIES = 2.5
+PER_CELL, PER_GAP = 14, 130
+PER_CALIBRATED_PAIR, PER_BLOCK_PAIR = 64, 48
+PER_POOL_BIT, PER_BIT_PAIR = 60, 40
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How a table is cut up."""
+
+    exact: bool  # Whether every row is calibrated.
+    anchors: int
+    pool: int
+    workers: int
+
+    @classmethod
+    def of(cls, survey: Survey, settings: Settings, held: int = 0) -> "Budget":
+        """Plan within `settings.memory`, beside `held` bytes more, or refuse with the estimate."""
+        allowed = settings.memory_bytes
+        budget, needed = cls._within(survey, allowed, held, settings.imputations or 1)
+        if needed > allowed:
+            enough = needed
+            while (
+                more := cls._within(survey, enough, held, settings.imputations or 1)[1]
+            ) > enough:
+                enough = more * 21 // 20
+            raise _too_large(f"{survey.source} ({len(survey):,} rows)", enough, settings)
+        return budget
+
+    @classmethod
+    def _within(
+        cls, survey: Survey, allowed: int, held: int, imputations: int
+    ) -> tuple["Budget", int]:
+        n, side = len(survey), math.sqrt(allowed / GB)
+        exact = n <= EXACT_ROWS * side
+        anchors = n if exact else min(int(EXACT_ROWS * side), MOST_ANCHORS)
+        pool = min(int(POOL * side), MOST_POOL)
+        bits, donors = int(survey.responses.layout.widths.sum()), min(pool, n)
+        tables = TABLE_COPIES * survey.table_bytes + PER_GAP * np.count_nonzero(survey.gaps)
+        fixed = LIBRARIES + held + imputations * tables + PER_CELL * survey.cells.size
+        fitting = max(PER_CALIBRATED_PAIR * anchors**2, PER_BIT_PAIR * bits**2)
+        block = 1 + donors * (PER_BLOCK_PAIR * min(pool // 4, n) + PER_POOL_BIT * bits)
+        workers = int(np.clip((allowed - fixed) // block, 1, cores()))
+        return cls(exact, anchors, pool, workers), int(fixed + max(fitting, block))
+
+
+def refuse_huge_file(path: Path, settings: Settings) -> None:
+    """Refuse a file that could not even be read within the limit, without trying."""
+    is_whole = path.is_file() and path.suffix.lower() not in (".duckdb", ".ddb")
+    if is_whole and TABLE_COPIES * path.stat().st_size > settings.memory_bytes:
+        raise _too_large(
+            str(path), LIBRARIES + int(2 * TABLE_COPIES * path.stat().st_size), settings
+        )
+
+
+def _too_large(what: str, needed: int, settings: Settings) -> InputError:
+    size = math.ceil(10 * needed / GB) / 10
+    return InputError(
+        f"{what} needs about {size:g} GB, and --memory allows {settings.memory}. Pass --memory "
+        f"{size:g}GB, or split the table."
+    )

@@ -1,0 +1,118 @@
+"""Put fills into the table that they came from, and list them as flags."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from jaccal.arrays import Ints
+from jaccal.donors.fills import NOBODY, Fills, Status
+from jaccal.pipeline.blocks import Filled
+from jaccal.survey.spelling import as_text
+from jaccal.survey.survey import Survey
+from jaccal.survey.table import Table, unique_names
+
+IMPUTATION = "imputation"
+
+
+def completed_table(
+    table: Table, wave: Survey, fitted: Survey, filled: Filled, *, long: bool
+) -> Table:
+    """Return the table with its gaps filled: once, or if `long` once for each imputation."""
+    if wave.label and not table.positions.keys() & wave.codebook.questions[wave.label].members(
+        wave.label
+    ):
+        table = table.with_columns({wave.label: table.text(wave.label)})
+    frames = [completed_frame(table, wave, fitted, fills) for fills in filled.imputations]
+    added = _probabilities(wave, filled) if wave.label else {}
+    if long:
+        added = {IMPUTATION: pl.Series(np.arange(1, len(frames) + 1).repeat(len(wave)))}
+    return replace(table, frame=pl.concat(frames, how="vertical_relaxed")).with_columns(added)
+
+
+def completed_frame(table: Table, wave: Survey, fitted: Survey, fills: Fills) -> pl.DataFrame:
+    """Write the fills in each column's own type."""
+    columns = table.frame.get_columns()
+    for name, rows, texts in written_cells(wave, fitted, fills):
+        if name in table.positions:
+            columns[table.positions[name]] = _with(columns[table.positions[name]], rows, texts)
+    return pl.DataFrame(columns)
+
+
+def written_cells(
+    wave: Survey, fitted: Survey, fills: Fills
+) -> Iterator[tuple[str, Ints, pl.Series]]:
+    """Yield each column's filled rows, and the donors' answers in their commonest spelling."""
+    for place, found in fills.by_question():
+        question, answers = fitted.questions[place], fitted.cells[found.donors, place]
+        members = fitted.codebook.questions[question.name].members(question.name)
+        for name, spellings in zip(members, zip(*question.answers.cells, strict=True), strict=True):
+            yield (
+                name,
+                wave.file_rows[found.rows],
+                pl.Series(spellings, dtype=pl.String).gather(answers),
+            )
+
+
+def flags_table(wave: Survey, fitted: Survey, filled: Filled, *, long: bool) -> Table:
+    """List every gap: its respondent and question, and what became of it."""
+    texts = pl.Series([text for q in fitted.questions for text in q.answers.texts], dtype=pl.String)
+    starts = np.cumsum([0, *(len(question.answers.texts) for question in fitted.questions)])
+    frames = []
+    for number, fills in enumerate(filled.imputations, 1):
+        answers = pl.Series(starts[fills.questions] + fitted.cells[fills.donors, fills.questions])
+        frame = {
+            "id": wave.ids.gather(fills.rows),
+            "question": pl.Series([question.name for question in wave.questions]).gather(
+                fills.questions
+            ),
+            "value": texts.gather(answers.set(pl.Series(fills.donors == NOBODY), None)),
+            "status": pl.Series([status.label for status in Status]).gather(fills.statuses),
+            "probability": pl.Series(fills.probabilities, nan_to_null=True)
+            .cast(pl.Float64)
+            .round(4),
+        }
+        frames.append(
+            pl.DataFrame(frame | ({IMPUTATION: np.full(len(fills.rows), number)} if long else {}))
+        )
+    return Table.of(pl.concat(frames))
+
+
+def _probabilities(wave: Survey, filled: Filled) -> dict[str, pl.Series]:
+    assert wave.label
+    names = wave[wave.label].level_names
+    by_row = np.full((len(wave), len(names)), np.nan)
+    for rows, chances in filled.chances.values():
+        by_row[wave.file_rows[rows]] = chances
+    titles = unique_names([f"p_{wave.label}_{name}" for name in names])
+    return {
+        t: pl.Series(c.round(6), nan_to_null=True) for t, c in zip(titles, by_row.T, strict=True)
+    }
+
+
+def _with(cells: pl.Series, rows: Ints, texts: pl.Series) -> pl.Series:
+    """Set some cells from text. A type that cannot hold another wave's answer gives way."""
+    for dtype in (
+        cells.dtype,
+        *[pl.Float64()] * (cells.dtype.is_numeric() or cells.dtype == pl.Null),
+    ):
+        values = _parsed(texts, dtype)
+        if values.null_count() == texts.null_count():
+            cells = cells.cast(dtype)
+            break
+    else:
+        cells, values = as_text(cells).alias(cells.name), texts
+    sources = np.arange(len(cells))
+    sources[rows] = len(cells) + np.arange(len(rows))
+    return pl.concat([cells, values]).gather(sources)
+
+
+def _parsed(texts: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if dtype == pl.Boolean:
+        return texts.replace_strict(
+            {"true": True, "false": False}, default=None, return_dtype=dtype
+        )
+    if dtype in (pl.Date, pl.Time, pl.Datetime):
+        return texts.str.strptime(dtype, strict=False)  # type: ignore[arg-type]
+    return texts.cast(dtype, strict=False)

@@ -1,0 +1,126 @@
+"""The similarity itself, for users who want it: the whole matrix, or each row's nearest."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from jaccal import progress
+from jaccal.arrays import Floats, Ints, chunks
+from jaccal.donors.plan import Plan
+from jaccal.errors import InputError
+from jaccal.formats import publish
+from jaccal.pipeline import blocks
+from jaccal.pipeline.budget import Budget
+from jaccal.pipeline.outputs import Outputs
+from jaccal.pipeline.settings import Settings
+from jaccal.pipeline.summary import Summary, opening
+from jaccal.similarity import answers
+from jaccal.similarity.answers import AnswerSets
+from jaccal.similarity.estimate import ratio
+from jaccal.similarity.measures import Calibrated, Located, Measure
+from jaccal.survey.survey import Survey
+from jaccal.survey.table import Table, unique_names
+from jaccal.threads import in_parallel
+
+TOL = 0.01
+BYTES_PER_ENTRY, BYTES_PER_NEIGHBOUR = 16, 150
+
+
+def budget_for(survey: Survey, settings: Settings, top: int | None) -> Budget:
+    """Plan for the result too, and refuse a matrix that cannot fit."""
+    if top is not None and top < 1:
+        raise InputError(f"--top must be at least 1, not {top}.")
+    if top:
+        return Budget.of(
+            survey, settings, BYTES_PER_NEIGHBOUR * len(survey) * min(top, len(survey))
+        )
+    try:
+        return Budget.of(survey, settings, BYTES_PER_ENTRY * len(survey) ** 2)
+    except InputError as error:
+        raise InputError(f"{error} For each row's neighbours alone, pass --top K.") from None
+
+
+def write(
+    survey: Survey, measure: Measure, budget: Budget, top: int | None, outputs: Outputs
+) -> Summary:
+    """Publish the matrix, or the neighbours."""
+    notes = []
+    if top:
+        notes = outputs.write(Table.of(nearest(survey, measure, budget, top)))
+    elif outputs.output.suffix == ".npy":
+        with publish.publishing() as aside:
+            np.save(aside(outputs.output), matrix(survey, measure))
+    else:
+        ids = survey.ids.gather(np.argsort(survey.file_rows))
+        first, *names = unique_names(["id", *ids])
+        frame = pl.DataFrame(matrix(survey, measure), names, orient="col")
+        notes = outputs.write(Table.of(frame.insert_column(0, ids.alias(first))))
+    summary = opening("similarity", survey, measure)
+    return replace(summary, notes=summary.notes + notes, outputs=outputs.named)
+
+
+def matrix(survey: Survey, measure: Measure) -> Floats:
+    """Return the symmetric matrix, with its rows in the file's order."""
+    order = np.argsort(survey.file_rows)
+    whole, everyone = (
+        np.empty((len(order), len(order)), np.float32),
+        _located(survey, measure, order),
+    )
+    for rows in chunks(len(order), 512):
+        whole[rows] = measure.between(_located(survey, measure, order[rows]), everyone)
+        whole[rows, : rows.start] = whole[: rows.start, rows].T
+        whole[rows, rows] = (whole[rows, rows] + whole[rows, rows].T) / 2
+        progress.advance("write", rows.stop, len(order))
+    np.fill_diagonal(whole, 1)
+    return whole
+
+
+def nearest(survey: Survey, measure: Measure, budget: Budget, top: int) -> pl.DataFrame:
+    """List each row's `top` most similar others, from its neighbourhood if the table is large."""
+    unclassed = replace(survey, classes=survey.classes[:, :0])
+    plan = Plan.make(
+        survey.responses,
+        unclassed.classes,
+        replace(survey.policy, classes=()),
+        max(budget.pool, 2 * top),
+    )
+
+    def of_block(block: tuple[Ints, Ints]) -> pl.DataFrame:
+        rows, pool = block
+        a, b = _located(survey, measure, rows), _located(survey, measure, pool)
+        similarity = np.where(rows[:, None] == pool, -1, measure.between(a, b))
+        count = min(top, len(pool) - 1)
+        best = np.argsort(-similarity, axis=1, kind="stable")[:, :count]
+        shared, union = answers.counts(a.sets, b.sets)
+        lower, upper = answers.bounds(a.sets, b.sets, shared, union)
+        overlap = (a.sets.answered @ b.sets.answered.T).astype(np.int32)
+        values: dict[str, Floats | Ints] = {
+            "initial": ratio(shared, union),
+            measure.name: similarity,
+        }
+        values |= {"lower": lower, "upper": upper, "overlap": overlap}
+        pairs = {
+            "row": survey.file_rows[rows].repeat(count),
+            "id": survey.ids.gather(rows.repeat(count)),
+            "neighbour": survey.ids.gather(pool[best].ravel()),
+            "rank": np.tile(np.arange(1, count + 1), len(rows)),
+        }
+        return pl.DataFrame(
+            pairs | {n: np.take_along_axis(v, best, 1).ravel() for n, v in values.items()}
+        )
+
+    cuts, frames = blocks.cut(plan, unclassed, np.arange(len(survey))), []
+    for frame in in_parallel(of_block, cuts, budget.workers):
+        frames.append(frame)
+        progress.advance("neighbours", len(frames), len(cuts))
+    return pl.concat(frames).sort("row", "rank").drop("row")
+
+
+def _located(survey: Survey, measure: Measure, rows: Ints) -> Located:
+    """Locate rows without the rounding that votes need, so that the guarantee holds as stated."""
+    responses = survey.responses.take(rows)
+    if not isinstance(measure, Calibrated):
+        return measure.locate(responses)
+    points = measure.factor[rows] if measure.exact else measure.points(responses)
+    return Located(responses, AnswerSets.of(responses), points.astype(np.float32))

@@ -1,0 +1,239 @@
+"""What a run did. It holds counts and shares, and no respondent's row."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from jaccal.arrays import Bools, Floats
+from jaccal.donors.fills import Status
+from jaccal.donors.rehearsal import HeldOut
+from jaccal.errors import brief, some
+from jaccal.pipeline.blocks import Filled
+from jaccal.pipeline.fit import Fit
+from jaccal.pipeline.settings import Settings
+from jaccal.similarity.measures import Calibrated, Measure
+from jaccal.similarity.responses import NOT_APPLICABLE
+from jaccal.survey import routing
+from jaccal.survey.drift import Drift
+from jaccal.survey.survey import Survey
+
+NOTABLE_SHIFT = 1.0  # Points.
+LEAST_SCORED = 10  # An accuracy from fewer hidden answers would only mislead.
+
+
+@dataclass(frozen=True)
+class Score:
+    """Accuracy on known answers that were hidden, beside that of the commonest answer."""
+
+    cells: int
+    accuracy: float
+    mode_accuracy: float
+
+    @classmethod
+    def of(cls, held_out: HeldOut, chosen: Bools | slice = slice(None)) -> "Score | None":
+        """Score some of the hidden cells; None if there are none."""
+        right = [(g == held_out.truth)[chosen] for g in (held_out.guesses, held_out.mode_guesses)]
+        return cls(len(right[0]), *(float(r.mean()) for r in right)) if len(right[0]) else None
+
+
+@dataclass(frozen=True)
+class QuestionSummary:
+    """One question. Shares are weighted, and `shift` is the largest change in one, in points."""
+
+    name: str
+    wording: str
+    kind: str
+    answered: int
+    not_applicable: int
+    gaps: int
+    filled: int
+    levels: list[str]
+    before: list[float]
+    after: list[float]
+    shift: float
+    held_out: Score | None
+
+
+@dataclass(frozen=True)
+class CalibrationSummary:
+    """How the similarity was calibrated."""
+
+    mode: str  # exact or blocked
+    anchors: int
+    converged: bool
+    iterations: int
+    guaranteed_gain: float
+    undefined_pairs: int
+    guarantee: str
+
+    @classmethod
+    def of(cls, measure: Measure) -> "CalibrationSummary | None":
+        """Describe a similarity; None if it is not calibrated."""
+        if not isinstance(measure, Calibrated):
+            return None
+        rows = len(measure.anchors)
+        guarantee = (
+            "The whole matrix is calibrated, so it is no farther from the truth than the estimate."
+            if measure.exact
+            else f"Every similarity lies within its bounds. The gain is guaranteed among {rows:,} "
+            "anchor rows, from which the others are placed."
+        )
+        outcome = measure.converged, measure.iterations, measure.guaranteed_gain
+        return cls(
+            "exact" if measure.exact else "blocked",
+            rows,
+            *outcome,
+            measure.undefined_pairs,
+            guarantee,
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What `--json` prints, and what a flow returns. Counts of gaps are for one imputation."""
+
+    command: str
+    input: str
+    rows: int
+    guessed: dict[str, str]
+    notes: list[str]
+    warnings: list[str]
+    similarity: str = ""
+    calibration: CalibrationSummary | None = None
+    method: str = ""
+    k: int | None = None
+    blend: dict[str, float] = field(default_factory=dict)
+    fill: str = ""
+    imputations: int = 1
+    gaps: int = 0
+    filled: int = 0
+    left: int = 0
+    statuses: dict[str, int] = field(default_factory=dict)
+    held_out: Score | None = None
+    held_out_error: float | None = None
+    confusion: dict[str, dict[str, int]] | None = None  # By true label, then by label given.
+    questions: list[QuestionSummary] = field(default_factory=list)
+    drift: list[Drift] = field(default_factory=list)
+    blocks: int = 0
+    outputs: dict[str, str] = field(default_factory=dict)
+    run: int | None = None
+    stages: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+def opening(command: str, survey: Survey, measure: Measure) -> Summary:
+    """Summarise what every command shares: the reading of the table, and the similarity."""
+    calibration = CalibrationSummary.of(measure)
+    warnings = [*survey.warnings, *(finding.describe() for finding in survey.findings)]
+    if calibration and not calibration.converged:
+        warnings.append(
+            f"Calibration stopped short of its tolerance after {calibration.iterations} steps."
+        )
+    notes = list(survey.notes)
+    return Summary(
+        command,
+        survey.source,
+        len(survey),
+        survey.guessed,
+        notes,
+        warnings,
+        measure.name,
+        calibration,
+    )
+
+
+def summarise(
+    fit: Fit, wave: Survey, filled: Filled, drift: list[Drift], settings: Settings
+) -> Summary:
+    """Summarise a filled wave."""
+    summary = opening("classify" if wave.label else "impute", wave, fit.measure)
+    counts = np.bincount(filled.imputations[0].statuses, minlength=len(Status)).tolist()
+    got = sum(counts[status] for status in Status if status.is_filled)
+    questions, score = _questions(fit, wave, filled), Score.of(fit.tuned.held_out)
+    score = score if score and score.cells >= LEAST_SCORED else None
+    warnings = [*summary.warnings, *routing.describe(wave, routing.suspect_routing(wave))]
+    warnings += [found.message for found in drift]
+    moved = sorted((q for q in questions if q.shift > NOTABLE_SHIFT), key=lambda q: -q.shift)
+    if moved and not settings.draws and not wave.label:
+        warnings.append(
+            "The likeliest answers move the shares of "
+            f"{some((f'{brief(q.name)!r} by {q.shift:.1f} points' for q in moved), 3)}. "
+            "For tables of shares, use --fill draw."
+        )
+    if counts[Status.NO_EVIDENCE]:
+        warnings.append(
+            f"{counts[Status.NO_EVIDENCE]:,} fills belong to respondents who answered nothing, and "
+            "rest on overall shares (--blank-respondents leave)."
+        )
+    return replace(
+        summary,
+        warnings=warnings,
+        method=fit.tuned.name,
+        k=fit.tuned.method.k,
+        blend=fit.tuned.method.blend,
+        fill="draw" if settings.draws else "best",
+        imputations=len(filled.imputations),
+        gaps=sum(counts),
+        filled=got,
+        left=sum(counts) - got,
+        statuses={status.label: counts[status] for status in Status if counts[status]},
+        held_out=score,
+        held_out_error=1 - score.accuracy if score else None,
+        confusion=_confusion(fit.survey, fit.tuned.held_out),
+        questions=questions,
+        drift=drift,
+        blocks=filled.blocks,
+    )
+
+
+def _questions(fit: Fit, wave: Survey, filled: Filled) -> list[QuestionSummary]:
+    added: dict[int, Floats] = {}
+    for fills in filled.imputations:
+        for place, found in fills.by_question():
+            size, levels = (
+                len(wave.questions[place].scale.levels),
+                fit.survey.given[found.donors, place],
+            )
+            mass = np.bincount(levels, wave.weights[found.rows], size) / len(filled.imputations)
+            added[place] = added.get(place, 0) + mass
+    got = {place: len(found.rows) for place, found in filled.imputations[0].by_question()}
+
+    summaries, held_out = [], fit.tuned.held_out
+    for place, question in enumerate(wave.questions):
+        levels = wave.routed[:, place]
+        weights = np.bincount(
+            levels[levels >= 0], wave.weights[levels >= 0], len(question.scale.levels)
+        )
+        before, after = (w / max(w.sum(), 1e-30) for w in (weights, weights + added.get(place, 0)))
+        answered = int((wave.given[:, place] >= 0).sum())
+        summaries.append(
+            QuestionSummary(
+                question.name,
+                question.wording,
+                question.scale.kind,
+                answered,
+                int(((levels == NOT_APPLICABLE) & (wave.given[:, place] < 0)).sum()),
+                int(wave.gaps[:, place].sum()),
+                got.get(place, 0),
+                [level.name for level in question.scale.levels],
+                before.round(6).tolist(),
+                after.round(6).tolist(),
+                round(100 * float(np.abs(after - before).max(initial=0)), 3)
+                if weights.any()
+                else 0.0,
+                Score.of(held_out, held_out.questions == place),
+            )
+        )
+    return summaries
+
+
+def _confusion(survey: Survey, held_out: HeldOut) -> dict[str, dict[str, int]] | None:
+    if survey.label is None:
+        return None
+    names = survey[survey.label].level_names
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (held_out.truth, held_out.guesses), 1)
+    return {
+        name: dict(zip(names, row, strict=True))
+        for name, row in zip(names, counts.tolist(), strict=True)
+    }

@@ -1,0 +1,151 @@
+"""The report's charts, as inline SVG."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import matplotlib
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from jaccal.arrays import Bools, Floats, Ints, chunks
+from jaccal.errors import brief
+
+MAIN, PALE, GREY, WARM = "#1f6f8b", "#a9cbd8", "#8a939b", "#c8553d"
+WIDTH, ROW_HEIGHT, LABEL_SHARE = 8.0, 0.23, 0.42  # Inches, and a share of the width.
+ROWS_A_CHART = 32  # So that a chart fits on a printed page.
+LABEL_LENGTH = 54
+STYLE = {
+    "svg.fonttype": "none",  # Text stays text, in the reader's own fonts.
+    "svg.hashsalt": "jaccal",
+    "text.parse_math": False,  # "$5 to $10" is not a formula.
+    "font.size": 8.5,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.axisbelow": True,
+    "grid.color": "#e4e8eb",
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw the charts within this."""
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def stacked_bars(labels: Sequence[str], series: dict[str, Floats]) -> list[Markup]:
+    """Draw shares that add up, one bar for each label."""
+    charts, most = [], max(float(np.sum(list(series.values()), axis=0).max()), 0.01)
+    for part, axes in _rows(labels):
+        left = np.zeros(part.stop - part.start)
+        for (name, values), colour in zip(series.items(), (MAIN, WARM, "#d5dade"), strict=False):
+            axes.barh(range(len(left)), values[part], 0.7, left, label=name, color=colour)
+            left = left + values[part]
+        axes.set_xlim(0, 1.03 * most)
+        charts.append(_finished(axes))
+    return charts
+
+
+def dumbbells(labels: Sequence[str], series: dict[str, Floats]) -> list[Markup]:
+    """Draw two shares for each label, joined by a line."""
+    (first, before), (second, after) = series.items()
+    charts = []
+    for part, axes in _rows(labels):
+        places = np.arange(part.stop - part.start)
+        axes.hlines(places, before[part], after[part], PALE, linewidth=2.5)
+        axes.plot(before[part], places, "o", color=GREY, mfc="white", label=first, clip_on=False)
+        axes.plot(after[part], places, "o", color=MAIN, markersize=4.5, label=second, clip_on=False)
+        axes.set_xlim(0, min(1.0, 1.05 * max(float(before.max()), float(after.max()), 0.01)))
+        charts.append(_finished(axes))
+    return charts
+
+
+def patterns(gaps: Bools, labels: Sequence[str]) -> Markup:
+    """Draw which questions are missing together: one row for each pattern."""
+    figure = Figure((WIDTH, 0.6 + ROW_HEIGHT * len(gaps)), layout="constrained")
+    axes, (rows, questions) = figure.add_subplot(), np.nonzero(gaps)
+    axes.barh(rows, 0.9, 0.75, questions + 0.55, color=MAIN)
+    axes.set(
+        xlim=(0.5, gaps.shape[1] + 0.5), ylim=(len(gaps) - 0.5, -0.5), xlabel="question number"
+    )
+    axes.set_yticks(range(len(gaps)), labels)
+    axes.xaxis.set_major_locator(MaxNLocator(20, integer=True))
+    axes.grid(axis="y")
+    return _svg(figure)
+
+
+def reuse(uses: Ints) -> Markup:
+    """Draw how many donors gave once, twice and so on."""
+    figure = Figure((WIDTH, 2.0), layout="constrained")
+    axes, (times, donors) = figure.add_subplot(), np.unique(uses, return_counts=True)
+    axes.vlines(times, 0.7, donors, MAIN, linewidth=float(np.clip(300 / times.max(), 1.5, 14)))
+    axes.set(yscale="log", ylim=(0.7, 2 * donors.max()), xlim=(0, times.max() + 1))
+    axes.set(xlabel="times that one donor gave an answer to one question", ylabel="donors")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _plain_log(axes)
+    return _svg(figure)
+
+
+def calibration(before: Floats, after: Floats, distances: Floats) -> Markup:
+    """Draw the spectrum before and after, and the solver's approach."""
+    figure = Figure((WIDTH, 2.5), layout="constrained")
+    spectrum, approach = figure.subplots(1, 2)
+    spectrum.axhline(0, color=GREY, linewidth=0.6)
+    spectrum.plot(np.arange(len(before)) + 1, before, color=WARM, label="initial")
+    spectrum.plot(np.arange(len(after)) + 1, after, color=MAIN, label="calibrated")
+    spectrum.set(yscale="symlog", xlabel="rank", ylabel="eigenvalue")
+    spectrum.legend()
+    _plain_log(spectrum)
+    known = np.flatnonzero(np.isfinite(distances))
+    approach.plot(known + 1, distances[known], "o-", color=MAIN, clip_on=False)
+    approach.set(xlabel="step", ylabel="estimated distance left", xlim=(1, max(len(distances), 2)))
+    approach.set_ylim(bottom=0)
+    approach.xaxis.set_major_locator(MaxNLocator(integer=True))
+    approach.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    return _svg(figure)
+
+
+def _rows(labels: Sequence[str]) -> Iterator[tuple[slice, Axes]]:
+    for part in chunks(len(labels), ROWS_A_CHART):
+        count = part.stop - part.start
+        height = 0.6 + ROW_HEIGHT * count
+        box = (LABEL_SHARE, 0.28 / height, 0.97 - LABEL_SHARE, 1 - 0.6 / height)
+        axes = Figure((WIDTH, height)).add_axes(box)
+        printable = ("".join(c if c.isprintable() else " " for c in text) for text in labels[part])
+        axes.set_yticks(range(count), [brief(text, LABEL_LENGTH) for text in printable])
+        axes.set_ylim(count - 0.5, -0.5)
+        axes.tick_params(axis="y", length=0)
+        axes.grid(axis="x")
+        yield part, axes
+
+
+def _finished(axes: Axes) -> Markup:
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
+    assert isinstance(axes.figure, Figure)
+    return _svg(axes.figure)
+
+
+def _plain_log(axes: Axes) -> None:
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.minorticks_off()
+
+
+def _svg(figure: Figure) -> Markup:
+    buffer = io.StringIO()
+    figure.savefig(
+        buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+    )
+    svg = buffer.getvalue()
+    # Matplotlib has escaped all the text. HTML needs neither its prologue nor its namespaces.
+    return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg[svg.index("<svg") :], count=2))

@@ -1,0 +1,196 @@
+"""Gather, from the store alone, why one cell has its value. It imports little, to be quick."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from jaccal.errors import InputError, suggest
+from jaccal.store import runs
+from jaccal.store.connection import Connection
+from jaccal.store.store import Store, records
+
+NOT_APPLICABLE = -3
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """One of the donors nearest to the recipient, by the method's own ranking."""
+
+    id: str
+    answer: str
+    overlap: int
+    initial: float
+    calibrated: float | None
+    expected: float | None
+
+
+@dataclass(frozen=True)
+class LevelChance:
+    """A level's probability, and what each part of the blend gave it."""
+
+    level: str
+    probability: float
+    parts: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What `jaccal explain --json` prints."""
+
+    id: str
+    question: str
+    wording: str
+    held: str | None  # What the cell held in the input.
+    status: str  # A gap's status, or `answered`, or `skipped` if it never was a gap.
+    value: str | None
+    rules: list[str]
+    context: dict[str, str | None]  # The respondent's answers to the questions that rules name.
+    run: int
+    imputation: int
+    method: str
+    fill: str
+    k: int | None
+    blend: dict[str, float]
+    seed: int
+    version: str
+    input: str
+    input_hash: str
+    probability: float | None = None
+    donor: str | None = None
+    levels: list[LevelChance] = field(default_factory=list)
+    neighbours: list[Neighbour] = field(default_factory=list)
+
+
+def explain(
+    store: Store, id_: str, name: str, wanted: str | None = None, imputation: int = 1
+) -> Explanation:
+    """Explain one cell of a run, by default the latest."""
+    run = runs.find_filled(store, wanted, published=False)
+    summary, keys = run["summary"], run["keys"]
+    if not 1 <= imputation <= summary["imputations"]:
+        raise InputError(
+            f"Run {run['run']} has {summary['imputations']} imputation(s), not {imputation}."
+        )
+    survey, donors = keys["encode"], keys.get("donors", keys["encode"])
+    with store.reading() as connection:
+        questions = records(
+            connection, "FROM survey_questions WHERE key = ? ORDER BY question", survey
+        )
+        question = _question(questions, name, summary)
+        found = records(
+            connection, "FROM survey_rows WHERE key = ? AND id = ?", survey, id_.strip()
+        )
+        if not found:
+            (example,) = records(
+                connection, "SELECT id FROM survey_rows WHERE key = ? LIMIT 1", survey
+            )
+            raise InputError(
+                f"Run {run['run']} has no respondent {id_!r}. Ids look like {example['id']!r}."
+            )
+        row, place = found[0], question["question"]
+        cell = "WHERE key = ? AND respondent = ? AND question = ?"
+        codes = records(connection, f"FROM survey_codes {cell}", survey, row["respondent"], place)
+        gaps = records(
+            connection,
+            f"FROM gaps JOIN statuses USING (status) {cell} AND imputation = ?",
+            *(keys["fill"], row["respondent"], place, imputation),
+        )
+
+        def answer(other: int) -> str | None:
+            return _answers(connection, survey, other, [row["respondent"]])[row["respondent"]][1]
+
+        named = [q for q in questions if q["name"] in question["related"]]
+        context = {other["name"]: answer(other["question"]) for other in named}
+        given = answer(place)
+        outcome = _outcome(connection, donors, question, gaps[0], summary) if gaps else {}
+    skipped = row["cells"][place] == NOT_APPLICABLE
+    unlisted = "answered" if given is not None else "skipped" if skipped else "not_imputed"
+    described: dict[str, Any] = {"status": unlisted, "value": given}
+    described |= {key: summary[key] for key in ("method", "fill", "k", "blend")}
+    described |= {key: run[key] for key in ("run", "version", "input", "input_hash")}
+    return Explanation(
+        id=row["id"],
+        question=question["name"],
+        wording=question["wording"],
+        held=codes[0]["text"] if codes else given,
+        rules=question["rules"],
+        context=context,
+        imputation=imputation,
+        seed=run["settings"]["seed"],
+        **(described | outcome),
+    )
+
+
+def _question(
+    questions: list[dict[str, Any]], name: str, summary: dict[str, Any]
+) -> dict[str, Any]:
+    for key in ("name", "columns"):
+        for question in questions:
+            if name.strip() in (question[key] if key == "columns" else [question[key]]):
+                return question
+    if summary["guessed"].get(name, "").startswith("ignore"):
+        raise InputError(f"{name!r} is not a question: it passed through untouched.")
+    hint = suggest(name, (question["name"] for question in questions))
+    raise InputError(f"Run {summary['run']} has no question {name!r}.{hint}")
+
+
+def _answers(
+    connection: Connection, survey: str, question: int, respondents: list[int]
+) -> dict[int, tuple[str, str | None]]:
+    """Return some respondents' ids, and their answers to one question."""
+    rows = connection.execute(
+        """
+        SELECT respondent, id, text
+        FROM (
+            SELECT respondent, id, cells[$question + 1] AS answer FROM survey_rows
+            WHERE key = $survey AND respondent IN (SELECT unnest($respondents))
+        )
+        LEFT JOIN (FROM survey_answers WHERE key = $survey AND question = $question) USING (answer)
+        """,
+        {"survey": survey, "question": question, "respondents": respondents},
+    )
+    return {respondent: (id_, text) for respondent, id_, text in rows.fetchall()}
+
+
+def _outcome(
+    connection: Connection,
+    donors: str,
+    question: dict[str, Any],
+    gap: dict[str, Any],
+    summary: dict[str, Any],
+) -> dict[str, Any]:
+    near, chances, parts = (gap[key] or [] for key in ("neighbours", "chances", "parts"))
+    people = _answers(connection, donors, question["question"], [gap["donor"], *near])
+    donor, value = people.get(gap["donor"], (None, None))
+    levels = [
+        LevelChance(
+            level,
+            round(chance, 4),
+            {
+                part: share / 1000
+                for part, share in zip(summary["blend"], parts[place :: len(chances)], strict=False)
+            },
+        )
+        for place, (level, chance) in enumerate(zip(question["levels"], chances, strict=False))
+    ]
+    neighbours = [
+        Neighbour(
+            people[row][0],
+            people[row][1] or "",
+            gap["overlap"][place],
+            gap["initial"][place] / 1000,
+            *(
+                gap["similarity"][place] / 1000 if summary["similarity"] == kind else None
+                for kind in ("calibrated", "expected")
+            ),
+        )
+        for place, row in enumerate(near)
+        if row >= 0
+    ]
+    return {
+        "status": gap["name"],
+        "value": value,
+        "probability": gap["probability"] and round(gap["probability"], 4),
+        "donor": donor,
+        "levels": sorted(levels, key=lambda level: -level.probability),
+        "neighbours": neighbours,
+    }

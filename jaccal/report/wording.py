@@ -1,0 +1,18 @@
+"""What each status means, in plain words."""
+
+STATUSES = {
+    "answered": "The respondent gave this answer, and an answer is never changed.",
+    "skipped": "The question did not apply to this respondent, so the cell is not a gap.",
+    "imputed": "It was filled from the respondents most like this one.",
+    "deduced": "It was deduced: a follow-up was answered, and only this answer leads to it.",
+    "no_evidence": "The respondent answered nothing, so it was filled from the overall shares.",
+    "wider_class": "The respondent's class had too few donors, so it was filled from a wider one.",
+    "not_applicable": "It stays blank: its gate was filled with an answer that routes past it.",
+    "no_donor": "It stays a gap: nobody who may donate to this respondent answered the question.",
+    "too_few_donors": "It stays a gap: the respondent's class has fewer donors than `min_donors`.",
+    "donors_used_up": "It stays a gap: every suitable donor had reached `max_donor_uses`.",
+    "no_valid_value": "It stays a gap: every answer that donors gave would break a rule.",
+    "gate_unknown": "It stays a gap: its gate is unanswered, so it may not apply.",
+    "blank_respondent": "It stays a gap: the respondent answered nothing, and such rows are left.",
+    "not_imputed": "It stays a gap: this question was not to be filled.",
+}

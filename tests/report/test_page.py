@@ -1,0 +1,110 @@
+"""The report, in headless Chromium."""
+
+import os
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from support import COMMUTE, COMMUTE_BOOK, hide, survey, write
+
+SECTIONS = [
+    "gaps",
+    "patterns",
+    "shares",
+    "accuracy",
+    "reuse",
+    "calibration",
+    "drift",
+    "settings",
+    "questions",
+]
+OVERFLOWING = """() => [...document.querySelectorAll('svg text')].filter(text => {
+    const inner = text.getBoundingClientRect(), outer = text.closest('svg').getBoundingClientRect();
+    return inner.left < outer.left - 1 || inner.right > outer.right + 1;
+}).map(text => text.textContent)"""
+
+
+@pytest.fixture
+def browse():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    chromium = next(filter(None, map(shutil.which, names)), None)
+    if not chromium:
+        assert not os.environ.get("CI"), "CI must have Chromium"
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+        def open_page(path):
+            page, events = browser.new_page(viewport={"width": 1000, "height": 800}), []
+            page.on("request", lambda request: events.append(request.url))
+            page.on("console", lambda message: events.append(message.text))
+            page.goto(Path(path).absolute().as_uri())
+            assert events == [page.url], "it must need nothing but itself"
+            return page
+
+        yield open_page
+        browser.close()
+
+
+def test_the_page_leads_with_its_verdict_and_holds_no_respondent(cli, browse):
+    cli(
+        "impute",
+        COMMUTE,
+        "-o",
+        "out.csv",
+        "--codebook",
+        COMMUTE_BOOK,
+        "--report",
+        "page.html",
+        "--direct",
+    )
+    page = browse("page.html")
+    assert page.eval_on_selector_all("h2", "all => all.map(h => h.id)") == SECTIONS
+    assert "beat the commonest answer" in page.inner_text("#verdict")
+    assert (
+        page.locator("#warnings").bounding_box()["y"]
+        < page.locator("svg").first.bounding_box()["y"]
+        < 800
+    )
+    assert page.locator("svg").count() >= 6 and "Weighted by weight" in page.inner_text("body")
+    assert "R0" not in page.inner_text("body")
+    assert page.pdf().startswith(b"%PDF")
+
+
+def test_150_long_and_hostile_questions_stay_readable_and_stay_text(cli, browse):
+    hostile = "</text></svg><script>document.title='x'</script><img src=x> $a^{ & {{7*7}}"
+    table = hide(survey(80, 150)).with_columns(pl.col("q0").replace("a0", hostile))
+    wording = "How Strongly Would You Agree With What We Were Wondering About? " * 4
+    write(
+        "in.csv", table.rename(lambda name: {"id": "id", "q0": hostile}.get(name, wording + name))
+    )
+    cli("impute", "in.csv", "-o", "out.csv", "--report", "page.html", "--direct", "--method", "knn")
+    page = browse("page.html")
+    assert page.title() == "jaccal: in.csv" and page.locator("script, img").count() == 0
+    assert page.inner_text("body").count(hostile) >= 2
+    assert page.locator(".question").count() == 150
+    assert page.evaluate(OVERFLOWING) == []
+    assert max(chart.bounding_box()["height"] for chart in page.locator("svg").all()) < 950
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+@pytest.mark.parametrize("text", ["a,b\nx,y\n", "a,b\nx,\nx,\n", "a,b\nx,y\n,\nz,\n"])
+def test_a_tiny_table_has_a_report_too(cli, text):
+    cli("impute", write("in.csv", text), "-o", "out.csv", "--report", "page.html", "--direct")
+    assert "too few answers" in Path("page.html").read_text()
+
+
+@pytest.mark.usefixtures("server")
+def test_a_run_that_a_gate_stopped_can_be_reported_on(cli):
+    from jaccal import CheckError
+    from jaccal.flows import impute_flow
+
+    with pytest.raises(CheckError):
+        impute_flow(COMMUTE, "out.csv", {"gates": {"max_share_shift": 0}})
+    cli("report", 1, "-o", "page.html")
+    assert "max_share_shift = 0 points" in Path("page.html").read_text()
