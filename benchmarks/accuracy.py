@@ -1,0 +1,131 @@
+"""Accuracy, speed, probabilities and shares on surveys with hidden answers, beside the peers.
+
+The folder holds `cases/NAME.truth.csv`, masked copies `cases/NAME.MASK.csv` with an `id` column,
+and `peers.csv` with the peers' `accuracy`, `share_error` and `crosstab_error` for each `case`.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import polars as pl
+from harness import accuracy, announce, knn_imputer, read, show, timed
+
+from jaccal import Settings, direct
+from jaccal.evaluation.scores import table_errors
+from jaccal.similarity.responses import Layout
+
+BINS = 15
+OTHER_METHODS: list[dict[str, Any]] = [
+    {"method": "knn"},
+    {"method": "knn", "similarity": "initial"},
+    {"method": "knn", "similarity": "expected"},
+    {"method": "hamming"},
+    {"method": "gaussian"},
+    {"method": "mode"},
+]
+
+
+def cases(folder: Path, mask: str) -> Iterator[tuple[Path, pl.DataFrame]]:
+    for case in sorted(folder.glob(f"cases/*.{mask}*.csv")):
+        yield case, read(case.with_name(f"{case.name.split('.')[0]}.truth.csv"))
+
+
+def impute(case: Path, **options: Any) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Run `jaccal impute --direct`, and return its output and flags."""
+    with TemporaryDirectory() as scratch:
+        direct.fill(case, Path(scratch, "out.csv"), Settings(id=("id",), **options))
+        return read(Path(scratch, "out.csv")), read(Path(scratch, "out.flags.csv"))
+
+
+def calibration_error(stated: pl.DataFrame) -> float:
+    """Return the expected calibration error, over bins of equal width."""
+    bins = stated.group_by((pl.col("probability") * BINS).floor().clip(0, BINS - 1).alias("bin"))
+    gaps = bins.agg(gap=(pl.col("probability") - pl.col("right")).sum().abs())
+    return float(gaps["gap"].sum()) / stated.height
+
+
+def accuracy_board(folder: Path, peers: pl.DataFrame) -> None:
+    rows, stated = [], []
+    for case, truth in cases(folder, "mcar"):
+        masked = read(case)
+        (filled, flags), ours = timed(impute, case)
+        _, theirs = timed(knn_imputer, masked.drop("id"))
+        best = peers.filter(case=case.stem).sort("accuracy").row(-1, named=True)
+        score = accuracy(truth, masked, filled)
+        rows.append(
+            [
+                case.stem,
+                score,
+                best["peer"],
+                best["accuracy"],
+                score - best["accuracy"],
+                ours,
+                theirs,
+            ]
+        )
+        known = truth.unpivot(index="id", variable_name="question", value_name="truth").drop_nulls()
+        stated.append(
+            flags.drop_nulls()
+            .join(known, on=["id", "question"])
+            .select(
+                pl.col("probability").cast(pl.Float64), right=pl.col("value") == pl.col("truth")
+            )
+        )
+    show(["Case", "auto, %", "Best peer", "%", "Lead", "auto, s", "KNNImputer, s"], rows)
+    scores, leads, seconds, peer_seconds = (
+        np.array([row[i] for row in rows]) for i in (1, 4, 5, 6)
+    )
+    print(f"Mean {scores.mean():.2f}%. Lead: mean {leads.mean():+.2f}, worst {leads.min():+.2f}.")
+    print(f"Time: {seconds.sum() / peer_seconds.sum():.2f} times KNNImputer's.")
+    print(f"Expected calibration error: {calibration_error(pl.concat(stated)):.4f}.\n")
+    means = (
+        peers.filter(pl.col("case").str.contains("mcar")).group_by("peer").agg(pl.mean("accuracy"))
+    )
+    show(["Peer", "Mean, %"], means.sort("accuracy", descending=True).rows())
+
+
+def methods_board(folder: Path, _peers: pl.DataFrame) -> None:
+    def mean(options: dict[str, Any]) -> float:
+        found = cases(folder, "mcar")
+        return float(np.mean([accuracy(t, read(c), impute(c, **options)[0]) for c, t in found]))
+
+    show(["Method", "Mean, %"], ([", ".join(o.values()), mean(o)] for o in OTHER_METHODS))
+
+
+def shares_board(folder: Path, peers: pl.DataFrame) -> None:
+    def errors(case: Path, truth: pl.DataFrame, fill: str) -> tuple[float, float]:
+        both = pl.concat([truth, impute(case, fill=fill)[0]]).drop("id")
+        levels = both.select(pl.all().rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()
+        widths = levels.max(axis=0) + 1
+        layout = Layout(widths, widths > 0, np.arange(0), np.zeros(0))
+        return table_errors(layout, levels[: len(truth)], levels[len(truth) :], np.ones(len(truth)))
+
+    ours = [
+        [
+            f"jaccal --fill {fill}",
+            *np.mean([errors(*case, fill) for case in cases(folder, "mar")], axis=0),
+        ]
+        for fill in ("draw", "best")
+    ]
+    means = peers.filter(pl.col("case").str.contains(r"\.mar")).group_by("peer")
+    theirs = means.agg(pl.mean("share_error", "crosstab_error")).sort("share_error").rows()
+    show(["Imputer", "Shares", "Cross-tabs"], [*ours, *theirs])
+
+
+def main() -> None:
+    boards = {"accuracy": accuracy_board, "shares": shares_board, "methods": methods_board}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", choices=boards, nargs="+", default=list(boards))
+    arguments = parser.parse_args()
+    announce()
+    for name in arguments.only:
+        boards[name](arguments.folder, pl.read_csv(arguments.folder / "peers.csv"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""What the benchmarks share: timing, tables of results, and surveys with hidden answers."""
+
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from jaccal.arrays import Floats
+from jaccal.threads import cores
+
+Result = TypeVar("Result")
+MOST_LEVELS = 20
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_gb: float
+    output: str
+
+
+def timed(work: Callable[..., Result], *arguments: Any, **options: Any) -> tuple[Result, float]:
+    start = time.perf_counter()
+    return work(*arguments, **options), time.perf_counter() - start
+
+
+def measured(*arguments: object, folder: Path | None = None) -> Usage:
+    """Run Python in a process of its own, for its time and its peak resident memory."""
+    start = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(command)} failed")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Usage(time.perf_counter() - start, usage.ru_maxrss * unit / 1e9, output)
+
+
+def announce() -> None:
+    print(f"{platform.machine()}, {cores()} threads, Python {platform.python_version()}\n")
+
+
+def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a markdown table, each row as soon as it is ready."""
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = (f"{cell:.2f}" if isinstance(cell, float | np.floating) else cell for cell in row)
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    print()
+
+
+def read(path: Path) -> pl.DataFrame:
+    if path.suffix == ".parquet":
+        return pl.read_parquet(path).cast(pl.String)
+    return pl.read_csv(path, infer_schema=False)
+
+
+def categorical(table: pl.DataFrame) -> pl.DataFrame:
+    """Keep the columns of at most 20 levels."""
+    return pl.DataFrame([c for c in table if 1 < c.drop_nulls().n_unique() <= MOST_LEVELS])
+
+
+def hide(table: pl.DataFrame, share: float, seed: int = 0) -> pl.DataFrame:
+    random = np.random.default_rng(seed)
+    return pl.DataFrame([c.set(pl.Series(random.random(len(c)) < share), None) for c in table])
+
+
+def accuracy(truth: pl.DataFrame, masked: pl.DataFrame, filled: pl.DataFrame) -> float:
+    """Return the percentage of hidden answers that were restored."""
+    hidden = right = 0
+    for name in truth.columns:
+        gone = masked[name].is_null() & truth[name].is_not_null()
+        hidden, right = hidden + gone.sum(), right + (gone & (filled[name] == truth[name])).sum()
+    return 100 * right / hidden
+
+
+def knn_imputer(masked: pl.DataFrame) -> pl.DataFrame:
+    """Fill with scikit-learn's KNNImputer of 20 on one-hot columns, taking the largest."""
+    from sklearn.impute import KNNImputer
+
+    levels = [column.drop_nulls().unique().sort() for column in masked]
+    blocks: list[Floats] = [
+        np.column_stack([(column == level).cast(pl.Float64) for level in found])
+        for column, found in zip(masked, levels, strict=True)
+    ]
+    completed = KNNImputer(n_neighbors=20).fit_transform(np.hstack(blocks))
+    parts = np.split(completed, np.cumsum([len(found) for found in levels])[:-1], axis=1)
+    return pl.DataFrame([f.gather(p.argmax(axis=1)) for f, p in zip(levels, parts, strict=True)])
+
+
+def load_sets(path: Path, rows: int) -> tuple[Any, Any]:
+    """Load a random sample of an .npz of 0/1 rows, dense (`X`) or in CSR parts, with labels `y`."""
+    import scipy.sparse
+
+    data = np.load(path)
+    chosen = np.random.default_rng(0).permutation(len(data["y"]))[:rows]
+    if "X" in data:
+        return data["X"][chosen].astype(bool), data["y"][chosen]
+    parts = np.ones(len(data["indices"]), bool), data["indices"], data["indptr"]
+    bits = scipy.sparse.csr_array(parts, shape=tuple(data["shape"]))[chosen]
+    return bits[:, np.flatnonzero(bits.sum(axis=0))].toarray(), data["y"][chosen]

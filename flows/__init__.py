@@ -1,0 +1,11 @@
+"""The Prefect flows. With no `PREFECT_API_URL`, each runs on a server inside its own process."""
+
+from jaccal.tasks import telemetry  # noqa: F401 - must come before anything imports Prefect
+
+# isort: split
+from jaccal.flows.evaluate import evaluate_flow
+from jaccal.flows.fill import classify_flow, impute_flow
+from jaccal.flows.job import job_flow
+from jaccal.flows.similarity import similarity_flow
+
+__all__ = ["classify_flow", "evaluate_flow", "impute_flow", "job_flow", "similarity_flow"]

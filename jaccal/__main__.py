@@ -1,0 +1,5 @@
+"""`python -m jaccal`."""
+
+from jaccal.cli.main import main
+
+main()

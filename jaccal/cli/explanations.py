@@ -1,0 +1,73 @@
+"""A cell's explanation, in words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from jaccal.cli.terminal import table
+from jaccal.report.wording import STATUSES
+
+if TYPE_CHECKING:
+    from jaccal.report.explanation import Explanation
+
+MOST_LEVELS = 12
+SOURCES = {
+    "knn": "the vote of the {k} nearest donors",
+    "hamming": "the vote of the {k} nearest donors",
+    "gaussian": "the Gaussian model",
+    "mode": "the shares among the donors",
+    "auto": "a blend of the vote of the {k} nearest donors with four models",
+}
+
+
+def in_words(found: "Explanation") -> Iterator[str]:
+    """Say what the cell held, what it holds now, and why."""
+    yield f"Respondent {found.id}, {found.question}" + f" ({found.wording})" * bool(found.wording)
+    held = "was blank" if found.held is None else f"held {found.held!r}"
+    now = f" It now holds {found.value!r}." * (found.donor is not None)
+    yield f"The cell {held}.{now} {STATUSES[found.status]}"
+    if found.donor is not None and found.status != "deduced":
+        how = "drawn, at a probability of" if found.fill == "draw" else "the likeliest, at"
+        yield f"That level was {how} {found.probability:.0%}. Donor {found.donor} gave the value."
+    yield from found.rules
+    if found.context:
+        said = (
+            f"{name} = {'(blank)' if a is None else repr(a)}" for name, a in found.context.items()
+        )
+        yield f"In the input, the respondent had {', '.join(said)}."
+    if found.levels:
+        yield from _levels(found)
+    if found.neighbours:
+        yield from _neighbours(found)
+    yield (
+        f"\nRun {found.run}, jaccal {found.version}, method {found.method}, seed {found.seed}.\n"
+        f"Input {found.input}, sha256 {found.input_hash}."
+    )
+
+
+def _levels(found: "Explanation") -> Iterator[str]:
+    method = "mode" if found.status == "no_evidence" else found.method
+    parts = found.blend if method == "auto" else {}
+    yield f"\nProbabilities, from {SOURCES[method].format(k=found.k)}:"
+    rows = [
+        [level.level, f"{level.probability:.1%}", *(f"{level.parts[part]:.0%}" for part in parts)]
+        for level in found.levels[:MOST_LEVELS]
+    ]
+    weights = [["(weight in the blend)", "", *(f"{weight:.2f}" for weight in parts.values())]]
+    yield from table([["level", "probability", *parts], *rows, *weights * bool(parts)])
+    if rest := found.levels[MOST_LEVELS:]:
+        yield f"  and {len(rest)} more, with {sum(level.probability for level in rest):.1%} in all."
+
+
+def _neighbours(found: "Explanation") -> Iterator[str]:
+    kinds = [
+        k
+        for k in ("initial", "calibrated", "expected")
+        if getattr(found.neighbours[0], k) is not None
+    ]
+    ranking = ", first by the questions that matter to this one" * (found.method == "auto")
+    yield f"\nThe nearest donors{ranking}:"
+    rows = [
+        [near.id, near.answer, near.overlap, *(f"{getattr(near, kind):.2f}" for kind in kinds)]
+        for near in found.neighbours
+    ]
+    yield from table([["donor", "answer", "both answered", *kinds], *rows], left=2)

@@ -1,0 +1,141 @@
+"""The options that commands share. One that is not given is None, and keeps its default."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from jaccal.errors import InputError
+from jaccal.names import DEFAULT_STORE, DEFAULT_WAIT, FillName, MethodName, SimilarityName, Vendor
+
+if TYPE_CHECKING:
+    from jaccal.pipeline.settings import Settings
+
+Input = Annotated[
+    Path, Parameter(help="The table: CSV, TSV, Parquet, Excel, SPSS, Stata, SAS or DuckDB.")
+]
+Output = Annotated[
+    Path, Parameter(name=["--output", "-o"], help="Where to write. The extension sets the format.")
+]
+Json = Annotated[bool, Parameter(help="Print JSON on standard output.")]
+Direct = Annotated[bool, Parameter(help="Read, compute and write, with no Prefect and no store.")]
+
+
+@Parameter(name="*", group="Meaning")
+@dataclass(kw_only=True)
+class Meaning:
+    """What the table means."""
+
+    codebook: Path | None = None
+    """A TOML codebook. Whatever it leaves open is guessed."""
+    id: list[str] | None = None
+    """The column that identifies a respondent. Repeat it for several."""
+    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    """A code that is a gap, beside the blank cell. Repeat it for several."""
+
+
+@Parameter(name="*", group="File layout (guessed unless given)")
+@dataclass(kw_only=True)
+class Layout:
+    """How the file is laid out."""
+
+    encoding: str | None = None
+    """Such as utf-8 or cp1252."""
+    separator: str | None = None
+    """One character, or `tab`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    skip_rows: int | None = None
+    """Rows above the header."""
+    header_rows: int | None = None
+    """Rows in the header."""
+    blank_rows: Literal["skip", "keep"] | None = None
+    """Whether a wholly empty row is a respondent."""
+    vendor: Vendor | None = None
+    """The tool that exported the file."""
+    sheet: str | None = None
+    """A workbook's sheet."""
+    table: str | None = None
+    """A DuckDB file's table."""
+
+
+@Parameter(name="*", group="Method")
+@dataclass(kw_only=True)
+class Computing:
+    """What every computation takes."""
+
+    seed: int | None = None
+    """The same seed gives the same output. Default 0."""
+    memory: str | None = None
+    """The memory to plan for. Default 4GB."""
+
+
+@Parameter(name="*", group="Method")
+@dataclass(kw_only=True)
+class Comparing(Computing):
+    """How respondents are compared."""
+
+    similarity: SimilarityName | None = None
+    """The Jaccard similarity to use. Default calibrated."""
+
+
+@Parameter(name="*", group="Method")
+@dataclass(kw_only=True)
+class Choosing(Comparing):
+    """How values are chosen."""
+
+    method: MethodName | None = None
+    """Default auto, the most accurate."""
+    k: Annotated[int | None, Parameter(name=["--k", "-k"])] = None
+    """How many donors vote. By default chosen on hidden answers."""
+    fill: FillName | None = None
+    """The likeliest answer (default), or a draw that keeps shares and cross-tabs."""
+    blank_respondents: Literal["fill", "leave"] | None = None
+    """What to do with those who answered nothing. Default fill."""
+    donors: str | None = None
+    """Fill from the stored fit of this run: its number, or `latest`."""
+    cluster: str | None = None
+    """A Dask scheduler's address, or `local`."""
+
+
+@Parameter(name="*", group="Outputs")
+@dataclass(kw_only=True)
+class Extras:
+    """What is written beside the output."""
+
+    flags: Path | None = None
+    """Where to list every gap and its fate. By default beside the output."""
+    no_flags: bool = False
+    """Write no flags."""
+    report: Path | None = None
+    """Also write an HTML report."""
+    output_table: str | None = None
+    """The table to write in a DuckDB file. By default the file's name."""
+
+
+@Parameter(name="*", group="Store")
+@dataclass(kw_only=True)
+class Storing:
+    """Where runs are kept."""
+
+    store: Path = Path(DEFAULT_STORE)
+    """The DuckDB file of runs and artefacts."""
+    wait: float = DEFAULT_WAIT
+    """Seconds to wait if someone else holds it."""
+
+
+def settings_of(*groups: object, **more: Any) -> "Settings":
+    """Gather the options that were given."""
+    from jaccal.pipeline.settings import Settings, checked
+
+    values = {key: value for key, value in more.items() if value is not None}
+    for group in groups:
+        if is_dataclass(group):
+            given = {f.name: v for f in fields(group) if (v := getattr(group, f.name)) != f.default}
+            values |= {"file": given} if isinstance(group, Layout) else given
+    if values.pop("no_flags", False):
+        if "flags" in values:
+            raise InputError("Give --flags or --no-flags, not both.")
+        values["flags"] = False
+    return checked(Settings, values)

@@ -1,0 +1,46 @@
+"""Bring in Prefect for a command: quietly, and only once the input has passed a first look."""
+
+import logging
+import os
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jaccal.pipeline.settings import Settings
+
+QUICK_TO_READ = 20 * 10**6  # Bytes. Reading such a file twice costs less than starting Prefect.
+
+
+def flows(*, quiet: bool = True) -> ModuleType:
+    """Import the flows. Prefect still sends its logs to the server, but not to the terminal."""
+    if quiet:
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL", "CRITICAL")
+        os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    from jaccal import flows as module
+
+    logging.getLogger("jaccal").propagate = False
+    return module
+
+
+def flows_for(
+    source: Path,
+    output: Path | None,
+    settings: "Settings",
+    label: str | None = None,
+    *,
+    flagged: bool = True,
+) -> ModuleType:
+    """Import the flows, unless the paths, the store or a small input are at fault."""
+    from jaccal import direct
+    from jaccal.pipeline.outputs import Outputs
+    from jaccal.store.store import Store
+
+    if output:
+        Outputs.checked(source, output, settings, flagged=flagged)
+    if settings.store.exists() or settings.donors:
+        Store.open(settings.store, settings.wait)
+    if not settings.donors and (not source.is_file() or source.stat().st_size < QUICK_TO_READ):
+        direct.read(source, settings, label)
+    return flows()

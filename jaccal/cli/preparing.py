@@ -1,0 +1,120 @@
+"""The commands that come before cleaning: codebook, check and evaluate."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from jaccal.cli import orchestration, summaries, terminal
+from jaccal.cli.options import (
+    Computing,
+    Direct,
+    Input,
+    Json,
+    Layout,
+    Meaning,
+    Output,
+    Storing,
+    settings_of,
+)
+from jaccal.errors import CheckError, InputError
+from jaccal.names import Mechanism
+
+
+def codebook(
+    input: Input,
+    /,
+    *,
+    output: Output,
+    overwrite: bool = False,
+    id: list[str] | None = None,
+    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    layout: Layout | None = None,
+) -> None:
+    """Draft a commented codebook from the data and the file's own metadata.
+
+    Parameters
+    ----------
+    overwrite
+        Replace the file if it exists, and with it any edits.
+    id
+        The column that identifies a respondent.
+    missing
+        A code that is a gap.
+    """
+    from jaccal import direct
+    from jaccal.formats import publish
+    from jaccal.survey.draft import draft
+
+    publish.check_writable([output], [input])
+    if output.exists() and not overwrite:
+        raise InputError(
+            f"{output} exists, and may hold your edits. Name another file, or pass --overwrite."
+        )
+    table, survey = direct.read(input, settings_of(layout, id=id, missing=missing))
+    publish.publish_text(output, draft(table, survey))
+    lines = [*survey.notes, *summaries.guess_lines(survey.guessed)]
+    terminal.say(
+        *lines, f"Wrote {output}. Its comments suggest missing codes and routing: read them."
+    )
+
+
+def check(
+    input: Input,
+    /,
+    *,
+    json: Json = False,
+    meaning: Meaning | None = None,
+    layout: Layout | None = None,
+) -> None:
+    """List every problem in the codebook, and in the data against it. Compute nothing."""
+    from jaccal.pipeline.checking import check_table
+
+    checked = check_table(input, settings_of(meaning, layout))
+    terminal.present(checked, summaries.of_check, json=json)
+    if checked.problems:
+        raise CheckError(f"{len(checked.problems):,} problem(s) found.")
+
+
+def evaluate(
+    input: Input,
+    /,
+    *,
+    mechanism: list[Mechanism] | None = None,
+    share: float | None = None,
+    repeats: int | None = None,
+    rows: int | None = None,
+    direct: Direct = False,
+    json: Json = False,
+    meaning: Meaning | None = None,
+    method: Computing | None = None,
+    storing: Storing | None = None,
+    layout: Layout | None = None,
+) -> None:
+    """Hide known answers, and compare the methods on this table.
+
+    Parameters
+    ----------
+    mechanism
+        Hide at random (mcar), by other answers (mar) or by the answer itself (nmar). Default all.
+    share
+        The share of answers to hide. Default 0.2.
+    repeats
+        Trials for each mechanism. Default 3.
+    rows
+        The most respondents in a trial. Default 2000.
+    """
+    from jaccal.evaluation.design import Design
+    from jaccal.pipeline.settings import checked
+
+    given = {"mechanisms": mechanism, "share": share, "repeats": repeats, "rows": rows}
+    design = checked(Design, {key: value for key, value in given.items() if value is not None})
+    settings = settings_of(meaning, method, storing, layout)
+    if direct:
+        from jaccal import direct as chain
+
+        evaluation = chain.evaluate(input, design, settings)
+    else:
+        evaluation = orchestration.flows_for(input, None, settings).evaluate_flow(
+            input, design, settings
+        )
+    terminal.present(evaluation, summaries.of_evaluation, json=json)

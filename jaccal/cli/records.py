@@ -1,0 +1,98 @@
+"""The commands that read the store, and never start Prefect: explain, report, runs and prune."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from jaccal.cli import explanations, summaries, terminal
+from jaccal.cli.options import Json, Output, Storing
+from jaccal.errors import InputError
+
+if TYPE_CHECKING:
+    from jaccal.store.store import Store
+
+
+def explain(
+    id: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    question: str,
+    /,
+    *,
+    run: str | None = None,
+    imputation: int = 1,
+    json: Json = False,
+    storing: Storing | None = None,
+) -> None:
+    """Say why a cell has its value.
+
+    Parameters
+    ----------
+    id
+        The respondent's id, as the flags give it.
+    question
+        The question's name.
+    run
+        The run's number. By default the latest.
+    imputation
+        Which of several imputations.
+    """
+    from jaccal.report import explanation
+
+    found = explanation.explain(_open(storing), id, question, run, imputation)
+    terminal.present(found, explanations.in_words, json=json)
+
+
+def report(run: str | None = None, /, *, output: Output, storing: Storing | None = None) -> None:
+    """Write a run's HTML report.
+
+    Parameters
+    ----------
+    run
+        The run's number. By default the latest.
+    """
+    from jaccal.formats import publish
+    from jaccal.report import stored
+
+    store = _open(storing)
+    publish.check_page(output)
+    publish.check_writable([output], [store.path])
+    publish.publish_text(output, stored.render(store, run))
+    terminal.say(f"Wrote {output}.")
+
+
+def runs(*, json: Json = False, storing: Storing | None = None) -> None:
+    """List the runs in the store."""
+    from jaccal.store.runs import listed
+
+    terminal.present(listed(_open(storing)), summaries.of_runs, json=json)
+
+
+def prune(
+    *,
+    older_than: float = 0,
+    forget: bool = False,
+    json: Json = False,
+    storing: Storing | None = None,
+) -> None:
+    """Free disk space. Explanations, reports and stored fits still work afterwards.
+
+    Parameters
+    ----------
+    older_than
+        Touch only the runs that started more than this many days ago.
+    forget
+        Remove those runs altogether, with their respondents' answers.
+    """
+    from jaccal.store import prune as pruning
+
+    if not 0 <= older_than < 100_000:
+        raise InputError(f"--older-than takes a number of days, not {older_than}.")
+    terminal.present(
+        pruning.prune(_open(storing), older_than, forget=forget), summaries.of_prune, json=json
+    )
+
+
+def _open(storing: Storing | None) -> "Store":
+    from jaccal.store.store import Store
+
+    storing = storing or Storing()
+    return Store.open(storing.store, storing.wait)

@@ -1,0 +1,156 @@
+"""Each command's result, in words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from jaccal.cli.terminal import table
+from jaccal.errors import brief, some
+
+if TYPE_CHECKING:
+    from jaccal.evaluation.verdict import Evaluation, Figure
+    from jaccal.flows.job import JobOutcome
+    from jaccal.pipeline.checking import Checked
+    from jaccal.pipeline.summary import Summary
+    from jaccal.store.prune import Pruned
+
+MOST_NAMES, LONGEST_NAME, MOST_CONFUSED = 12, 40, 12
+MECHANISMS = {
+    "mcar": "Hidden completely at random (mcar)",
+    "mar": "Hidden depending on other answers (mar)",
+    "nmar": "Hidden depending on the answer itself (nmar)",
+}
+FIGURES = {
+    "accuracy": ("accuracy %", 1),
+    "brier": ("Brier", 3),
+    "share_error": ("shares", 1),
+    "share_error_drawn": ("drawn", 1),
+    "crosstab_error": ("cross-tabs", 1),
+    "crosstab_error_drawn": ("drawn", 1),
+    "seconds": ("seconds", 1),
+}
+
+
+def guess_lines(guessed: dict[str, str]) -> Iterator[str]:
+    """Group the guessed columns by their kind."""
+    for kind in sorted(set(guessed.values()), key=lambda kind: (kind.startswith("ignore"), kind)):
+        short = [brief(name, LONGEST_NAME) for name, found in guessed.items() if found == kind]
+        what = f"Passed through ({kind[8:]})" if kind.startswith("ignore") else f"Guessed {kind}"
+        yield f"{what}: {some(short, MOST_NAMES)}."
+
+
+def of_run(summary: "Summary") -> Iterator[str]:
+    """Say what was guessed, filled and left, and where it went."""
+    yield f"Read {summary.rows:,} respondents from {summary.input}."
+    yield from (f"  {line}" for line in (*summary.notes, *guess_lines(summary.guessed)))
+    if found := summary.calibration:
+        outcome = "converged" if found.converged else "stopped short"
+        yield f"Calibration was {found.mode}, and {outcome} in {found.iterations} steps."
+        yield f"  {found.guarantee}"
+    if summary.method:
+        copies = f", {summary.imputations} times" * (summary.imputations > 1)
+        voters = f", k = {summary.k}" * bool(summary.k)
+        how = f"method {summary.method}{voters}, fill {summary.fill}"
+        yield f"Filled {summary.filled:,} of {summary.gaps:,} gaps{copies} ({how})."
+        if set(summary.statuses) - {"imputed"}:
+            yield f"  {', '.join(f'{count:,} {name}' for name, count in summary.statuses.items())}."
+    if score := summary.held_out:
+        yield (
+            f"  On {score.cells:,} hidden answers: {score.accuracy:.1%} right, an error of "
+            f"{1 - score.accuracy:.1%}. The commonest answer gets {score.mode_accuracy:.1%}."
+        )
+    if score and summary.confusion and len(summary.confusion) <= MOST_CONFUSED:
+        rows = [[label, *counts.values()] for label, counts in summary.confusion.items()]
+        yield from table([["true \\ given", *summary.confusion], *rows])
+    yield f"Wrote {', '.join(path for name, path in summary.outputs.items() if name != 'store')}."
+    if summary.run:
+        reused = [name for name, stage in summary.stages.items() if stage["reused"]]
+        again = f", reusing {', '.join(reused)}" * bool(reused)
+        yield f"This is run {summary.run} in {summary.outputs['store']}{again}."
+
+
+def of_job(outcome: "JobOutcome") -> Iterator[str]:
+    """Say what became of each of a job's inputs."""
+    for summary in outcome.cleaned:
+        yield from of_run(summary)
+    yield from (f"Skipped {name}: its content was cleaned before." for name in outcome.skipped)
+    yield from (f"Waiting for {name}: it is still being written." for name in outcome.waiting)
+    if not (outcome.cleaned or outcome.skipped or outcome.waiting):
+        yield "No file matches the job's input."
+
+
+def of_check(checked: "Checked") -> Iterator[str]:
+    """List the problems."""
+    yield f"Read {checked.rows:,} respondents and {checked.questions:,} questions."
+    yield from (f"  {note}" for note in checked.notes)
+    yield from [problem.describe(most_lines=20) for problem in checked.problems] or [
+        "No problem found."
+    ]
+
+
+def of_evaluation(evaluation: "Evaluation") -> Iterator[str]:
+    """Tabulate the contenders, and end with the recommendation."""
+
+    def cell(figure: "Figure | None", digits: int) -> str:
+        return f"{figure.mean:.{digits}f}±{figure.margin:.{digits}f}" if figure else "-"
+
+    yield (
+        f"Hid {evaluation.share:.0%} of the answers of {evaluation.rows:,} respondents of "
+        f"{evaluation.input}, {evaluation.repeats} times each way. ± is a 95% interval."
+    )
+    yield "Errors in shares and cross-tabs are in points: with the likeliest answers, then drawn."
+    for mechanism, results in evaluation.results.items():
+        yield f"\n{MECHANISMS[mechanism]}"
+        rows = [
+            [name, *(cell(figures.get(key), digits) for key, (_, digits) in FIGURES.items())]
+            for name, figures in results.items()
+        ]
+        yield from table([["", *(title for title, _ in FIGURES.values())], *rows])
+    yield ""
+    yield from evaluation.findings
+    yield f"Recommendation: {evaluation.recommendation}"
+
+
+def of_runs(runs: list[dict[str, Any]]) -> Iterator[str]:
+    """Give each run a line, with its settings and timings beneath."""
+    from jaccal.pipeline.settings import Settings
+
+    usual = Settings().model_dump(mode="json")
+    for run in runs:
+        took = (
+            f" in {(run['finished'] - run['started']).total_seconds():.1f} s"
+            if run["finished"]
+            else ""
+        )
+        yield (
+            f"{run['run']}  {run['command']}  {run['state']}{took}  "
+            f"{run['started']:%Y-%m-%d %H:%M} UTC  jaccal {run['version']}"
+            + f"  job {run['job']}"
+            * bool(run["job"])
+        )
+        yield f"  input: {run['input']}  sha256 {(run['input_hash'] or 'not read')[:12]}"
+        always = ("method", "fill", "seed")
+        shown = {k: v for k, v in run["settings"].items() if k in always or v != usual.get(k)}
+        yield "  settings: " + ", ".join(f"{k} {_setting(value)}" for k, value in shown.items())
+        yield "  stages: " + ", ".join(f"{n} {_timing(**s)}" for n, s in run["stages"].items())
+        if run["error"]:
+            yield f"  error: {run['error'].splitlines()[0]}"
+    if not runs:
+        yield "The store has no runs."
+
+
+def of_prune(pruned: "Pruned") -> Iterator[str]:
+    """Say how much was freed."""
+    yield (
+        f"Dropped {pruned.artefacts:,} artefact(s) and {pruned.runs:,} run(s). The store went from "
+        f"{pruned.bytes_before / 1e6:,.1f} MB to {pruned.bytes_after / 1e6:,.1f} MB."
+    )
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{key}={inner}" for key, inner in value.items() if inner is not None)
+    return " ".join(value) if isinstance(value, list) else str(value)
+
+
+def _timing(seconds: float | None, reused: bool) -> str:
+    return "reused" if reused else "unfinished" if seconds is None else f"{seconds:.1f} s"

@@ -1,0 +1,1 @@
+"""Jobs: cleaning that is set up once, and runs with nobody watching."""

@@ -1,0 +1,123 @@
+"""The job file."""
+
+import glob
+import string
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field, field_validator, model_validator
+
+from jaccal.errors import InputError
+from jaccal.names import FillName
+from jaccal.pipeline.settings import Gates, Settings
+from jaccal.survey.codebook import overlaid
+from jaccal.survey.findings import refuse_fatal
+from jaccal.survey.toml_file import TomlFile
+
+PLACEHOLDERS = ("stem", "name", "hash")
+PATHS = ("codebook", "store", "flags", "report")
+
+
+class Job(Settings):
+    """Settings, and what to apply them to. Nobody reads warnings at night, so it is stricter."""
+
+    version: Literal[1] = 1
+    name: Annotated[str, Field(pattern=r"^[^/%&<>\\]+$")] = "job"
+    input: str
+    output: str
+    codebook: Path
+    fill: FillName
+    cron: str | None = None
+    timezone: str = "UTC"
+    settle_seconds: Annotated[float, Field(ge=0)] = 5
+    folder: Annotated[Path, Field(exclude=True)] = Path()
+
+    @classmethod
+    def read(cls, path: Path, overrides: Settings | None = None) -> "Job":
+        """Read a job file. Its paths are relative to the file."""
+        job, findings = TomlFile.read(path).parse(cls)
+        refuse_fatal(findings)
+        assert job
+        folder = path.absolute().parent / job.folder
+        changes: dict[str, Any] = {
+            key: folder / value for key in PATHS if isinstance(value := getattr(job, key), Path)
+        }
+        changes |= {"folder": folder, "gates": overlaid(Gates(stop_on_routing=True), job.gates)}
+        if "name" not in job.model_fields_set:
+            changes["name"] = path.stem
+        job = job.model_copy(update=changes)
+        if overrides:
+            nested = {
+                key: overlaid(getattr(job, key), getattr(overrides, key))
+                for key in ("file", "gates")
+            }
+            job = overlaid(job, overrides).model_copy(update=nested)
+        if not job.blank_respondents and not job.read_codebook()[0].blank_respondents:
+            job = job.model_copy(update={"blank_respondents": "leave"})
+        return job
+
+    @property
+    def is_pattern(self) -> bool:
+        """Whether the input may match many files."""
+        return glob.has_magic(self.input) and not (self.folder / self.input).exists()
+
+    def settings_for(self, source: Path, digest: str = "") -> tuple[Path, Settings]:
+        """Return an input's output, and its settings."""
+        values = {"stem": source.stem, "name": source.name, "hash": digest[:12]}
+
+        def filled(pattern: Path) -> Path:
+            inside = (
+                pattern.relative_to(self.folder) if pattern.is_relative_to(self.folder) else pattern
+            )
+            return self.folder / str(inside).format_map(values)
+
+        chosen = {
+            key: getattr(self, key) for key in self.model_fields_set & Settings.model_fields.keys()
+        }
+        chosen |= {
+            k: filled(chosen[k]) for k in ("flags", "report") if isinstance(chosen.get(k), Path)
+        }
+        output = filled(Path(self.output))
+        if self.is_pattern and output.match(str(Path(glob.escape(str(self.folder)), self.input))):
+            raise InputError(
+                f"{output} would be read as an input ({self.input}). Write to another folder."
+            )
+        return output, Settings(**chosen)
+
+    @field_validator("cron")
+    @classmethod
+    def _is_cron(cls, cron: str) -> str:
+        try:
+            CronSim(cron, datetime.now())
+        except CronSimError as error:
+            raise ValueError(
+                f"{error}. Give minute, hour, day, month and weekday, as in '0 2 * * *'"
+            ) from None
+        if len(cron.split()) != 5:
+            raise ValueError("Give five fields: minute, hour, day, month and weekday")
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("Give a time zone's name, such as 'Europe/London'") from None
+        return zone
+
+    @model_validator(mode="after")
+    def _outputs_differ(self) -> Self:
+        for key in ("output", "flags", "report"):
+            if isinstance(pattern := getattr(self, key), str | Path):
+                used = {name for _, name, _, _ in string.Formatter().parse(str(pattern))} - {None}
+                if used - {*PLACEHOLDERS}:
+                    raise ValueError(
+                        f"`{key}` may hold {{stem}}, {{name}} and {{hash}}, and no other braces"
+                    )
+                if glob.has_magic(self.input) and not used:
+                    raise ValueError(f"`input` is a pattern, so `{key}` needs {{stem}} in its name")
+        return self

@@ -1,0 +1,41 @@
+"""One Prefect task a stage. Each loads its inputs by key, stores its result, and returns a key.
+
+They run inside `recorded`, as `jaccal.flows` shows.
+"""
+
+from jaccal.tasks import telemetry  # noqa: F401 - must come before anything imports Prefect
+
+# isort: split
+from jaccal.tasks.evaluation import evaluate
+from jaccal.tasks.filling import fill
+from jaccal.tasks.fitting import (
+    FitKeys,
+    calibrate,
+    estimate,
+    plan,
+    skip_calibration,
+    stored_fit,
+    tune,
+)
+from jaccal.tasks.reading import encode, ingest, screen
+from jaccal.tasks.run import Run, recorded
+from jaccal.tasks.writing import write, write_similarity
+
+__all__ = [
+    "FitKeys",
+    "Run",
+    "calibrate",
+    "encode",
+    "estimate",
+    "evaluate",
+    "fill",
+    "ingest",
+    "plan",
+    "recorded",
+    "screen",
+    "skip_calibration",
+    "stored_fit",
+    "tune",
+    "write",
+    "write_similarity",
+]

@@ -1,0 +1,93 @@
+"""A run's handle, and its record in the store from start to end."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+from uuid import UUID
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import State
+from prefect.exceptions import PrefectException
+from prefect.runtime import flow_run
+from prefect.states import Crashed
+
+from jaccal import progress
+from jaccal.errors import CheckError, InputError, JaccalError
+from jaccal.formats.publish import check_writable
+from jaccal.pipeline.outputs import Outputs
+from jaccal.pipeline.settings import Settings
+from jaccal.store import artefacts, runs
+from jaccal.store.store import Store
+from jaccal.survey.codebook import Codebook
+from jaccal.survey.toml_file import TomlFile
+from jaccal.tasks.display import ProgressArtifacts
+
+Value = TypeVar("Value")
+LAST_WORD_WAIT = 5.0  # Seconds. A run that cannot record its end shows as interrupted.
+
+
+@dataclass(frozen=True)
+class Run:
+    """What every task is given: where to read and store, and with what settings."""
+
+    number: int
+    source: Path
+    settings: Settings
+    store: Store
+    outputs: Outputs | None
+    codebook: Codebook  # Read once, so that an edit cannot reach half of a run.
+    origin: TomlFile | None
+
+    def load(self, key: str, kind: type[Value]) -> Value:
+        """Load an artefact."""
+        loaded: Value = artefacts.load(self.store, key, kind)
+        return loaded
+
+    def update(self, **changes: Any) -> None:
+        """Set columns of the run's record."""
+        runs.update(self.store, self.number, **changes)
+
+
+@contextmanager
+def recorded(
+    command: str, source: Path, output: Path | None, settings: Settings, job: str | None = None
+) -> Iterator[Run]:
+    """Check the paths, open the store, and record a run and how it ends."""
+    codebook, origin = settings.read_codebook()
+    flagged = command in runs.FILLING_COMMANDS
+    outputs = Outputs.checked(source, output, settings, flagged=flagged) if output else None
+    if not source.is_file():
+        raise InputError(f"Cannot read {source}: there is no such file. Check the path.")
+    check_writable([settings.store], [source])
+    store = Store.open(settings.store, settings.wait, create=not settings.donors)
+    number, dead = runs.begin(
+        store,
+        command=command,
+        job=job,
+        input=str(source.absolute()),
+        output=str(output.absolute()) if output else None,
+        settings=settings.model_dump_json(),
+        flow_run=flow_run.id,
+    )
+    _mark_crashed(dead)
+    try:
+        with progress.listening(ProgressArtifacts()):
+            yield Run(number, source, settings, store, outputs, codebook, origin)
+    except BaseException as error:
+        failed = "stopped" if isinstance(error, CheckError) else "failed"
+        state = failed if isinstance(error, Exception) else "interrupted"
+        with suppress(JaccalError):
+            hurried = replace(store, wait=min(store.wait, LAST_WORD_WAIT))
+            runs.update(hurried, number, state=state, finished=runs.now(), error=str(error) or None)
+        raise
+    runs.update(store, number, state="completed", finished=runs.now())
+
+
+def _mark_crashed(flow_runs: list[str]) -> None:
+    """Tell Prefect of runs that were killed before they could. It may be another server's."""
+    for flow_run_id in flow_runs:
+        with suppress(PrefectException), get_client(sync_client=True) as client:
+            state: State[Any] = Crashed(message="Its process ended without a word.")
+            client.set_flow_run_state(UUID(flow_run_id), state)

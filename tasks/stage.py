@@ -1,0 +1,75 @@
+"""What makes a function a stage: retries for passing faults, and a result stored under a key."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
+
+import polars as pl
+from prefect import Task, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State, TaskRun
+
+from jaccal.errors import BusyError, TransientError
+from jaccal.store import artefacts, runs
+from jaccal.tasks.run import Run
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+RETRY_SECONDS: list[float] = [1, 3, 9]
+
+VERSIONS = {
+    "ingest": 1,
+    "encode": 1,
+    "estimate": 1,
+    "calibrate": 1,
+    "plan": 1,
+    "tune": 1,
+    "fill": 1,
+    "evaluate": 1,
+}
+"""Raise a stage's number whenever its result for the same inputs changes."""
+
+
+last_task_run: deque[UUID] = deque(maxlen=1)
+"""Once a server has recorded this task run, it has all those before it."""
+
+
+def _is_passing(_task: Task[..., Any], _run: TaskRun, state: State[Any]) -> bool:
+    error = state.result(raise_on_failure=False)
+    return isinstance(error, TransientError | OSError) and not isinstance(error, BusyError)
+
+
+def _remember(_task: Task[..., Any], task_run: TaskRun, _state: State[Any]) -> None:
+    last_task_run.append(task_run.id)
+
+
+def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
+    """Make a task. The store does its caching: Prefect's own cannot resume another run's work."""
+    decorate = task(
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_SECONDS),
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=_is_passing,
+        on_completion=[_remember],
+        on_failure=[_remember],
+    )
+    return decorate(function)
+
+
+def once(
+    run: Run,
+    name: str,
+    inputs: tuple[Any, ...],
+    compute: Callable[[str], Result],
+    tables: Callable[[Result], Mapping[str, pl.DataFrame]] = lambda _: {},
+) -> str:
+    """Return the key of `inputs`, first storing `compute(key)` under it unless that is done."""
+    key = artefacts.key_of(name, VERSIONS[name.split()[0]], *inputs)
+    if not runs.enter_stage(run.store, run.number, name, key):
+        result = compute(key)
+        artefacts.save(run.store, key, name, result, tables(result))
+        runs.leave_stage(run.store, run.number, name)
+    return key

@@ -1,0 +1,72 @@
+"""Run block tasks on this machine's threads or on a Dask cluster. Workers never open the store."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Generic, TypeVar
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.futures import PrefectFuture
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+
+from jaccal.errors import InputError
+from jaccal.pipeline.blocks import Done, Kit, Work, run_block
+
+Content = TypeVar("Content")
+BlockRunner = Callable[[Kit, Iterable[Work]], Iterator[Done]]
+
+
+class Sealed(Generic[Content]):
+    """Hides a task's data from Prefect, which would otherwise walk, copy and describe all of it."""
+
+    def __init__(self, content: Content) -> None:
+        self.content = content
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def fill_block(kit: Sealed[Kit], work: Sealed[Work]) -> Sealed[Done]:
+    """Fill one block. It has no side effect, so it may safely run twice."""
+    return Sealed(run_block(kit.content, work.content))
+
+
+def block_runner(cluster: str | None, workers: int) -> AbstractContextManager[BlockRunner]:
+    """Start the workers, and yield a function that runs blocks on them."""
+    return _on_threads(workers) if cluster is None else _dask().on_cluster(cluster, workers)
+
+
+def check_cluster(cluster: str | None) -> None:
+    """Fail now if a cluster is named but cannot be used."""
+    if cluster is not None:
+        _dask().check_reachable(cluster)
+
+
+def submitted(
+    runner: TaskRunner[Any], kit: Any, works: Iterable[Work], window: int
+) -> Iterator[PrefectFuture[Sealed[Done]]]:
+    """Yield each block's future, with no more than `window` submitted ahead."""
+    pending: deque[PrefectFuture[Sealed[Done]]] = deque()
+    for work in works:
+        pending.append(runner.submit(fill_block, {"kit": kit, "work": Sealed(work)}))
+        if len(pending) >= window:
+            yield pending.popleft()
+    while pending:
+        yield pending.popleft()
+
+
+@contextmanager
+def _on_threads(workers: int) -> Iterator[BlockRunner]:
+    with ThreadPoolTaskRunner[Any](max_workers=workers) as runner:
+        yield lambda kit, works: (
+            future.result().content for future in submitted(runner, Sealed(kit), works, 3 * workers)
+        )
+
+
+def _dask() -> Any:
+    if not find_spec("prefect_dask"):
+        raise InputError(
+            "--cluster needs Dask. Install jaccal with its extra, as in `pip install '.[dask]'`."
+        )
+    return import_module("jaccal.tasks.cluster")

@@ -1,0 +1,93 @@
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+# Before anything imports Prefect: no telemetry, no server of the developer's, a home of our own.
+# Tests run side by side, so each takes one BLAS thread.
+_home = tempfile.TemporaryDirectory()
+for _name in [name for name in os.environ if name.startswith("PREFECT_")]:
+    del os.environ[_name]
+os.environ.update(
+    OPENBLAS_NUM_THREADS="1",
+    DO_NOT_TRACK="1",
+    PREFECT_HOME=_home.name,
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+    PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS="false",
+    PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
+    PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL="CRITICAL",
+)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and require an exit status."""
+    from jaccal.cli.main import run
+
+    def call(*words, status=0):
+        capsys.readouterr()
+        outcome = Outcome(run([str(word) for word in words]), *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def prefect_url(tmp_path_factory):
+    """A real Prefect server, in a process of its own."""
+    import httpx
+
+    from support import free_port, wait_for
+
+    home, port = tmp_path_factory.mktemp("server"), free_port()
+    command = [Path(sys.executable).with_name("prefect"), "server", "start", "--no-ui"]
+    url = f"http://127.0.0.1:{port}/api"
+
+    def answers():
+        try:
+            return httpx.get(f"{url}/health").is_success
+        except httpx.TransportError:
+            return False
+
+    with (home / "log").open("w") as log:
+        server = subprocess.Popen(
+            [*command, "--host", "127.0.0.1", "--port", str(port)],
+            env=os.environ | {"PREFECT_HOME": str(home)},
+            stdout=log,
+            stderr=log,
+        )
+    try:
+        wait_for(answers, seconds=180)
+        yield url
+    finally:
+        server.kill()
+        server.wait()
+
+
+@pytest.fixture
+def server(prefect_url, monkeypatch):
+    """Point this process and its children at that server, and yield a client."""
+    from prefect.client.orchestration import get_client
+    from prefect.settings import temporary_settings
+
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    with temporary_settings({"api.url": prefect_url}), get_client(sync_client=True) as client:
+        yield client

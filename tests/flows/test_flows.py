@@ -1,0 +1,264 @@
+"""The flows, on a real Prefect server and a real DuckDB file."""
+
+import json
+import os
+import sqlite3
+from collections import Counter
+from pathlib import Path
+
+import duckdb
+import psutil
+import pytest
+from prefect import flow
+from prefect.client.schemas.filters import FlowRunFilter
+
+from jaccal import InputError, Settings, TransientError, tasks
+from jaccal.flows import impute_flow
+from jaccal.pipeline import budget, fit
+from jaccal.tasks import filling, workers
+from support import (
+    COMMUTE,
+    COMMUTE_BOOK,
+    finish,
+    free_port,
+    hide,
+    read,
+    start,
+    survey,
+    wait_for,
+    write,
+)
+
+pytestmark = pytest.mark.usefixtures("server")
+STAGES = ["ingest", "encode", "estimate", "calibrate", "plan", "tune", "fill"]
+MASKED = hide(survey(200))
+
+
+@pytest.fixture(autouse=True)
+def _input(_in_an_empty_folder):
+    write("in.csv", MASKED)
+
+
+def query(sql):
+    with duckdb.connect("jaccal.duckdb", read_only=True) as store:
+        return store.sql(sql).fetchall()
+
+
+def computed(summary):
+    return [name for name, stage in summary.stages.items() if not stage["reused"]]
+
+
+def of_last_run():
+    return {
+        "flow_run_filter": FlowRunFilter(id={"any_": [query("SELECT flow_run FROM runs")[-1][0]]})
+    }
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["impute", COMMUTE, "--codebook", COMMUTE_BOOK],
+        ["impute", COMMUTE, "--codebook", COMMUTE_BOOK, "--imputations", 2],
+        [
+            "impute",
+            "in.csv",
+            "--method",
+            "knn",
+            "--similarity",
+            "expected",
+            "--fill",
+            "draw",
+            "--seed",
+            4,
+        ],
+        ["impute", "in.csv", "--method", "hamming"],
+        ["impute", "in.csv", "--method", "gaussian"],
+        ["impute", "in.csv", "--method", "mode"],
+        ["classify", "in.csv", "--label", "q3"],
+        ["similarity", "in.csv", "--top", 4],
+    ],
+    ids=lambda words: " ".join(map(str, [words[0], *words[2:4]])),
+)
+def test_the_flow_and_direct_write_the_same_bytes(cli, words):
+    for folder, extra in (("flow", []), ("direct", ["--direct"])):
+        Path(folder).mkdir()
+        cli(*words, "-o", f"{folder}/out.csv", *extra)
+    written = [
+        {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        for folder in ("flow", "direct")
+    ]
+    assert written[0] == written[1] and "out.csv" in written[0]
+
+
+def test_a_table_with_no_gap_comes_back_as_it_was():
+    write("in.csv", survey(30))
+    assert impute_flow("in.csv", "out.csv").gaps == 0
+    assert Path("out.csv").read_bytes() == Path("in.csv").read_bytes()
+
+
+def test_a_change_recomputes_only_what_depends_on_it():
+    def run(**settings):
+        return computed(impute_flow("in.csv", "out.csv", settings))
+
+    assert run() == STAGES
+    assert run() == []
+    assert run(fill="draw") == ["fill"]
+    assert run(seed=1) == run(method="knn") == ["tune", "fill"]
+    assert run(codebook=write("book.toml", "min_donors = 2")) == ["encode", "plan", "tune", "fill"]
+    write("in.csv", hide(MASKED, 0.05, seed=9))
+    assert run() == STAGES
+
+
+def test_a_failed_task_is_retried_and_finished_stages_are_not_recomputed(server, monkeypatch):
+    calls = Counter()
+
+    def counted(name, fails):
+        real = getattr(fit, name)
+
+        def call(*arguments):
+            calls[name] += 1
+            if calls[name] <= fails:
+                raise TransientError("A passing fault.")
+            return real(*arguments)
+
+        monkeypatch.setattr(fit, name, call)
+
+    counted("estimate", fails=0)
+    counted("calibrate", fails=1)
+    impute_flow("in.csv", "out.csv")
+    assert calls == {"estimate": 1, "calibrate": 2}
+
+    def recorded():
+        found = {
+            run.name.split("-")[0]: run.run_count for run in server.read_task_runs(**of_last_run())
+        }
+        return "write" in found and found
+
+    assert wait_for(recorded) == dict.fromkeys([*STAGES, "screen", "fill_block", "write"], 1) | {
+        "calibrate": 2
+    }
+
+
+@pytest.mark.parametrize("error", [InputError, ZeroDivisionError])
+def test_bad_input_and_bugs_are_not_retried_and_a_rerun_resumes(monkeypatch, error):
+    calls = []
+
+    def fail(*_):
+        calls.append(None)
+        raise error("No.")
+
+    with monkeypatch.context() as patch, pytest.raises(error):
+        patch.setattr(fit, "tune", fail)
+        impute_flow("in.csv", "out.csv")
+    assert len(calls) == 1 and not Path("out.csv").exists()
+    assert computed(impute_flow("in.csv", "out.csv")) == ["tune", "fill"]
+    assert query("SELECT state FROM runs ORDER BY run") == [("failed",), ("completed",)]
+
+
+def test_a_rerun_resumes_among_the_blocks(cli, monkeypatch):
+    monkeypatch.setattr(budget, "POOL", 40)
+    monkeypatch.setattr(filling, "SECONDS_BETWEEN_SAVES", 0)
+    real, ran = workers.run_block, []
+
+    def run_block(kit, work):
+        if work.number == 5 and not broken_once:
+            raise ZeroDivisionError
+        ran.append(work.number)
+        return real(kit, work)
+
+    monkeypatch.setattr(workers, "run_block", run_block)
+    broken_once = False
+    with pytest.raises(ZeroDivisionError):
+        impute_flow("in.csv", "out.csv", {"fill": "draw"})
+    broken_once, ran = True, []
+    summary = impute_flow("in.csv", "out.csv", {"fill": "draw"})
+    assert sorted(ran) == list(range(5, summary.blocks))
+    cli("impute", "in.csv", "-o", "direct.csv", "--fill", "draw", "--direct")
+    assert Path("out.csv").read_bytes() == Path("direct.csv").read_bytes()
+
+
+def test_an_input_that_changes_mid_run_is_not_mixed_in(cli, monkeypatch):
+    cli("impute", "in.csv", "-o", "expected.csv", "--direct")
+    real = fit.tune
+    monkeypatch.setattr(fit, "tune", lambda *a: write("in.csv", survey(50, seed=5)) and real(*a))
+    impute_flow("in.csv", "out.csv")
+    assert Path("out.csv").read_bytes() == Path("expected.csv").read_bytes()
+
+
+def test_prefect_shows_progress_and_a_summary_but_no_row(server):
+    write("in.csv", MASKED.rename({"q0": "*<b>q0"}))
+    impute_flow("in.csv", "out.csv")
+    shown = {artifact.type: artifact.data for artifact in server.read_artifacts(**of_last_run())}
+    assert shown["progress"] == 100
+    assert json.loads(shown["table"])[0]["question"] == r"\*\<b\>q0"
+    everything = str(
+        [shown, server.read_flow_runs(**of_last_run())[0].parameters, server.read_logs()]
+    )
+    assert "r17" not in everything and "'a1'" not in everything
+
+
+def test_the_views_agree_with_the_files():
+    impute_flow("in.csv", "out.csv")
+    flags = read("out.flags.csv").select("id", "question", "value", "status").rows()
+    assert sorted(query("SELECT id, question, value, status FROM fills")) == sorted(flags)
+    cells = MASKED.unpivot(index="id").rows()
+    assert {*query("SELECT id, question, value FROM answers")} == {*cells}
+    assert {
+        *query(
+            "SELECT donor, question, value FROM fills UNION SELECT donor, question, value FROM neighbours"
+        )
+    } <= {*cells}
+
+
+def test_the_tasks_compose_in_a_users_own_flow():
+    @flow
+    def mine():
+        with tasks.recorded("similarity", Path("in.csv"), Path("near.csv"), Settings()) as run:
+            survey = tasks.encode(run, tasks.ingest(run))
+            tasks.write_similarity(
+                run, survey, tasks.calibrate(run, survey, tasks.estimate(run, survey)), 2
+            )
+        return impute_flow("in.csv", "out.csv")
+
+    assert computed(mine()) == ["plan", "tune", "fill"]
+    assert read("near.csv").height == 400
+
+
+def test_with_no_server_an_embedded_one_comes_and_goes_quietly(tmp_path):
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("PREFECT", "DO_NOT"))
+    }
+    process = start(
+        "impute",
+        "in.csv",
+        "-o",
+        "out.csv",
+        "--fill",
+        "draw",
+        env=environment | {"PREFECT_HOME": str(tmp_path / "home")},
+    )
+    watched, listening = psutil.Process(process.pid), set()
+    while process.poll() is None:
+        try:
+            assert not watched.children()
+            sockets = watched.net_connections()
+        except psutil.Error:
+            break
+        listening |= {
+            address.ip for found in sockets for address in (found.laddr, found.raddr) if address
+        }
+    assert finish(process)[1] == "" and listening == {"127.0.0.1"}
+    history = sqlite3.connect(tmp_path / "home/prefect.db").execute(
+        "SELECT state_type FROM task_run"
+    )
+    assert history.fetchall() == [("COMPLETED",)] * 10
+
+
+def test_a_server_that_is_away_is_a_passing_fault():
+    environment = os.environ | {"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}
+    assert (
+        "does not answer"
+        in finish(start("impute", "in.csv", "-o", "out.csv", env=environment), 75)[1]
+    )

@@ -1,0 +1,188 @@
+import json
+import os
+import re
+import signal
+from datetime import UTC, datetime
+from pathlib import Path
+
+import httpx
+import pytest
+from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+from prefect.states import Scheduled
+
+from jaccal.jobs import intake
+from jaccal.jobs.job import Job
+from support import (
+    COMMUTE,
+    COMMUTE_BOOK,
+    finish,
+    free_port,
+    hide,
+    read,
+    start,
+    survey,
+    wait_for,
+    write,
+)
+
+pytestmark = pytest.mark.usefixtures("server")
+JOB = 'input = "drop/*.csv"\noutput = "clean/{stem}.csv"\ncodebook = "book.toml"\nfill = "draw"\nsettle_seconds = 0.2\n'
+
+
+def job(extra="", book='id = "id"', text=JOB):
+    write("site/book.toml", book)
+    Path("site/drop").mkdir(exist_ok=True)
+    return write("site/nightly.toml", text + extra)
+
+
+def once(cli, *words, status=0):
+    return cli("impute", "--job", "site/nightly.toml", *words, status=status)
+
+
+def test_new_content_is_cleaned_once_and_a_bad_file_stops_no_other(cli):
+    job('report = "pages/{stem}.html"')
+    assert "No file matches" in once(cli).out
+    write("site/drop/a.csv", "id,q\n1,2,3\n")
+    write("site/drop/b.csv", hide(survey(40)))
+    assert "a.csv, line 2" in once(cli, status=2).err
+    assert read("site/clean/b.csv").null_count().sum_horizontal().item() == 0
+    assert Path("site/pages/b.html").exists()
+
+    Path("site/drop/b.csv").rename("site/drop/renamed.csv")
+    write("site/drop/a.csv", hide(survey(40, seed=2)))
+    outcome = json.loads(once(cli, "--json", "--seed", 3).out)
+    assert [Path(found["input"]).name for found in outcome["cleaned"]] == ["a.csv"]
+    assert [Path(name).name for name in outcome["skipped"]] == ["renamed.csv"]
+    last = json.loads(cli("runs", "--store", "site/jaccal.duckdb", "--json").out)[-1]
+    assert (last["job"], last["settings"]["seed"], last["settings"]["fill"]) == (
+        "nightly",
+        3,
+        "draw",
+    )
+
+
+def test_a_file_still_being_written_waits(cli, monkeypatch):
+    job()
+    growing = write("site/drop/growing.csv", "id,q\n1,a\n")
+    with Path("site/drop/open.csv").open("w") as held, monkeypatch.context() as patch:
+        held.write("id,q\n1,a\n")
+        held.flush()
+        patch.setattr(intake.time, "sleep", lambda _: write(growing, "id,q\n1,a\n2,\n"))
+        assert intake.arrivals(Job.read(Path("site/nightly.toml"))) == (
+            [],
+            [growing.absolute(), Path(held.name).absolute()],
+        )
+    assert once(cli).out.count("Filled") == 2
+
+
+def test_a_job_is_stricter_than_a_command(cli):
+    job(book='id = "respondent"')
+    write("site/drop/wave.csv", COMMUTE.read_text() + "R999,1,,,,,,,,\n")
+    assert "look like routing" in once(cli, status=3).err
+    assert not Path("site/clean/wave.csv").exists()
+    job(book=COMMUTE_BOOK.read_text())
+    once(cli)
+    assert set(read("site/clean/wave.flags.csv").filter(id="R999")["status"]) == {
+        "blank_respondent"
+    }
+    once(cli, "site/drop/wave.csv", "-o", "by-hand.csv", "--direct", "--blank-respondents", "fill")
+    assert read("by-hand.csv")["area"][-1] is not None
+
+
+def test_passes_of_one_job_do_not_overlap(cli):
+    with intake.alone(Job.read(job())):
+        assert "still under way" in once(cli, "--wait", 0.2, status=75).err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (JOB.replace('fill = "draw"', ""), "'fill' is required"),
+        (JOB.replace('codebook = "book.toml"', ""), "'codebook' is required"),
+        (JOB.replace("{stem}", "all"), "needs {stem}"),
+        (JOB.replace("{stem}", "{date}"), "no other braces"),
+        (JOB.replace("clean/{stem}", "drop/{stem}-clean"), "would be read as an input"),
+        (JOB + 'cron = "61 * * * *"', "line 6: cron"),
+        (JOB + 'timezone = "Mars/Olympus"', "time zone"),
+        (JOB + "[gates]\nmax_gaps = 1", "Did you mean 'max_gap_share'?"),
+    ],
+    ids=lambda value: "" if "\n" in value else value,
+)
+def test_a_faulty_job_is_refused(cli, text, message):
+    job(text=text)
+    write("site/drop/a.csv", survey(5))
+    assert message in once(cli, status=2).err
+
+
+def test_a_scheduled_run_picks_up_a_dropped_file_and_the_next_skips_it(cli, server):
+    path = job('cron = "0 2 * * *"\ntimezone = "Europe/Oslo"')
+    with Path("log").open("w") as log:
+        serving = start(
+            "serve",
+            path,
+            stdout=log,
+            stderr=log,
+            env=os.environ | {"PREFECT_RUNNER_POLL_FREQUENCY": "1"},
+        )
+    try:
+        (deployment,) = wait_for(
+            lambda: server.read_deployments(
+                deployment_filter=DeploymentFilter(name={"any_": ["nightly"]})
+            )
+        )
+        schedule = deployment.schedules[0].schedule
+        assert (schedule.cron, schedule.timezone) == ("0 2 * * *", "Europe/Oslo")
+        assert deployment.global_concurrency_limit.limit == 1
+        write("site/drop/wave.csv", hide(survey(40)))
+
+        # The server's own scheduler makes the runs. Rather than wait for night, bring two forward.
+        ours = FlowRunFilter(deployment_id={"any_": [deployment.id]})
+        planned = wait_for(
+            lambda: (
+                server.read_flow_runs(flow_run_filter=ours)[1:]
+                and server.read_flow_runs(flow_run_filter=ours)
+            )
+        )
+        for run, tally in zip(
+            planned, ["Cleaned 1, skipped 0", "Cleaned 0, skipped 1"], strict=False
+        ):
+            assert run.auto_scheduled
+            server.set_flow_run_state(
+                run.id, Scheduled(scheduled_time=datetime.now(UTC)), force=True
+            )
+            wait_for(lambda run=run: server.read_flow_run(run.id).state.is_final())
+            assert server.read_flow_run(run.id).state.is_completed(), Path("log").read_text()
+            wait_for(
+                lambda run=run, tally=tally: any(
+                    log.flow_run_id == run.id and tally in log.message
+                    for log in server.read_logs(limit=200, sort="TIMESTAMP_DESC")
+                )
+            )
+    finally:
+        serving.terminate()
+        serving.wait(60)
+    assert read("site/clean/wave.csv").height == 40
+    assert len(json.loads(cli("runs", "--store", "site/jaccal.duckdb", "--json").out)) == 1
+    assert "Traceback" not in Path("log").read_text()
+
+
+def test_with_no_server_serve_starts_one_and_prints_its_page(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    port = free_port()
+    serving = start(
+        "serve",
+        job('cron = "0 2 * * *"'),
+        "--port",
+        port,
+        env=environment | {"PREFECT_HOME": str(tmp_path / "home")},
+    )
+    try:
+        page = re.search(r"http://\S+", serving.stderr.readline())[0]
+        assert page == f"http://127.0.0.1:{port}/deployments"
+        assert "Prefect" in httpx.get(page, follow_redirects=True).text
+        wait_for(lambda: httpx.post(f"http://127.0.0.1:{port}/api/flow_runs/count").json())
+    finally:
+        serving.send_signal(signal.SIGTERM)
+    finish(serving)
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(page)

@@ -1,0 +1,117 @@
+"""Small tables, and ways to run jaccal on them."""
+
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from jaccal import Settings, direct
+from jaccal.pipeline.summary import Summary
+
+ROOT = Path(__file__).parent.parent
+COMMUTE, COMMUTE_BOOK = ROOT / "data/commute.csv", ROOT / "data/commute.toml"
+
+
+def survey(rows=300, questions=8, levels=4, seed=0, noise=0.25):
+    """Respondents of a few types, each of which has a favourite answer to every question."""
+    random = np.random.default_rng(seed)
+    favourites = random.integers(levels, size=(5, questions))[random.integers(5, size=rows)]
+    strays = random.integers(levels, size=(rows, questions))
+    answers = np.where(random.random((rows, questions)) < noise, strays, favourites)
+    columns = {f"q{j}": [f"{'abcdefgh'[a]}{j}" for a in answers[:, j]] for j in range(questions)}
+    return pl.DataFrame({"id": [f"r{i}" for i in range(rows)], **columns})
+
+
+def hide(table, share=0.2, seed=1):
+    random = np.random.default_rng(seed)
+    return pl.DataFrame(
+        [
+            c if c.name == "id" else c.set(pl.Series(random.random(len(c)) < share), None)
+            for c in table
+        ]
+    )
+
+
+def accuracy(truth, masked, filled):
+    hidden = masked.select(pl.all().is_null()).to_numpy()
+    return (truth.to_numpy() == filled.to_numpy())[hidden].mean()
+
+
+def partly_observed(rows, features, observed, seed=0, density=0.3):
+    """Sets in a few clusters, and a mask."""
+    random = np.random.default_rng(seed)
+    centres = random.random((6, features)) < density
+    bits = centres[random.integers(6, size=rows)] ^ (random.random((rows, features)) < 0.08)
+    return bits, random.random(bits.shape) < observed
+
+
+def read(path):
+    return pl.read_csv(path, infer_schema=False)
+
+
+def write(name, content):
+    path = Path(name)
+    path.parent.mkdir(exist_ok=True)
+    if isinstance(content, pl.DataFrame):
+        content = content.write_csv()
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+@dataclass
+class Cleaned:
+    table: pl.DataFrame
+    flags: pl.DataFrame
+    summary: Summary
+
+    def status(self, id_, question):
+        return self.flags.filter(id=str(id_), question=question)["status"].item()
+
+    @property
+    def said(self):
+        return "\n".join([*self.summary.notes, *self.summary.warnings])
+
+
+def clean(content, codebook=None, **options):
+    """Impute a frame or CSV text, with a codebook's text."""
+    book = {"codebook": write("book.toml", codebook)} if codebook else {}
+    summary = direct.fill(write("in.csv", content), Path("out.csv"), Settings(**book, **options))
+    return Cleaned(read("out.csv"), read("out.flags.csv"), summary)
+
+
+def repeated(header, *groups):
+    """CSV text with an id column, from (count, row) pairs."""
+    rows = [row for count, row in groups for _ in range(count)]
+    return "".join([f"id,{header}\n", *(f"{i},{row}\n" for i, row in enumerate(rows, 1))])
+
+
+def start(*words, **options):
+    """Start jaccal in a process of its own."""
+    command = [sys.executable, "-m", "jaccal", *map(str, words)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, **(pipes | options))
+
+
+def finish(process, status=0):
+    out, err = process.communicate(timeout=300)
+    assert process.returncode == status, err
+    assert "Traceback" not in err, err
+    return out, err
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
