@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
@@ -21,11 +22,15 @@ from jaccal.pipeline.settings import Settings
 from jaccal.store import artefacts, runs
 from jaccal.store.store import Store
 from jaccal.survey.codebook import Codebook
+from jaccal.survey.survey import Survey
 from jaccal.survey.toml_file import TomlFile
 from jaccal.tasks.display import ProgressArtifacts
 
 Value = TypeVar("Value")
 LAST_WORD_WAIT = 5.0  # Seconds. A run that cannot record its end shows as interrupted.
+
+# Nearly every task reads the survey, and a wave's tasks the donors' too. A key fixes its content.
+_load_survey = lru_cache(maxsize=2)(artefacts.load)
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Run:
 
     def load(self, key: str, kind: type[Value]) -> Value:
         """Load an artefact."""
-        loaded: Value = artefacts.load(self.store, key, kind)
+        loaded: Value = (_load_survey if kind is Survey else artefacts.load)(self.store, key, kind)
         return loaded
 
     def update(self, **changes: Any) -> None:
@@ -82,6 +87,8 @@ def recorded(
             hurried = replace(store, wait=min(store.wait, LAST_WORD_WAIT))
             runs.update(hurried, number, state=state, finished=runs.now(), error=str(error) or None)
         raise
+    finally:
+        _load_survey.cache_clear()
     runs.update(store, number, state="completed", finished=runs.now())
 
 

@@ -80,13 +80,13 @@ class _Bars:
             return  # The stages within a trial would only flicker.
         if self._display is None:
             self._display = _bars.enter_context(_display())
+        unit = {"fill": "blocks", "neighbours": "blocks", "evaluate": "trials"}.get(stage)
+        count = f"{done:,.0f} of {total:,.0f} {unit}" if unit and total else ""
         if stage != self._stage:
             for task in self._display.task_ids:
                 self._display.remove_task(task)
-            self._display.add_task(stage, total=total, count="")
+            self._display.add_task(stage, total=total, completed=done, count=count)
             self._stage = stage
-        unit = {"fill": "blocks", "neighbours": "blocks", "evaluate": "trials"}.get(stage)
-        count = f"{done:,.0f} of {total:,.0f} {unit}" if unit and total else ""
         self._display.update(self._display.task_ids[0], completed=done, total=total, count=count)
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from jaccal.arrays import Floats
 from jaccal.donors.block import BARRED
 
-TIE = 0.01  # Donors this much farther than the K-th still have a say, so noise cannot split a tie.
+# Donors this much farther than the K-th still have a say.
+TIE = 0.001  # Enough for the K-th itself to count.
+NOISE = 0.01  # Enough that the noise in a model's guesses cannot split a tie.
 
 
 def cutoffs(closeness: Floats, ks: Sequence[int]) -> Floats:
@@ -31,11 +33,17 @@ def equal(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
 
 def tapered(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
     """For each K, weigh the K nearest donors by how much closer they are than the last."""
-    tallies = []
-    for cut in cutoffs(closeness, ks).T:
-        say = closeness - (cut[:, None] - TIE)
-        tallies.append(_shares(np.maximum(say, 0, out=say) @ offers))
-    return tallies
+    return [_shares(_lead(closeness, cut - NOISE) @ offers) for cut in cutoffs(closeness, ks).T]
+
+
+def steep(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
+    """For each K, weigh them by the square of that, for a closeness that is computed exactly."""
+    return [_shares(_lead(closeness, cut - TIE) ** 2 @ offers) for cut in cutoffs(closeness, ks).T]
+
+
+def _lead(closeness: Floats, cut: Floats) -> Floats:
+    lead = closeness - cut[:, None]
+    return np.maximum(lead, 0, out=lead)
 
 
 def _shares(tally: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Workbooks: one sheet, with numbers and dates kept as such and text kept as text."""
 
+import io
 import logging
 import re
 from dataclasses import replace
@@ -77,10 +78,8 @@ def write(table: Table, path: Path) -> list[str]:
             "larger. Write Parquet or CSV."
         )
     table = with_numbers(table)
-    with (
-        path.open("wb") as file,
-        xlsxwriter.Workbook(file, {"in_memory": True, "remove_timezone": True}) as book,
-    ):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True, "remove_timezone": True}) as book:
         book.set_properties({"created": datetime(2000, 1, 1)})  # For the same bytes on a rerun.
         sheet = book.add_worksheet(table.part if table.format == "excel" else None)
         shapes = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
@@ -117,6 +116,7 @@ def write(table: Table, path: Path) -> list[str]:
                 is_number = column.holds_numbers and re.search(PLAIN_NUMBER, cell or "")
                 if cell is not None and cell != "":
                     put(row, place, float(cell) if is_number else cell)
+    path.write_bytes(content.getbuffer())
     labelled = any(column.value_labels for column in table.columns)
     return ["A workbook holds no value labels, so it has the codes."] * labelled
 

@@ -38,6 +38,7 @@ def write(table: Table, path: Path) -> list[str]:
     """Write a Parquet file, with the table's own types."""
     described = [column for column in table.columns if column != Column(column.name)]
     metadata = {METADATA_KEY: _COLUMNS.dump_json(described).decode()} if described else None
-    with path.open("wb") as file:
-        table.named_frame().rechunk().write_parquet(file, metadata=metadata)
+    content = io.BytesIO()  # Polars would report a full disk as a malformed file.
+    table.named_frame().rechunk().write_parquet(content, metadata=metadata)
+    path.write_bytes(content.getbuffer())
     return []

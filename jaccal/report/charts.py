@@ -17,9 +17,9 @@ from jaccal.arrays import Bools, Floats, Ints, chunks
 from jaccal.errors import brief
 
 MAIN, PALE, GREY, WARM = "#1f6f8b", "#a9cbd8", "#8a939b", "#c8553d"
-WIDTH, ROW_HEIGHT, LABEL_SHARE = 8.0, 0.23, 0.42  # Inches, and a share of the width.
+WIDTH, ROW_HEIGHT, LABEL_SHARE = 8.0, 0.23, 0.46  # Inches, and a share of the width.
 ROWS_A_CHART = 32  # So that a chart fits on a printed page.
-LABEL_LENGTH = 54
+LABEL_LENGTH = 46
 STYLE = {
     "svg.fonttype": "none",  # Text stays text, in the reader's own fonts.
     "svg.hashsalt": "jaccal",

@@ -73,7 +73,8 @@ def refuse_too_many_questions(table: Table, count: int) -> None:
     """Hold the limit on questions."""
     if count > MOST_QUESTIONS:
         raise InputError(
-            f"{table.source} has at least {count:,} questions, and the limit is {MOST_QUESTIONS:,}. "
+            f"{table.source} has at least {count:,} questions, and the limit is "
+            f"{MOST_QUESTIONS:,}. "
             'Split the table by topic, or set `kind = "ignore"` for some in a codebook.'
         )
 

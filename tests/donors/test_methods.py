@@ -113,7 +113,7 @@ def test_hamming_counts_differing_bits_and_a_donors_gap_as_one():
     assert ballot.probabilities.tolist() == [[0.5, 0.5]]
 
 
-@pytest.mark.parametrize("vote", [votes.equal, votes.tapered])
+@pytest.mark.parametrize("vote", [votes.equal, votes.tapered, votes.steep])
 def test_tied_donors_count_alike_and_barred_ones_not_at_all(vote):
     closeness = np.array([[0.5, 0.5, 0.5, 0.1, 0.9 + BARRED], [BARRED] * 5], np.float32)
     offers = np.eye(4, dtype=np.float32)[[0, 1, 1, 2, 3]]

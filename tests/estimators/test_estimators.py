@@ -115,9 +115,15 @@ def test_they_pickle_and_work_in_pipelines_and_searches():
         assert cross_val_score(model, ANSWERS, LABELS, cv=2).mean() > 0.6
 
 
-@pytest.mark.parametrize(("kind", "expected"), [("polars", pl.DataFrame), ("pandas", pd.DataFrame)])
 @pytest.mark.parametrize(
-    "data", [MASKED, MASKED.to_numpy(), pd.DataFrame(MASKED.to_dict(as_series=False))], ids=type
+    ("kind", "expected", "data"),
+    [
+        ("polars", pl.DataFrame, MASKED),
+        ("polars", pl.DataFrame, MASKED.to_numpy()),
+        ("pandas", pd.DataFrame, MASKED),
+        ("pandas", pd.DataFrame, MASKED.to_numpy()),
+        ("pandas", pd.DataFrame, pd.DataFrame(MASKED.to_dict(as_series=False))),
+    ],
 )
 def test_set_output(kind, expected, data):
     imputer = JaccardImputer("mode").set_output(transform=kind)

@@ -86,7 +86,7 @@ def test_a_full_disk_leaves_the_last_output(output):
 
 def test_a_full_disk_leaves_the_store_whole(cli, expected):
     cli("impute", write("small.csv", hide(survey(30))), "-o", "small-out.csv")
-    room = with_room_for(Path("jaccal.duckdb").stat().st_size)
+    room = with_room_for(200_000)
     assert "is full" in finish(start(*WORDS, "-o", "out.csv", **room), 75)[1]
     assert not Path("out.csv").exists()
     cli("explain", "r1", "q0", "--run", 1)
@@ -97,7 +97,10 @@ def test_a_full_disk_leaves_the_store_whole(cli, expected):
 def test_a_held_store_is_waited_for_and_its_holder_named(cli):
     words = ["impute", write("in.csv", hide(survey(30))), "-o", "out.csv"]
     cli(*words)
-    code = "import duckdb, sys; c = duckdb.connect('jaccal.duckdb', read_only=True); print(flush=True); sys.stdin.read()"
+    code = (
+        "import duckdb, sys; c = duckdb.connect('jaccal.duckdb', read_only=True); "
+        "print(flush=True); sys.stdin.read()"
+    )
     with subprocess.Popen(
         [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as analyst:

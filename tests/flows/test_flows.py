@@ -205,7 +205,8 @@ def test_the_views_agree_with_the_files():
     assert {*query("SELECT id, question, value FROM answers")} == {*cells}
     assert {
         *query(
-            "SELECT donor, question, value FROM fills UNION SELECT donor, question, value FROM neighbours"
+            "SELECT donor, question, value FROM fills "
+            "UNION SELECT donor, question, value FROM neighbours"
         )
     } <= {*cells}
 

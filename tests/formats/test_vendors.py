@@ -90,7 +90,10 @@ def test_google_forms(joiner):
 
 
 def test_redcap_with_repeating_forms():
-    header = "record_id,redcap_repeat_instrument,redcap_repeat_instance,sex,pet___1,pet___2,intake_complete,pain,mood,visit_complete\n"
+    header = (
+        "record_id,redcap_repeat_instrument,redcap_repeat_instance,"
+        "sex,pet___1,pet___2,intake_complete,pain,mood,visit_complete\n"
+    )
     rows = ["1,,,f,1,0,2,,,", "1,visit,1,,,,,3,ok,2", "1,visit,2,,,,,,ok,2", "2,,,,0,0,0,,,"]
     _, kinds, output = run(header, rows)
     assert kinds == {"sex": "nominal", "pet": "multi", "pain": "nominal", "mood": "nominal"}

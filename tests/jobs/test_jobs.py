@@ -26,7 +26,12 @@ from support import (
 )
 
 pytestmark = pytest.mark.usefixtures("server")
-JOB = 'input = "drop/*.csv"\noutput = "clean/{stem}.csv"\ncodebook = "book.toml"\nfill = "draw"\nsettle_seconds = 0.2\n'
+JOB = """input = "drop/*.csv"
+output = "clean/{stem}.csv"
+codebook = "book.toml"
+fill = "draw"
+settle_seconds = 0.2
+"""
 
 
 def job(extra="", book='id = "id"', text=JOB):
@@ -179,7 +184,10 @@ def test_with_no_server_serve_starts_one_and_prints_its_page(tmp_path):
     try:
         page = re.search(r"http://\S+", serving.stderr.readline())[0]
         assert page == f"http://127.0.0.1:{port}/deployments"
-        assert "Prefect" in httpx.get(page, follow_redirects=True).text
+        assert (
+            "Prefect"
+            in httpx.get(page, headers={"Accept": "text/html"}, follow_redirects=True).text
+        )
         wait_for(lambda: httpx.post(f"http://127.0.0.1:{port}/api/flow_runs/count").json())
     finally:
         serving.send_signal(signal.SIGTERM)

@@ -89,7 +89,8 @@ def test_rules_classes_and_gaps_that_stay_are_explained(cli):
     ]:
         assert message in cli("explain", *words, status=2).err
 
-    code = "import sys; from jaccal.cli.main import run; run(['explain', '3', 'car']); print(*sys.modules)"
+    code = "import sys; from jaccal.cli.main import run; "
+    code += "run(['explain', '3', 'car']); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

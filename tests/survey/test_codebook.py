@@ -37,7 +37,7 @@ def test_a_draft_does_not_overwrite_edits(cli):
 
 def test_a_draft_survives_awkward_text(cli):
     awkward = ['say "hi"', "a.b", "two\nlines", "[x]", "#1 = \\", "\x1b[31m"]
-    write("in.csv", pl.DataFrame({name: awkward * 3 for name in awkward}))
+    write("in.csv", pl.DataFrame(dict.fromkeys(awkward, awkward * 3)))
     cli("codebook", "in.csv", "-o", "draft.toml")
     assert list(tomllib.loads(Path("draft.toml").read_text())["questions"]) == awkward
     cli("check", "in.csv", "--codebook", "draft.toml")

@@ -230,7 +230,8 @@ def test_unticked_boxes_are_none_or_a_gap_or_routed_past(fill):
         "home,pet___1,pet___2", (1, "yes,0,0"), (1, "no,0,0"), (1, "yes,,"), (20, "yes,1,0")
     )
     assert clean(text, fill=fill).table.rows()[0] == ("1", "yes", "0", "0")
-    book = '[questions.pet]\ncolumns = ["pet___1", "pet___2"]\nnone_ticked = "gap"\nasked_if = { home = "yes" }'
+    book = '[questions.pet]\ncolumns = ["pet___1", "pet___2"]\n'
+    book += 'none_ticked = "gap"\nasked_if = { home = "yes" }'
     found = clean(text, book, fill=fill)
     assert found.table.drop("id", "home").rows()[:3] == [("1", "0"), ("0", "0"), ("1", "0")]
     assert found.flags.select("id", "question").rows() == [("1", "pet"), ("3", "pet")]

@@ -15,7 +15,7 @@ from jaccal.donors.methods.neighbours import NeighbourVote
 class Knn(NeighbourVote):
     """Nearer donors count for more."""
 
-    vote = staticmethod(votes.tapered)
+    vote = staticmethod(votes.steep)
 
     @staticmethod
     def closeness(block: Block) -> Callable[[Request], Floats]:

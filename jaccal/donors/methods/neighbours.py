@@ -11,7 +11,7 @@ from jaccal.arrays import Bools, Floats
 from jaccal.donors.block import Ballot, Block, Request
 from jaccal.donors.rehearsal import HeldOut, Rehearsal, Training
 
-KS = (1, 3, 5, 10, 20, 40, 80, 160)
+KS = (1, 3, 8, 20, 50, 120, 300)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,149 @@
+"""Many rows and many questions, with default settings.
+
+The folder holds census_income_kdd.parquet, and nonvoters, marketing, mushroom and adult as CSV.
+Each timed run is a process of its own, so that its peak memory is its own too.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import polars as pl
+from harness import (
+    Usage,
+    accuracy,
+    announce,
+    categorical,
+    hide,
+    knn_imputer,
+    measured,
+    read,
+    show,
+    timed,
+)
+
+from jaccal import JaccardImputer
+
+
+def impute(masked: pl.DataFrame, *options: str) -> tuple[pl.DataFrame, Usage, float]:
+    """Run the command. Return its output, its usage, and its store's size in MB."""
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        masked.write_parquet(folder / "in.parquet")
+        usage = measured(
+            "-m", "jaccal", "impute", "in.parquet", "-o", "out.parquet", *options, folder=folder
+        )
+        stored = sum(path.stat().st_size for path in folder.glob("*.duckdb")) / 1e6
+        return read(folder / "out.parquet"), usage, stored
+
+
+def lightgbm(masked: pl.DataFrame) -> pl.DataFrame:
+    """Fill each question by a classifier on the others, gaps and all: 60 trees of 8 leaves."""
+    from lightgbm import LGBMClassifier
+
+    codes, columns = masked.select(pl.all().rank("dense").cast(pl.Float32)).to_numpy(), []
+    for place, column in enumerate(masked):
+        others, known = np.delete(codes, place, axis=1), column.is_not_null().to_numpy()
+        model = LGBMClassifier(n_estimators=60, num_leaves=8, learning_rate=0.07, verbose=-1)
+        model.fit(
+            others[known],
+            column.drop_nulls().to_numpy(),
+            categorical_feature=list(range(others.shape[1])),
+        )
+        columns.append(
+            column.clone().scatter(np.flatnonzero(~known), model.predict(others[~known]).tolist())
+        )
+    return pl.DataFrame(columns)
+
+
+def census(folder: Path) -> None:
+    truth = categorical(read(folder / "census_income_kdd.parquet")).sample(
+        fraction=1, shuffle=True, seed=0
+    )
+    masked = hide(truth, 0.2)
+
+    def results() -> Iterator[list[Any]]:
+        for rows in (len(truth), len(truth) // 10):
+            filled, usage, _ = impute(masked[:rows])
+            yield [
+                "jaccal",
+                rows,
+                accuracy(truth[:rows], masked[:rows], filled),
+                usage.seconds,
+                usage.peak_gb,
+            ]
+        for name, peer, rows in [
+            ("KNNImputer", knn_imputer, len(truth) // 10),
+            ("LightGBM", lightgbm, len(truth)),
+        ]:
+            filled, seconds = timed(peer, masked[:rows])
+            yield [name, rows, accuracy(truth[:rows], masked[:rows], filled), seconds, ""]
+
+    show([f"Census, {truth.width} questions", "Rows", "Accuracy, %", "s", "Peak GB"], results())
+
+
+def growth(folder: Path) -> None:
+    table = categorical(read(folder / "census_income_kdd.parquet"))
+
+    def result(rows: int) -> list[Any]:
+        _, usage, stored = impute(hide(table.sample(rows, with_replacement=True, seed=1), 0.2, 1))
+        return [rows, usage.seconds, usage.peak_gb, stored]
+
+    show(["Rows", "s", "Peak GB", "Store, MB"], map(result, (100_000, 1_000_000)))
+
+
+def width(folder: Path) -> None:
+    """Widen a survey by setting beside it copies of itself whose rows are shuffled."""
+    table = categorical(read(folder / "nonvoters.csv"))
+    table = pl.DataFrame([column for column in table if not column.has_nulls()])[:, :50]
+
+    def result(copies: int) -> list[Any]:
+        parts = (
+            table.sample(5000, shuffle=True, seed=i).select(pl.all().name.prefix(f"s{i}"))
+            for i in range(copies)
+        )
+        _, usage, _ = impute(hide(pl.concat(parts, how="horizontal"), 0.2), "--direct")
+        return [50 * copies, usage.seconds, usage.peak_gb]
+
+    show(["Questions, at 5,000 rows", "s", "Peak GB"], map(result, (1, 10)))
+
+
+def blocked_vote(folder: Path) -> None:
+    """Set the default plan beside a whole-table vote, with exact calibration and with none."""
+    ways: list[dict[str, Any]] = [
+        {"similarity": "initial", "memory": "32GB"},
+        {"memory": "32GB"},
+        {},
+    ]
+
+    def result(name: str) -> list[Any]:
+        truth = categorical(read(folder / f"{name}.csv")).sample(8000, seed=0)
+        masked = hide(truth, 0.5)
+        none, exact, blocked = (
+            accuracy(truth, masked, JaccardImputer("knn", **way).fit_transform(masked))
+            for way in ways
+        )
+        return [name, none, exact, blocked, f"{(blocked - none) / (exact - none):.0%}"]
+
+    show(
+        ["8,000 rows, half hidden", "Uncalibrated, %", "Exact, %", "Blocked, %", "Gain kept"],
+        map(result, ("marketing", "mushroom", "adult")),
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (blocked_vote, width, census, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    arguments = parser.parse_args()
+    announce()
+    for name in arguments.only:
+        parts[name](arguments.folder)
+
+
+if __name__ == "__main__":
+    main()

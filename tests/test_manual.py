@@ -1,0 +1,67 @@
+"""The manual's examples run. Blocks marked `console` start servers, and are left out."""
+
+import re
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from jaccal.jobs.job import Job
+from jaccal.store.store import Store
+from jaccal.survey.codebook import Codebook
+from support import ROOT, read, write
+
+pytestmark = pytest.mark.usefixtures("server")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def _like_the_repository(_in_an_empty_folder):
+    shutil.copytree(ROOT / "data", "data")
+    Path("out").mkdir()
+
+
+def blocks(language, *pages):
+    texts = (page.read_text() for page in pages or PAGES)
+    return [
+        found for text in texts for found in re.findall(rf"```{language}\n(.*?)```", text, re.S)
+    ]
+
+
+def test_commands_and_sql(cli):
+    commands = [
+        line for block in blocks("sh") for line in block.splitlines() if line.startswith("jaccal ")
+    ]
+    assert len(commands) > 5
+    for command in commands:
+        cli(*shlex.split(command, comments=True)[1:])
+    assert not read("out/yrbss.csv")["height"].has_nulls()
+    assert Path("out/late.sav").read_bytes() == Path("out/commute.sav").read_bytes()
+    assert blocks("toml", ROOT / "docs/tutorial.md")[0] in Path("out/draft.toml").read_text()
+    for sql in blocks("sql"):
+        assert Store(Path("jaccal.duckdb")).query(sql)
+
+
+def test_python():
+    names = {}
+    for block in blocks("python"):
+        exec(block, names)
+    assert names["shares"]["share"].sum() == pytest.approx(1)
+    assert Path("out/clean.parquet").exists()
+
+
+def test_codebooks_and_the_job(cli):
+    for block in blocks("toml"):
+        (Job if "cron" in block else Codebook).model_validate(tomllib.loads(block))
+    write("data/drop/wave.csv", Path("data/commute.csv").read_bytes())
+    (job,) = blocks("toml", ROOT / "docs/operations.md")
+    cli("impute", "--job", write("data/nightly.toml", "settle_seconds = 0\n" + job))
+    assert Path("data/clean/wave.html").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
