@@ -30,7 +30,7 @@ Value = TypeVar("Value")
 LAST_WORD_WAIT = 5.0  # Seconds. A run that cannot record its end shows as interrupted.
 
 # Nearly every task reads the survey, and a wave's tasks the donors' too. A key fixes its content.
-_load_survey = lru_cache(maxsize=2)(artefacts.load)
+_load_survey: Any = lru_cache(maxsize=2)(artefacts.load)
 
 
 @dataclass(frozen=True)

@@ -70,9 +70,8 @@ class Block:
 
     @cached_property
     def _multipliers(self) -> Ints:
-        return np.random.default_rng(0).integers(
-            2**64, size=self.donors.levels.shape[1], dtype=np.uint64
-        )
+        random = np.random.default_rng(0)
+        return np.asarray(random.integers(2**64, size=self.donors.levels.shape[1], dtype=np.uint64))
 
     @cached_property
     def _fingerprints(self) -> Ints:

@@ -52,7 +52,7 @@ class Fills:
     @classmethod
     def none(cls) -> "Fills":
         """Return the fills of a table with no gap."""
-        kinds = (np.int32, np.int16, np.int8, np.int32, np.float32)
+        kinds: tuple[Any, ...] = (np.int32, np.int16, np.int8, np.int32, np.float32)
         return cls(*(np.empty(0, kind) for kind in kinds))
 
     def take(self, chosen: Ints | Bools) -> "Fills":

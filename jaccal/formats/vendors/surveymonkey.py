@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 
 from jaccal.formats.vendors.shape import identifying, ignoring
 from jaccal.survey.codebook import Codebook, QuestionSpec
@@ -57,5 +57,7 @@ def hints(table: Table) -> Codebook:
 
 
 def _wordings(record: Sequence[str]) -> list[str]:
-    cells = [cell.strip() for cell in record]
-    return list(accumulate(cells, lambda last, cell: cell or last))
+    wordings = [""]
+    for cell in record:
+        wordings.append(cell.strip() or wordings[-1])
+    return wordings[1:]
