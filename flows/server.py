@@ -33,7 +33,7 @@ from jaccal.tasks.stage import last_task_run
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-START_SECONDS = 120
+START_SECONDS, STOP_SECONDS = 120, 15
 HISTORY_SECONDS = 5.0
 
 
@@ -106,7 +106,14 @@ def _serve(listener: socket.socket, url: str, full: bool) -> None:
                 "the folder has room, set PREFECT_HOME to another, or pass --direct."
             )
         time.sleep(0.02)
-    atexit.register(logging.getLogger("prefect.server").setLevel, logging.CRITICAL)
+
+    def stop() -> None:
+        """Stop before the interpreter does: native threads that call into it then would abort."""
+        logging.disable()  # Services complain of being cancelled.
+        server.should_exit = True
+        thread.join(STOP_SECONDS)
+
+    atexit.register(stop)
 
 
 @contextmanager
