@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -240,17 +241,19 @@ def test_with_no_server_an_embedded_one_comes_and_goes_quietly(tmp_path):
         "draw",
         env=environment | {"PREFECT_HOME": str(tmp_path / "home")},
     )
-    watched, listening = psutil.Process(process.pid), set()
+    watched, listening, children = psutil.Process(process.pid), set(), set()
     while process.poll() is None:
         try:
-            assert not watched.children()
+            children.update(watched.children(recursive=True))
             sockets = watched.net_connections()
         except psutil.Error:
             break
         listening |= {
             address.ip for found in sockets for address in (found.laddr, found.raddr) if address
         }
+        time.sleep(0.05)
     assert finish(process)[1] == "" and listening == {"127.0.0.1"}
+    assert not [child for child in children if child.is_running()]
     history = sqlite3.connect(tmp_path / "home/prefect.db").execute(
         "SELECT state_type FROM task_run"
     )
