@@ -19,7 +19,7 @@ LEAST_ROWS_FOR_SINGLE = 200  # Below this, double precision costs nothing that a
 ROUNDING_MARGIN = 30  # How many times the rounding error the tolerance must be.
 MOST_FAILED_PROOFS = 4
 MOST_TRIALS = 4
-LEAST_RATE = 0.3  # Gains shrink ever more slowly, so a sharp fall is not trusted to last.
+LEAST_RATE = 0.45  # Gains shrink ever more slowly, so a sharp fall is not trusted to last.
 LEAST_DOUBT = 0.03  # The share of the guaranteed gain that a quick proof may give up.
 
 
