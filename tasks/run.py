@@ -67,7 +67,7 @@ def recorded(
         raise InputError(f"Cannot read {source}: there is no such file. Check the path.")
     check_writable([settings.store], [source])
     store = Store.open(settings.store, settings.wait, create=not settings.donors)
-    number, dead = runs.begin(
+    record = runs.under_way(
         store,
         command=command,
         job=job,
@@ -76,10 +76,16 @@ def recorded(
         settings=settings.model_dump_json(),
         flow_run=flow_run.id,
     )
-    _mark_crashed(dead)
+    with record as (number, dead), _ending(store, number), progress.listening(ProgressArtifacts()):
+        _mark_crashed(dead)
+        yield Run(number, source, settings, store, outputs, codebook, origin)
+
+
+@contextmanager
+def _ending(store: Store, number: int) -> Iterator[None]:
+    """Record how a run ends."""
     try:
-        with progress.listening(ProgressArtifacts()):
-            yield Run(number, source, settings, store, outputs, codebook, origin)
+        yield
     except BaseException as error:
         failed = "stopped" if isinstance(error, CheckError) else "failed"
         state = failed if isinstance(error, Exception) else "interrupted"

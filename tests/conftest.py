@@ -54,6 +54,7 @@ def cli(capsys):
 def prefect_url(tmp_path_factory):
     """A real Prefect server, in a process of its own."""
     import httpx
+    from prefect.logging.handlers import APILogWorker
 
     from support import free_port, wait_for
 
@@ -77,6 +78,7 @@ def prefect_url(tmp_path_factory):
     try:
         wait_for(answers, seconds=180)
         yield url
+        APILogWorker.drain_all(timeout=10)
     finally:
         server.kill()
         server.wait()

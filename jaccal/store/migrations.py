@@ -23,10 +23,8 @@ def stored_version(connection: Connection) -> int | None:
     marked = "SELECT count(*) FROM information_schema.tables WHERE table_name = 'jaccal_format'"
     if connection.execute(marked).fetchall() != [(1,)]:
         return None
-    version: int | None = connection.execute("SELECT max(version) FROM jaccal_format").fetchall()[
-        0
-    ][0]
-    return version
+    ((version,),) = connection.execute("SELECT max(version) FROM jaccal_format").fetchall()
+    return None if version is None else int(version)
 
 
 def create(connection: Connection) -> None:

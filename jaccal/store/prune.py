@@ -31,7 +31,7 @@ def prune(store: Store, older_than_days: float = 0, *, forget: bool = False) -> 
     """
     before = _size(store.path)
     with store.writing() as connection:
-        runs.mark_dead(connection)
+        runs.mark_dead(store, connection)
         connection.commit()
         connection.execute("CHECKPOINT")
         for leftover in store.path.parent.glob(f".{glob.escape(store.path.name)}.*.new*"):

@@ -3,18 +3,18 @@
 import json
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
-import psutil
-
+from jaccal import __version__
 from jaccal.errors import InputError
+from jaccal.store import presence
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
 
 FILLING_COMMANDS = ("impute", "classify")
-CLOCK_SLACK = 2.0  # Seconds by which a process's start time may seem to move.
 
 
 def now() -> datetime:
@@ -22,25 +22,27 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def begin(store: Store, **described: str | None) -> tuple[int, list[str]]:
-    """Record a new run. Return its number, and the flow runs of those just found to have died."""
+@contextmanager
+def under_way(store: Store, **described: str | None) -> Iterator[tuple[int, list[str]]]:
+    """Record a new run. Yield its number, and the flow runs of those just found to have died."""
     row = described | {
         "state": "running",
         "started": now(),
-        "version": version("jaccal"),
+        "version": __version__,
         "host": socket.gethostname(),
         "pid": os.getpid(),
-        "pid_started": psutil.Process().create_time(),
     }
-    with store.writing() as connection:
-        dead = mark_dead(connection)
-        connection.execute("UPDATE last_run SET number = number + 1")
-        ((number,),) = connection.execute("FROM last_run").fetchall()
-        connection.execute(
-            f"INSERT INTO runs (run, {', '.join(row)}) VALUES (?{', ?' * len(row)})",
-            [number, *row.values()],
-        )
-    return number, dead
+    with ExitStack() as alive:
+        with store.writing() as connection:
+            dead = mark_dead(store, connection)
+            connection.execute("UPDATE last_run SET number = number + 1")
+            ((number,),) = connection.execute("FROM last_run").fetchall()
+            alive.enter_context(presence.held(store, number))
+            connection.execute(
+                f"INSERT INTO runs (run, {', '.join(row)}) VALUES (?{', ?' * len(row)})",
+                [number, *row.values()],
+            )
+        yield number, dead
 
 
 def update(store: Store, run: int, **changes: Any) -> None:
@@ -77,10 +79,12 @@ def stages(store: Store, run: int) -> dict[str, dict[str, Any]]:
     return {row.pop("stage"): row for row in rows}
 
 
-def mark_dead(connection: Connection) -> list[str]:
+def mark_dead(store: Store, connection: Connection) -> list[str]:
     """Record the runs whose process is gone as interrupted, and return their flow runs."""
-    dead = [r for r in records(connection, "FROM runs WHERE state = 'running'") if _has_died(r)]
+    running = records(connection, "FROM runs WHERE state = 'running'")
+    dead = [run for run in running if not presence.is_alive(store, run["run"])]
     for run in dead:
+        presence.clear(store, run["run"])
         connection.execute("UPDATE runs SET state = 'interrupted' WHERE run = ?", [run["run"]])
     return [run["flow_run"] for run in dead if run["flow_run"]]
 
@@ -89,10 +93,10 @@ def listed(store: Store) -> list[dict[str, Any]]:
     """Return every run, oldest first, with its stages and without its summary."""
     with store.reading() as connection:
         runs = records(connection, "SELECT * EXCLUDE (summary) FROM runs ORDER BY run")
+        by_number: dict[int, dict[str, Any]] = {
+            run["run"]: _readable(store, run) | {"stages": {}} for run in runs
+        }
         timings = records(connection, "FROM stages ORDER BY started")
-    by_number: dict[int, dict[str, Any]] = {
-        run["run"]: _readable(run) | {"stages": {}} for run in runs
-    }
     for stage in timings:
         timing = {"seconds": stage["seconds"], "reused": stage["reused"]}
         by_number[stage["run"]]["stages"][stage["stage"]] = timing
@@ -115,7 +119,7 @@ def find_filled(store: Store, wanted: str | None, *, published: bool = True) -> 
         if not found:
             what = "no completed run that filled gaps" if latest else f"no run {wanted!r}"
             raise InputError(f"{store.path} has {what}. `jaccal runs` lists what it has.")
-        run = _readable(found[0])
+        run = _readable(store, found[0])
         keys = connection.execute("SELECT stage, key FROM stages WHERE run = ?", [run["run"]])
         run["keys"] = dict(keys.fetchall())
     usable = run["state"] == "completed" or (not published and run["summary"])
@@ -127,18 +131,7 @@ def find_filled(store: Store, wanted: str | None, *, published: bool = True) -> 
     return run
 
 
-def _readable(run: dict[str, Any]) -> dict[str, Any]:
+def _readable(store: Store, run: dict[str, Any]) -> dict[str, Any]:
     parsed = {key: json.loads(run[key]) for key in ("settings", "summary") if run.get(key)}
-    died = run["state"] == "running" and _has_died(run)
+    died = run["state"] == "running" and not presence.is_alive(store, run["run"])
     return run | parsed | ({"state": "interrupted"} if died else {})
-
-
-def _has_died(run: dict[str, Any]) -> bool:
-    if run["host"] != socket.gethostname():
-        return False
-    try:
-        process = psutil.Process(run["pid"])
-        is_another = abs(process.create_time() - run["pid_started"]) > CLOCK_SLACK
-        return bool(is_another or process.status() == psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
-        return True

@@ -21,7 +21,6 @@ CREATE TABLE runs (
     version VARCHAR NOT NULL,
     host VARCHAR NOT NULL,
     pid INTEGER NOT NULL,
-    pid_started DOUBLE NOT NULL,
     flow_run VARCHAR,  -- Prefect's id
     error VARCHAR,
     summary VARCHAR  -- JSON

@@ -1,6 +1,8 @@
 import gzip
 import hashlib
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -124,6 +126,26 @@ def test_runs_lists_state_hash_settings_version_and_timings(cli):
     digest = hashlib.sha256(COMMUTE.read_bytes()).hexdigest()[:12]
     assert all(word in out for word in ("completed", digest, "seed 7", "jaccal 0.", "calibrate 0."))
     assert query("SELECT DISTINCT parquet[:4] FROM artefact_parts") == [(b"PAR1",)]
+
+
+def test_a_run_killed_in_another_container_shows_as_interrupted(cli):
+    store = Store.open(STORE, create=True)
+    code = (
+        "import os, pathlib, socket, sys; from jaccal.store import runs, store\n"
+        "socket.gethostname, os.getpid = lambda: 'elsewhere', lambda: 1\n"
+        "opened = store.Store.open(pathlib.Path(sys.argv[1]))\n"
+        "with runs.under_way(opened, command='impute', input='in.csv', settings='{}'):\n"
+        "    print(flush=True); input()"
+    )
+    words = [sys.executable, "-c", code, store.path]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        assert json.loads(cli("runs", "--json").out)[0]["state"] == "running"
+        process.kill()
+    assert json.loads(cli("runs", "--json").out)[0]["state"] == "interrupted"
+    cli("prune")
+    assert query("SELECT host, state FROM runs") == [("elsewhere", "interrupted")]
+    assert not list(Path().glob(".*"))
 
 
 def test_prune_frees_the_disk_and_keeps_explanations_and_reports(cli):
