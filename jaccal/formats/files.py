@@ -31,11 +31,12 @@ class Snapshot:
 
     path: Path
     content: bytes
+    catalogue: bytes = b""  # A SAS file's value labels, which lie in a file beside it.
 
     @property
     def digest(self) -> str:
-        """The SHA-256 of the content."""
-        return hashlib.sha256(self.content).hexdigest()
+        """The SHA-256 of the content, followed by the catalogue if there is one."""
+        return hashlib.sha256(self.content + self.catalogue).hexdigest()
 
 
 class Format(Protocol):
@@ -68,13 +69,16 @@ def take_snapshot(path: Path, options: FileOptions, wait: float = 0) -> Snapshot
 
             return database.take_snapshot(path, options, wait)
         content, after = path.read_bytes(), path.stat()
+        beside = path.with_suffix(".sas7bcat")
+        is_labelled = path.suffix.lower() == ".sas7bdat" and beside.is_file()
+        catalogue = beside.read_bytes() if is_labelled else b""
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if (before.st_mtime_ns, before.st_size) != (after.st_mtime_ns, after.st_size):
         raise TransientError(f"{path} changed while it was read. Try again once it is complete.")
     if not content.strip():
         raise InputError(f"{path} is empty. Check that the export finished.")
-    return Snapshot(path, content)
+    return Snapshot(path, content, catalogue)
 
 
 def parse(snapshot: Snapshot, options: FileOptions) -> Table:

@@ -41,15 +41,13 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
                 output_format="dict",
             )
             labels = meta.variable_value_labels
-            if (
-                suffix == ".sas7bdat"
-                and (catalogue := snapshot.path.with_suffix(".sas7bcat")).is_file()
-            ):
+            if snapshot.catalogue:
+                catalogue = io.BytesIO(snapshot.catalogue)
                 formats = pyreadstat.read_sas7bcat(catalogue, output_format="dict")[1].value_labels
                 labels = {
                     n: formats.get(f.rstrip("."), {}) for n, f in meta.variable_to_label.items()
                 }
-                guesses.append(f"Value labels come from {catalogue.name}.")
+                guesses.append(f"Value labels come from {snapshot.path.stem}.sas7bcat.")
     except (*FAULTS, UnicodeDecodeError, OverflowError) as error:
         raise InputError(
             f"{snapshot.path} cannot be read ({error}). Export it again, or name its encoding with "

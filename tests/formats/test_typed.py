@@ -13,7 +13,7 @@ import pytest
 import xlsxwriter
 
 from jaccal import InputError, Settings, direct
-from jaccal.formats.files import read_table, write_table
+from jaccal.formats.files import read_table, take_snapshot, write_table
 from jaccal.survey.codebook import FileOptions
 from jaccal.survey.table import Table
 from support import clean, hide, read, survey, write
@@ -230,3 +230,11 @@ def test_a_cut_or_misnamed_file_is_refused(cli, suffix, damage):
     write_table(Table.of(survey(500)), path)
     path.write_bytes(damage(path.read_bytes()))
     assert path.name in cli("impute", path, "-o", "out.csv", "--direct", status=2).err
+
+
+def test_a_sas_file_with_a_changed_catalogue_is_another_input():
+    source, digests = write("in.sas7bdat", b"data"), set()
+    for labels in (b"Yes", b"No", b"Yes"):
+        write("in.sas7bcat", labels)
+        digests.add(take_snapshot(source, FileOptions()).digest)
+    assert len(digests) == 2
