@@ -79,7 +79,8 @@ def plan(run: Run, survey: str) -> str:
     """Split the survey into neighbourhoods that fit in memory."""
     encoded = run.load(survey, Survey)
     budget = Budget.of(encoded, run.settings)
-    return once(run, "plan", (survey, budget.pool), lambda _: fit.plan(encoded, budget))
+    inputs = survey, budget.pool, budget.reach
+    return once(run, "plan", inputs, lambda _: fit.plan(encoded, budget))
 
 
 @stage

@@ -69,8 +69,7 @@ class Fills:
 
     def renumbered(self, recipients: Ints, donors: Ints) -> Self:
         """Turn positions in a block into rows of the whole tables."""
-        whole = np.where(self.donors == NOBODY, NOBODY, donors[self.donors]).astype(np.int32)
-        return replace(self, rows=recipients[self.rows].astype(np.int32), donors=whole)
+        return replace(self, rows=_whole(self.rows, recipients), donors=_whole(self.donors, donors))
 
 
 @dataclass(frozen=True)
@@ -88,8 +87,12 @@ class Evidence:
 
     def renumbered(self, recipients: Ints, donors: Ints) -> Self:
         """Turn positions in a block into rows of the whole tables."""
-        whole = np.where(self.neighbours == NOBODY, NOBODY, donors[self.neighbours])
-        return replace(self, rows=recipients[self.rows], neighbours=whole.astype(np.int32))
+        neighbours = _whole(self.neighbours, donors)
+        return replace(self, rows=_whole(self.rows, recipients), neighbours=neighbours)
+
+
+def _whole(positions: Ints, rows: Ints) -> Ints:
+    return np.where(positions == NOBODY, NOBODY, rows[positions]).astype(np.int32)
 
 
 Record = TypeVar("Record", Fills, Evidence)

@@ -25,7 +25,7 @@ ANY_CLASS = -1
 class Plan:
     """Neighbourhoods belong to territories: a large class, or several small ones together."""
 
-    size: int  # Of a pool, without its guests.
+    size: int  # Of the largest pool, without its guests.
     model: GaussianModel | None  # None where the whole table is one pool.
     classes: Ints  # The classes seen, by class and class question.
     territory_of_class: Ints
@@ -35,8 +35,13 @@ class Plan:
     pools: Ints  # All pools, end to end.
 
     @classmethod
-    def make(cls, responses: Responses, classes: Ints, policy: DonorPolicy, size: int) -> "Plan":
-        """Split a table so that no pool has many more than `size` donors."""
+    def make(
+        cls, responses: Responses, classes: Ints, policy: DonorPolicy, size: int, reach: float = 1
+    ) -> "Plan":
+        """Split a table so that no pool has many more than `size` donors.
+
+        Where a territory has to be split, its pools get the share `reach` of that.
+        """
         n = len(responses)
         if n <= size:
             none, one = np.arange(0), np.array([ANY_CLASS])
@@ -58,14 +63,17 @@ class Plan:
             # Those of no known class are few, so their neighbourhoods may be wide.
             strays = max(int(np.sum(territory_of_row == ANY_CLASS)), 1) / n
             groups = _split(points, rows, int(most / strays) if anywhere else most)
+            donors = size
             if len(rows) <= size:
                 groups = [rows]
+            elif len(groups[0]) <= most:
+                donors = int(reach * size)
             middles = np.array([points[group].mean(axis=0) for group in groups])
             served = seen[
                 ~is_open(seen).any(axis=1) if anywhere else territory_of_class == territory
             ]
             for middle in middles:
-                pool = _pool(points, groups, middles, middle, size)
+                pool = _pool(points, groups, middles, middle, donors)
                 pools.append(guests.added_to(pool, served).astype(np.int32))
             territories += [territory] * len(groups)
             centres.append(middles)

@@ -15,6 +15,7 @@ GB = 10**9
 # Sizes at 1 GB. They grow with its square root, as each sets the side of a square matrix.
 EXACT_ROWS, POOL = 1500, 2000
 MOST_POOL = 8000  # A larger pool costs time in proportion, and gains next to nothing.
+AUTO_REACH = 0.5  # `auto` is as accurate with half a pool, where `knn` loses up to a point.
 MOST_ANCHORS = 2000  # Placing rows from this many votes as well as calibrating them all does.
 
 # Peak bytes, rounded up from measurements.
@@ -32,37 +33,39 @@ class Budget:
     exact: bool  # Whether every row is calibrated.
     anchors: int
     pool: int
+    reach: float  # The share of `pool` that serves each neighbourhood of a larger table.
     workers: int
 
     @classmethod
     def of(cls, survey: Survey, settings: Settings, held: int = 0) -> "Budget":
         """Plan within `settings.memory`, beside `held` bytes more, or refuse with the estimate."""
         allowed = settings.memory_bytes
-        budget, needed = cls._within(survey, allowed, held, settings.imputations or 1)
+        budget, needed = cls._within(survey, settings, allowed, held)
         if needed > allowed:
             enough = needed
-            while (
-                more := cls._within(survey, enough, held, settings.imputations or 1)[1]
-            ) > enough:
+            while (more := cls._within(survey, settings, enough, held)[1]) > enough:
                 enough = more * 21 // 20
             raise _too_large(f"{survey.source} ({len(survey):,} rows)", enough, settings)
         return budget
 
     @classmethod
     def _within(
-        cls, survey: Survey, allowed: int, held: int, imputations: int
+        cls, survey: Survey, settings: Settings, allowed: int, held: int
     ) -> tuple["Budget", int]:
         n, side = len(survey), math.sqrt(allowed / GB)
         exact = n <= EXACT_ROWS * side
         anchors = n if exact else min(int(EXACT_ROWS * side), MOST_ANCHORS)
         pool = min(int(POOL * side), MOST_POOL)
+        reach = AUTO_REACH if n > pool and settings.method == "auto" else 1
         bits, donors = int(survey.responses.layout.widths.sum()), min(pool, n)
         tables = TABLE_COPIES * survey.table_bytes + PER_GAP * np.count_nonzero(survey.gaps)
-        fixed = LIBRARIES + held + imputations * tables + PER_CELL * survey.cells.size
+        fixed = (
+            LIBRARIES + held + (settings.imputations or 1) * tables + PER_CELL * survey.cells.size
+        )
         fitting = max(PER_CALIBRATED_PAIR * anchors**2, PER_BIT_PAIR * bits**2)
         block = 1 + donors * (PER_BLOCK_PAIR * min(pool // 4, n) + PER_POOL_BIT * bits)
         workers = int(np.clip((allowed - fixed) // block, 1, cores()))
-        return cls(exact, anchors, pool, workers), int(fixed + max(fitting, block))
+        return cls(exact, anchors, pool, reach, workers), int(fixed + max(fitting, block))
 
 
 def refuse_huge_file(path: Path, settings: Settings) -> None:

@@ -74,7 +74,7 @@ def measure(
 def plan(survey: Survey, budget: Budget) -> Plan:
     """Find the neighbourhoods."""
     progress.advance("plan")
-    return Plan.make(survey.responses, survey.classes, survey.policy, budget.pool)
+    return Plan.make(survey.responses, survey.classes, survey.policy, budget.pool, budget.reach)
 
 
 def is_weighted(survey: Survey, settings: Settings) -> bool:

@@ -18,7 +18,7 @@ from jaccal.similarity.responses import NOT_APPLICABLE, Responses
 
 MOST_AXES = 256  # Kept when most rows are placed from the anchors, whose cost grows with them.
 LEAST_EIGENVALUE = 1e-4
-NEWTON_STEPS = 10
+NEWTON_STEPS, NEWTON_TOL = 10, 1e-6
 LEAST_LENGTH = 0.5  # A shorter point is a row that the anchors know little of: it is not inflated.
 # Points are rounded to this grid. Their products are then exact in single precision, so that ties
 # among donors fall the same way whichever rows share the batch.
@@ -153,14 +153,16 @@ class Calibrated:
     def _place(self, initial: Floats) -> Floats:
         """Minimise `|axes @ z - initial|` over `|z| <= 1`, by Newton on the secular equation."""
         eigenvalues = (self._axes**2).sum(axis=0)
-        pull, damping = initial.astype(np.float64) @ self._axes, np.zeros((len(initial), 1))
+        pull, damping = initial.astype(np.float64) @ self._axes, np.zeros(len(initial))
+        rows = np.arange(len(pull))
         for _ in range(NEWTON_STEPS):
-            inverse = 1 / (eigenvalues + damping)
-            squares = (pull * inverse) ** 2
-            length = squares.sum(axis=1, keepdims=True)
-            slope = np.einsum("ij,ij->i", squares, inverse)[:, None] + 1e-300
-            damping = np.maximum(damping + (np.sqrt(length) - 1) * length / slope, 0)
-        return np.asarray(pull / (eigenvalues + damping))
+            inverse = 1 / (eigenvalues + damping[rows, None])
+            squares = (pull[rows] * inverse) ** 2
+            length, slope = squares.sum(axis=1), np.einsum("ij,ij->i", squares, inverse)
+            outside = length > 1 + NEWTON_TOL
+            rows, length, slope = rows[outside], length[outside], slope[outside]
+            damping[rows] += (np.sqrt(length) - 1) * length / slope
+        return np.asarray(pull / (eigenvalues + damping[:, None]))
 
     @cached_property
     def _axes(self) -> Floats:

@@ -43,15 +43,16 @@ def test_the_result_depends_on_neither_the_cores_nor_the_row_order(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_blocks")
-def test_pools_stay_small_yet_each_holds_every_level():
+@pytest.mark.parametrize(("method", "size"), [("knn", 300), ("auto", 150)])
+def test_pools_stay_small_yet_each_holds_every_level(method, size):
     rare = pl.Series("rare", ["unique", *[None] * 1199])
     _, encoded = direct.read(write("in.csv", MASKED.with_columns(rare)), Settings())
-    plan = fit.plan(encoded, Budget.of(encoded, Settings()))
+    plan = fit.plan(encoded, Budget.of(encoded, Settings(method=method)))
     for home in range(len(plan.centres)):
         pool = plan.pool(home)
-        assert len(pool) < 330
+        assert size <= len(pool) < size + 30
         assert encoded.responses.layout.one_hot(encoded.responses.levels[pool]).any(axis=0).all()
-    assert set(clean(MASKED.with_columns(rare), method="knn").table["rare"]) == {"unique"}
+    assert set(clean(MASKED.with_columns(rare), method=method).table["rare"]) == {"unique"}
 
 
 @pytest.mark.usefixtures("small_blocks")
