@@ -1,21 +1,25 @@
 """What each part of `auto` is worth: its mean accuracy with one thing changed.
 
-The folder is that of accuracy.py.
+The data is the folder of accuracy.py, or one table, of which a fifth of the answers is hidden.
 """
 
 import argparse
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import polars as pl
 from accuracy import cases, impute
-from harness import accuracy, announce, read, show
+from harness import accuracy, announce, categorical, hide, read, show
 
 from jaccal.arrays import Floats, Ints
 from jaccal.donors.methods import auto
+from jaccal.donors.models.panel import Panel
 from jaccal.pipeline import fit
 from jaccal.survey.survey import Survey
 
@@ -23,9 +27,12 @@ Change = Callable[[], AbstractContextManager[Any]]
 NEXT_LEVEL = 0.4  # What an adjacent level of an ordinal question counts for, beside 1.
 
 
-def without(part: str) -> Change:
-    """Give a part no evidence to add to the blend."""
+@contextmanager
+def without(part: str) -> Iterator[None]:
+    """Give a part no evidence to add to the blend, and no say in guessing donors' gaps."""
     hear, place = auto._Jury.hear, auto.PARTS.index(part)
+    other = {"latent classes": "network", "network": "mixture"}.get(part)
+    guessers = property(lambda panel: [getattr(panel, other)] * 2) if other else Panel.guessers
 
     def deaf(jury: Any, request: Any, ks: tuple[int, ...]) -> Any:
         closeness, opinions = hear(jury, request, ks)
@@ -33,7 +40,8 @@ def without(part: str) -> Change:
             opinions[index] = opinions[-1]
         return closeness, opinions
 
-    return lambda: patch.object(auto._Jury, "hear", deaf)
+    with patch.object(auto._Jury, "hear", deaf), patch.object(Panel, "guessers", guessers):
+        yield
 
 
 def after_seating(adjust: Callable[[Any], None]) -> Change:
@@ -55,10 +63,19 @@ def guess_by_calibrated_vote(jury: Any) -> None:
     jury._donors = np.ascontiguousarray((block.donor_bits + auto.GUESS_WEIGHT * guesses).T)
 
 
+def cases_of(data: Path, scratch: Path) -> list[tuple[Path, pl.DataFrame]]:
+    if data.is_dir():
+        return list(cases(data, "mcar"))
+    truth = categorical(read(data))
+    hide(truth, 0.2).with_row_index("id").write_csv(scratch / "masked.csv")
+    return [(scratch / "masked.csv", truth)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", default=[""], help="words from the variants' names")
+    arguments = parser.parse_args()
     measures: dict[tuple[str, str], Any] = {}
     measure, ordinal = fit.measure, list[Ints]()
 
@@ -81,7 +98,7 @@ def main() -> None:
 
     variants: dict[str, tuple[Change, str]] = {
         "as it is": (nullcontext, "calibrated"),
-        **{f"without the {part}": (without(part), "calibrated") for part in auto.PARTS},
+        **{f"without the {part}": (partial(without, part), "calibrated") for part in auto.PARTS},
         "with ordinal closeness": (after_seating(blur_ordinals), "calibrated"),
         "no Jaccard term in the ranking": (weighing(0), "initial"),
         "the initial similarity": (nullcontext, "initial"),
@@ -96,15 +113,15 @@ def main() -> None:
 
     def mean(change: Change, similarity: str) -> float:
         with change(), patch.object(fit, "measure", remembered):
-            found = cases(folder, "mcar")
-            return float(
-                np.mean(
-                    [accuracy(t, read(c), impute(c, similarity=similarity)[0]) for c, t in found]
-                )
-            )
+            filled = [impute(case, similarity=similarity)[0] for case, _ in found]
+        scores = [accuracy(t, read(c), f) for (c, t), f in zip(found, filled, strict=True)]
+        return float(np.mean(scores))
 
     announce()
-    show(["`auto`", "Mean, %"], ([name, mean(*variant)] for name, variant in variants.items()))
+    chosen = [name for name in variants if any(word in name for word in arguments.only)]
+    with TemporaryDirectory() as scratch:
+        found = cases_of(arguments.data, Path(scratch))
+        show(["`auto`", "Mean, %"], ([name, mean(*variants[name])] for name in chosen))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from jaccal.similarity.responses import is_open
 
 KS = (12, 30, 75, 180)
 PARTS = ("donors' vote", *Panel.NAMES)
-PRIOR_BLEND = np.array([0.25, 0.15, 0.1, 0.3, 0.25])
+PRIOR_BLEND = np.array([0.25, 0.18, 0.35, 0.27])
 JACCARD_WEIGHT = 0.3  # Beside 1 for agreement on the related questions.
 THIN_OVERLAP = 2  # A similarity that rests on this many shared answers counts half.
 GUESS_WEIGHT = 0.9  # Of a model's guess at a donor's gap, beside 1 for a real answer.

@@ -7,7 +7,7 @@ import numpy as np
 from jaccal.arrays import Floats, Ints
 from jaccal.similarity.responses import Layout, Responses
 
-EM_STEPS = 18
+CLASSES, RESTARTS, EM_STEPS = 48, 6, 18
 MOST_ROWS = 20_000
 PRIOR_ANSWERS = 1.0  # Each class starts with this many answers, spread by the overall shares.
 
@@ -21,21 +21,13 @@ class Mixture:
     sizes: Floats  # By restart, and class.
 
     @classmethod
-    def fit(
-        cls,
-        responses: Responses,
-        weights: Floats,
-        random: np.random.Generator,
-        *,
-        classes: int,
-        restarts: int,
-    ) -> "Mixture":
+    def fit(cls, responses: Responses, weights: Floats, random: np.random.Generator) -> "Mixture":
         """Start each class at a random respondent, and run all restarts in the same products."""
         layout = responses.layout
         shares = layout.shares(responses.levels, weights)
         ones, weights = layout.one_hot(responses.levels[:MOST_ROWS]), weights[:MOST_ROWS]
-        founders = ones[random.integers(len(ones), size=restarts * classes)]
-        sizes = np.ones((restarts, classes), np.float32)
+        founders = ones[random.integers(len(ones), size=RESTARTS * CLASSES)]
+        sizes = np.ones((RESTARTS, CLASSES), np.float32)
         model = cls(layout, layout.normalised(founders / 2 + shares), sizes)
         for _ in range(EM_STEPS):
             members = model._memberships(ones) * weights

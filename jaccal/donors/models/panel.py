@@ -16,13 +16,12 @@ from jaccal.threads import in_parallel
 
 @dataclass(frozen=True)
 class Panel:
-    """Few latent classes suit a small or noisy table; many suit one that follows rules."""
+    """Three models of the whole table, and which questions matter to which."""
 
-    NAMES: ClassVar = ("Gaussian model", "few latent classes", "many latent classes", "network")
+    NAMES: ClassVar = ("Gaussian model", "latent classes", "network")
 
     network: Network
-    many_classes: Mixture
-    few_classes: Mixture
+    mixture: Mixture
     gaussian: GaussianModel
     relevance: Floats
 
@@ -31,8 +30,7 @@ class Panel:
         """Fit a panel to each table."""
         fitters: list[Callable[[Training], Any]] = [
             lambda t: Network.fit(t.responses, t.weights, t.random("network"), t.targets),
-            lambda t: Mixture.fit(t.responses, t.weights, t.random("many"), classes=48, restarts=6),
-            lambda t: Mixture.fit(t.responses, t.weights, t.random("few"), classes=10, restarts=10),
+            lambda t: Mixture.fit(t.responses, t.weights, t.random("mixture")),
             lambda t: GaussianModel.fit(t.responses, t.weights),
             lambda t: relevance(t.responses),
         ]
@@ -43,12 +41,12 @@ class Panel:
     @property
     def models(self) -> list[Model]:
         """The models, in the order of `NAMES`."""
-        return [self.gaussian, self.few_classes, *self.guessers]
+        return [self.gaussian, *self.guessers]
 
     @property
     def guessers(self) -> list[Model]:
         """The two that stand in for gaps when donors are ranked: good, and quick to ask."""
-        return [self.many_classes, self.network]
+        return [self.mixture, self.network]
 
     @property
     def shares(self) -> Floats:
