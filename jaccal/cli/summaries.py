@@ -43,8 +43,10 @@ def of_run(summary: "Summary") -> Iterator[str]:
     yield f"Read {summary.rows:,} respondents from {summary.input}."
     yield from (f"  {line}" for line in (*summary.notes, *guess_lines(summary.guessed)))
     if found := summary.calibration:
-        outcome = "converged" if found.converged else "stopped short"
-        yield f"Calibration was {found.mode}, and {outcome} in {found.iterations} steps."
+        steps = f"{found.iterations} step{'s' * (found.iterations > 1)}"
+        outcome = f"converged in {steps}" if found.converged else f"stopped short after {steps}"
+        outcome = outcome if found.iterations else "found nothing to mend"
+        yield f"Calibration was {found.mode}, and {outcome}."
         yield f"  {found.guarantee}"
     if summary.method:
         copies = f", {summary.imputations} times" * (summary.imputations > 1)

@@ -151,7 +151,9 @@ def summarise(
     got = sum(counts[status] for status in Status if status.is_filled)
     questions, score = _questions(fit, wave, filled), Score.of(fit.tuned.held_out)
     score = score if score and score.cells >= LEAST_SCORED else None
-    warnings = [*summary.warnings, *routing.describe(wave, routing.suspect_routing(wave))]
+    suspicions = routing.suspect_routing(wave)
+    warnings = [*summary.warnings, *routing.describe(wave, suspicions)]
+    warnings += routing.describe_gateless(wave, suspicions)
     warnings += [found.message for found in drift]
     moved = sorted((q for q in questions if q.shift > NOTABLE_SHIFT), key=lambda q: -q.shift)
     if moved and not settings.draws and not wave.label:
@@ -162,8 +164,8 @@ def summarise(
         )
     if counts[Status.NO_EVIDENCE]:
         warnings.append(
-            f"{counts[Status.NO_EVIDENCE]:,} fills belong to respondents who answered nothing, and "
-            "rest on overall shares (--blank-respondents leave)."
+            f"Respondents who answered nothing got {counts[Status.NO_EVIDENCE]:,} of the fills, "
+            "from overall shares alone (--blank-respondents leave)."
         )
     return replace(
         summary,

@@ -42,6 +42,8 @@ def draft(table: Table, survey: Survey) -> str:
         lines += ["", "[file]", *(_setting(key, value) for key, value in overrides.items())]
 
     suspicions = {found.question: found for found in routing.suspect_routing(survey)}
+    groups = dict(_likely_groups(table, survey))
+    boxes = {column for spec in groups.values() for column in spec["columns"]}
     for name, spec in book.questions.items():
         wording = table.column(spec.members(name)[0]).label
         lines += ["", *(_comment(wording) if wording != name else [])]
@@ -52,9 +54,15 @@ def draft(table: Table, survey: Survey) -> str:
         if name in survey.numbers and (levels := _levels(survey[name], spec.levels)):
             settings = {"levels": levels} | settings
         lines += [_setting(key, value) for key, value in settings.items() if value]
-        if name in survey.numbers:
-            lines += _advice(table, survey, survey[name], suspicions.get(name))
-    return "\n".join([*lines, *_likely_groups(table, survey)]) + "\n"
+        if name in survey.numbers and name not in boxes:
+            lines += _code_advice(table, survey, survey[name])
+        lines += _routing_advice(survey, suspicions.get(name))
+    for stem, settings in groups.items():
+        lines += ["", "# If these are the tick boxes of one question, replace their tables with:"]
+        lines.append(f"# [questions.{tomlkit.key(stem).as_string()}]")
+        lines += [line for item in settings.items() for line in _commented(_setting(*item))]
+        lines += _routing_advice(survey, suspicions.get(settings["columns"][0]))
+    return "\n".join(lines) + "\n"
 
 
 def _setting(key: str, value: Any) -> str:
@@ -84,9 +92,7 @@ def _levels(question: Question, declared: tuple[str, ...] | None) -> tuple[str, 
     return tuple(text.strip() for text in texts)
 
 
-def _advice(
-    table: Table, survey: Survey, question: Question, suspicion: Suspicion | None
-) -> Iterator[str]:
+def _code_advice(table: Table, survey: Survey, question: Question) -> Iterator[str]:
     labels, answers = table.column(question.name).value_labels, question.answers
     if labels:
         yield from _comment("; ".join(f"{code} = {label}" for code, label in labels.items()))
@@ -101,6 +107,9 @@ def _advice(
         already = survey.codebook.questions[question.name].missing or survey.codebook.missing or ()
         yield "# These look like codes for no answer:"
         yield from _commented(_setting("missing", [*already, *likely]))
+
+
+def _routing_advice(survey: Survey, suspicion: Suspicion | None) -> Iterator[str]:
     if suspicion:
         yield f"# Nobody else answered, which would explain {suspicion.blanks:,} blanks:"
         condition = tomlkit.inline_table()
@@ -139,15 +148,10 @@ def _opening(survey: Survey, suspicion: Suspicion) -> Any:
     return ends
 
 
-def _likely_groups(table: Table, survey: Survey) -> Iterator[str]:
-    """Suggest families of two-valued columns, which may be tick boxes or a yes/no grid."""
+def _likely_groups(table: Table, survey: Survey) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Find families of two-valued columns, which may be tick boxes or a yes/no grid."""
     single = [q.name for q in survey.questions if q.scale.kind in ("nominal", "ordinal")]
     for stem, members in multiselect.column_families(table, single).items():
         values = set[str]().union(*members.values())
         if len(values) == 2 and "1" in values and values & {"0", "-1"}:
-            yield ""
-            yield "# If these are the tick boxes of one question, replace their tables with:"
-            yield f"# [questions.{tomlkit.key(stem).as_string()}]"
-            settings = {"kind": "multi", "columns": list(members), "unticked": [min(values)]}
-            for key, value in settings.items():
-                yield from _commented(_setting(key, value))
+            yield stem, {"kind": "multi", "columns": list(members), "unticked": [min(values)]}

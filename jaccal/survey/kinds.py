@@ -63,9 +63,9 @@ def _why_not_a_question(table: Table, name: str, cells: pl.DataFrame) -> str:
         return "dates or times"
     distinct = cells.height / max(float(answers), 1)
     if _share(cells, cells["key"].str.contains(lore.CONTACT)) > 0.8:
-        return "addresses"
+        return "names or addresses"
     if lore.CONTACT_NAME.search(name) and len(name) < SENTENCE and (distinct > 0.5 or not answers):
-        return "addresses"
+        return "names or addresses"
     if lore.ID_NAME.search(name) and len(name) < SENTENCE and cells.height > 2 and distinct > 0.5:
         return "identifiers"
     counts_rows = (

@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
-from jaccal.arrays import Bools, Floats
+from jaccal.arrays import Bools, Floats, Ints
 from jaccal.errors import brief, some
 from jaccal.similarity.responses import GAP
-from jaccal.survey.survey import Survey
+from jaccal.survey.survey import Question, Survey
 
 MOST_CELLS = 2**24
 SKIPPED = 0.97  # The share of blanks at which a gate's level is taken to route past a question.
 LEAST_EXPLAINED = 0.4  # Of the blanks among those who answered the gate.
 MOST_CHANCE = 1e-3  # Of so many blanks falling together, allowing for every pair that is tried.
+LEAST_SKIPPERS, LEAST_SKIPPING = 20, 0.1  # A count and a share, for a block that has no gate.
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,7 @@ class Suspicion:
 
 def suspect_routing(survey: Survey) -> list[Suspicion]:
     """For each question with no `asked_if`, find the gate that explains most of its blanks."""
-    layout = survey.responses.layout
-    levels = survey.responses.levels[: max(5000, MOST_CELLS // int(layout.widths.sum()))]
+    layout, levels = survey.responses.layout, _sample(survey)
     ones = layout.one_hot(levels)
     blanks = (levels == GAP).T.astype(np.float32) @ ones  # By question, and level of a gate.
     people = blanks + (levels >= 0).T.astype(np.float32) @ ones
@@ -41,7 +42,7 @@ def suspect_routing(survey: Survey) -> list[Suspicion]:
 
     found: dict[int, int] = {}
     for place, question in enumerate(survey.questions):
-        if not question.fillable or survey.codebook.questions[question.name].asked_if is not None:
+        if not _is_undeclared(survey, question):
             continue
         # Gates come earlier in a questionnaire, so a later column must explain clearly more.
         merit = explained[place] * plausible[place] * np.where(np.arange(len(rest)) < place, 1, 0.8)
@@ -77,6 +78,42 @@ def describe(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
             "`asked_if` in a codebook (`jaccal codebook` suggests it)."
         )
     return warnings
+
+
+def describe_gateless(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
+    """Warn of questions that the same people skip, where no gate in the table says why.
+
+    Only blanks with an answer after them count: the others may be a broken-off interview.
+    """
+    levels, explained = _sample(survey), {suspicion.question for suspicion in suspicions}
+    went_on = np.logical_or.accumulate(levels[:, ::-1] >= 0, axis=1)[:, ::-1]
+    skipped = (levels == GAP) & went_on
+    counts = skipped.sum(axis=0)
+    places = np.flatnonzero(
+        [_is_undeclared(survey, q) and q.name not in explained for q in survey.questions]
+        & (counts >= max(LEAST_SKIPPERS, LEAST_SKIPPING * len(levels)))
+        & (counts <= (1 - LEAST_SKIPPING) * len(levels))
+    )
+    chosen = skipped[:, places].astype(np.float32)
+    together = chosen.T @ chosen >= SKIPPED * np.maximum.outer(counts[places], counts[places])
+    blocks: dict[int, list[str]] = {}
+    for place, block in zip(places, connected_components(together)[1], strict=True):
+        blocks.setdefault(block, []).append(repr(brief(survey.questions[place].name)))
+    return [
+        f"The same respondents skip {some(names, 3)}. A split ballot can be filled. If it is "
+        "routing, add its gate to the table and declare `asked_if`, or set `impute = false`."
+        for names in blocks.values()
+        if len(names) > 1
+    ]
+
+
+def _sample(survey: Survey) -> Ints:
+    bits = int(survey.responses.layout.widths.sum())
+    return survey.responses.levels[: max(5000, MOST_CELLS // bits)]
+
+
+def _is_undeclared(survey: Survey, question: Question) -> bool:
+    return question.fillable and survey.codebook.questions[question.name].asked_if is None
 
 
 def _beyond_chance(explained: Floats, rest: Floats, rest_blank: Floats) -> Bools:

@@ -49,6 +49,7 @@ def test_a_draft_suggests_tick_boxes_and_ranges(cli):
     cli("codebook", "in.csv", "-o", "draft.toml")
     text = Path("draft.toml").read_text()
     assert '# columns = ["why_1", "why_2"]\n# unticked = ["-1"]' in text
+    assert "# missing" not in text  # It would leave a tick as the only answer.
     assert "# asked_if = {age = {min = 40" in text
 
 

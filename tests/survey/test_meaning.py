@@ -281,3 +281,14 @@ def test_blanks_that_look_like_routing_are_warned_of_and_random_ones_are_not(fil
     )
     assert "routing" not in clean(read(COMMUTE), COMMUTE_BOOK.read_text(), fill=fill).said
     assert "routing" not in clean(hide(survey(200, 20), 0.5), fill=fill, method="mode").said
+
+
+@pytest.mark.parametrize(("first", "warned"), [(2, True), (4, False)], ids=["ballot", "break-off"])
+def test_a_block_that_the_same_people_skip_is_warned_of_though_its_gate_is_absent(
+    fill, first, warned
+):
+    table = survey(200, 6)
+    names = [name for name in table.columns if name != "id"][first : first + 2]
+    masked = table.with_columns(pl.when(pl.int_range(200) % 3 > 0).then(pl.col(n)) for n in names)
+    said = clean(masked, fill=fill, method="mode").said
+    assert (f"The same respondents skip {names[0]!r}, {names[1]!r}." in said) == warned
