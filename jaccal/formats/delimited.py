@@ -226,7 +226,8 @@ def _ragged(source: str, line: int, cells: int, width: int) -> InputError:
         else "Add the cells, remove a footer, or export the file again if it was cut short"
     )
     return InputError(
-        f"{source}, line {line}: {cells} cells, where {width} are expected. {remedy}."
+        f"{source}, line {line}: {cells} cell{'s' * (cells > 1)}, where {width} are expected. "
+        f"{remedy}."
     )
 
 

@@ -120,7 +120,7 @@ def _encode(table: Table, completed: Completed, label: str | None, fitted: Surve
         + VIEW_BYTES * table.frame.height * table.frame.width,
         guessed=completed.guessed,
         notes=(*table.guesses, *completed.notes),
-        warnings=completed.warnings,
+        warnings=(*completed.warnings, *respondents.doubtful_rows(table)),
         findings=tuple(findings),
     )
     return replace(survey, classes=_classes(survey, fitted or survey))

@@ -1,16 +1,20 @@
 """Who the rows are: their ids, their weights, and an order that does not depend on the file's."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
 from jaccal.arrays import Floats, Ints
 from jaccal.errors import some
-from jaccal.survey import spelling
+from jaccal.survey import lore, spelling
 from jaccal.survey.findings import Finding
+from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Table
 
 ID_JOINER = "|"
 MOST_NAMED = 20
+ROWS_COMPARED, LEAST_COMPARED = 1000, 12  # With the first row, to see if it is one of them.
 LEAST_WEIGHT = 1e-6  # A weight of 0 still leaves a donor of last resort.
 
 
@@ -51,6 +55,36 @@ def read_weights(table: Table, column: str | None) -> tuple[Floats, list[Finding
             Finding(message, True, table.source, tuple(table.lines[wrong].tolist()), column)
         ]
     return weights, []
+
+
+def doubtful_rows(table: Table) -> Iterator[str]:
+    """Warn of a first row that reads like more header, and a last that reads like totals."""
+    if table.frame.height < LEAST_COMPARED:
+        return
+    head = [as_text(column) for column in table.frame.head(ROWS_COMPARED)]
+    filled = [column for column in head if column[0] is not None]
+    if all(map(_opens_with_its_own_words, filled)) and any(map(_goes_on_by_rule, filled)):
+        yield (
+            f"Line {table.lines[0]} is unlike the other rows, yet is read as a respondent. If it "
+            f"holds labels or units, pass --header-rows {len(table.header) + 1}."
+        )
+    last = pl.concat(map(as_text, table.frame.tail(1))).drop_nulls()
+    if len(last) > 1 and lore.TOTALS.fullmatch(last[0].strip()) and _are_numbers(last[1:]):
+        yield f"Line {table.lines[-1]} looks like totals, yet is read as a respondent. Remove it."
+
+
+def _opens_with_its_own_words(column: pl.Series) -> bool:
+    return (column == column[0]).sum() == 1 and not _are_numbers(column[:1])
+
+
+def _goes_on_by_rule(column: pl.Series) -> bool:
+    """Whether the later cells are all numbers, or all answers that recur."""
+    rest = column[1:].drop_nulls()
+    return len(rest) > 0 and (_are_numbers(rest) or not rest.is_unique().any())
+
+
+def _are_numbers(cells: pl.Series) -> bool:
+    return bool(cells.str.contains(r"^\s*[-+]?[\d.,]+\s*%?$").all())
 
 
 def scaled(weights: Floats) -> Floats:

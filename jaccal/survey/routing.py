@@ -97,7 +97,7 @@ def describe_gateless(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
     chosen = skipped[:, places].astype(np.float32)
     together = chosen.T @ chosen >= SKIPPED * np.maximum.outer(counts[places], counts[places])
     blocks: dict[int, list[str]] = {}
-    for place, block in zip(places, connected_components(together)[1], strict=True):
+    for place, block in zip(places, connected_components(together)[1].tolist(), strict=True):
         blocks.setdefault(block, []).append(repr(brief(survey.questions[place].name)))
     return [
         f"The same respondents skip {some(names, 3)}. A split ballot can be filled. If it is "

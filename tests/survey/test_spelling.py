@@ -109,3 +109,20 @@ def test_ten_thousand_distinct_values_do_not_blow_up_the_encoding():
 def test_too_many_questions_are_refused():
     with pytest.raises(InputError, match="2,001 questions, and the limit is 2,000"):
         encoded(pl.DataFrame({f"q{i}": ["a", "b"] for i in range(2001)}))
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "warning"),
+    [
+        ("Number,Do you drive?,Height\n", "", "Line 2 is unlike the other rows"),
+        (",,cm\n", "", "pass --header-rows 2"),
+        ("", "Total,,3400\n", "Line 22 looks like totals"),
+        ("x,maybe,170\n", "y,Total,170\n", ""),
+    ],
+    ids=["labels", "units", "totals", "respondents"],
+)
+def test_a_row_that_is_no_respondent_is_warned_of(first, last, warning):
+    header, rows = repeated("car,height", (10, "yes,160"), (10, "no,180")).split("\n", 1)
+    warnings = clean(f"{header}\n{first}{rows}{last}", method="mode").summary.warnings
+    found = [text for text in warnings if "read as a respondent" in text]
+    assert len(found) == bool(warning) and warning in "".join(found)
