@@ -93,7 +93,8 @@ def _explained(path: Path, error: duckdb.Error) -> Exception:
     reason = str(error).splitlines()[0]
     if NO_ROOM.search(str(error)):
         return TransientError(
-            f"The disk of {path} is full. What it held is safe. Free some space, and run again."
+            f"The disk of {path.absolute().parent} is full. Nothing stored is lost. Free some "
+            "space, and run again."
         )
     if re.search(
         "Permission denied|Read-only file|No such file|Is a directory|does not exist", reason
