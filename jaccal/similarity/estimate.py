@@ -9,11 +9,10 @@ from numpy.typing import DTypeLike
 from jaccal.arrays import Floats, chunks
 from jaccal.errors import InputError
 from jaccal.similarity.problem import ROWS_AT_ONCE
-from jaccal.similarity.sets import Matrix, checked_sets, dense, is_sparse
+from jaccal.similarity.sets import checked_sets, inner
 
 MOST_ROWS_IN_DOUBLE = 4096  # Three such matrices take 400 MB.
 LARGEST_SINGLE_COUNT = 2**24
-CELLS_AT_ONCE = 2**25
 
 
 @dataclass(frozen=True)
@@ -76,10 +75,9 @@ def estimate_jaccard(
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise InputError(f"`dtype` must be float32 or float64, not {dtype}.")
     exact = np.float64 if d >= LARGEST_SINGLE_COUNT else dtype
-    shared = _inner(sets.ones, sets.ones, exact)
-    ones_marked = _inner(sets.ones_by_group(), sets.mask, exact)
-    sized = sets.mask if sets.groups is None else sets.mask * sets.group_sizes()
-    both_marked = _inner(sized, sets.mask, exact)
+    shared = inner(sets.ones, sets.ones, exact)
+    ones_marked = inner(sets.ones_by_group(), sets.mask, exact)
+    both_marked = sets.both_marked(exact)
     ones, marked = shared.diagonal().copy(), both_marked.diagonal().copy()
 
     upper, empty = np.empty_like(shared), -int((ones == 0).sum())
@@ -100,15 +98,3 @@ def estimate_jaccard(
         shared[rows] = ratio(n11, n11 + differ)
     similarity, lower, upper = (m.astype(dtype, copy=False) for m in (shared, both_marked, upper))
     return with_unit_diagonal(similarity, lower, upper, empty)
-
-
-def _inner(a: Matrix, b: Matrix, dtype: DTypeLike) -> Floats:
-    """Return the dense `a @ b.T`, converting a dense operand a few columns at a time."""
-    n, d = a.shape
-    if is_sparse(a) and is_sparse(b):
-        return np.asarray(dense(a.astype(dtype) @ b.astype(dtype).T))
-    a, b = (m.tocsc() if is_sparse(m) else m for m in (a, b))
-    total = np.zeros((n, n), dtype)
-    for columns in chunks(d, max(1, CELLS_AT_ONCE // n)):
-        total += a[:, columns].astype(dtype) @ b[:, columns].astype(dtype).T
-    return total

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from jaccal.arrays import Floats
 from jaccal.similarity.completion import BitModel
 from jaccal.similarity.estimate import ratio
-from jaccal.similarity.sets import PartialSets, checked_sets, dense
+from jaccal.similarity.sets import PartialSets, checked_sets, dense, inner
 
 MOST_MODELLED = 2048  # Features, commonest first. The rarer have too few ones to learn from.
 
@@ -18,7 +17,7 @@ def expected_jaccard(bits: Any, observed: Any = None) -> Floats:
 
     It is usually nearer the truth than the calibrated matrix, but nothing guarantees it, and it
     need not be semidefinite. Features that the model leaves out count by their observed ones,
-    scaled up by each row's observed share. The parameters are those of `estimate_jaccard`.
+    scaled up by the share that both rows observed. The parameters are `estimate_jaccard`'s.
 
     Examples
     --------
@@ -34,10 +33,10 @@ def expected_jaccard(bits: Any, observed: Any = None) -> Floats:
     likely = _probabilities(dense(sets.ones[:, common]), sets.observed_columns(common))
     shared, sizes = likely @ likely.T, likely.sum(axis=1)
     if len(rare):
-        ones = scipy.sparse.csr_array(sets.ones[:, rare], dtype=np.float32)
-        scaled = scipy.sparse.diags_array(1 / _observed_shares(sets)) @ ones
-        rare_sizes: Floats = scaled.sum(axis=1)
-        shared += np.minimum(dense(scaled @ scaled.T), np.minimum.outer(rare_sizes, rare_sizes))
+        ones = sets.ones[:, rare]
+        scaled = inner(ones, ones, np.float32) / _shares_observed_by_both(sets)
+        rare_sizes = scaled.diagonal()
+        shared += np.minimum(scaled, np.minimum.outer(rare_sizes, rare_sizes))
         sizes += rare_sizes
     similarity = ratio(shared, sizes[:, None] + sizes - shared).clip(0, 1)
     np.fill_diagonal(similarity, 1)
@@ -53,8 +52,8 @@ def _probabilities(known_ones: Floats, known: Floats) -> Floats:
     return np.where(known, ones, model.means(ones, observed).clip(0, 1))
 
 
-def _observed_shares(sets: PartialSets) -> Floats:
-    d = sets.ones.shape[1]
-    sizes = sets.group_sizes()
-    marked = (sets.mask if sets.groups is None else sets.mask * sizes).sum(axis=1)
-    return np.asarray(np.maximum(marked if sets.marks_observed else d - marked, 1) / d, np.float32)
+def _shares_observed_by_both(sets: PartialSets) -> Floats:
+    d, both = sets.ones.shape[1], sets.both_marked(np.float64)
+    if not sets.marks_observed:
+        both = d - both.diagonal()[:, None] - both.diagonal() + both
+    return np.asarray(np.maximum(both, 1) / d, np.float32)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from jaccal.arrays import Ints
+from jaccal.arrays import Floats, Ints, chunks
 from jaccal.errors import InputError
+
+CELLS_AT_ONCE = 2**25
 
 Matrix = Any
 """A NumPy array or a SciPy sparse array, which share no useful static type."""
@@ -50,11 +52,12 @@ class PartialSets:
         marked = self.mask[:, features if self.groups is None else self.groups[features]]
         return dense(marked) == self.marks_observed
 
-    def group_sizes(self) -> Ints:
-        """Return how many features each column of the mask speaks for."""
+    def both_marked(self, dtype: DTypeLike) -> Floats:
+        """Count, for each pair of rows, the features that the mask marks in both."""
         if self.groups is None:
-            return np.ones(self.mask.shape[1], np.int8)
-        return np.bincount(self.groups, minlength=self.mask.shape[1])
+            return inner(self.mask, self.mask, dtype)
+        sizes = np.bincount(self.groups, minlength=self.mask.shape[1])
+        return inner(self.mask * sizes, self.mask, dtype)
 
     def ones_by_group(self) -> Matrix:
         """Count each row's ones under each column of the mask."""
@@ -73,6 +76,18 @@ def is_sparse(matrix: Matrix) -> bool:
 def dense(matrix: Matrix) -> Matrix:
     """Return a NumPy array."""
     return matrix.toarray() if is_sparse(matrix) else matrix
+
+
+def inner(a: Matrix, b: Matrix, dtype: DTypeLike) -> Floats:
+    """Return the dense `a @ b.T`, converting a dense operand a few columns at a time."""
+    n, d = a.shape
+    if is_sparse(a) and is_sparse(b):
+        return np.asarray(dense(a.astype(dtype) @ b.astype(dtype).T))
+    a, b = (m.tocsc() if is_sparse(m) else m for m in (a, b))
+    total = np.zeros((n, n), dtype)
+    for columns in chunks(d, max(1, CELLS_AT_ONCE // n)):
+        total += a[:, columns].astype(dtype) @ b[:, columns].astype(dtype).T
+    return total
 
 
 def checked_sets(bits: Any, observed: Any) -> PartialSets:
