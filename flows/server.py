@@ -5,13 +5,12 @@ temporary server is a subprocess, which is slower to start and is orphaned by a 
 """
 
 import atexit
-import gc
 import logging
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -28,6 +27,7 @@ from prefect.settings import get_current_settings, temporary_settings
 
 from jaccal import progress
 from jaccal.errors import BusyError, TransientError
+from jaccal.startup import starting_up
 from jaccal.tasks.stage import last_task_run
 
 Parameters = ParamSpec("Parameters")
@@ -58,7 +58,7 @@ def prefect_api() -> Iterator[None]:
         yield
         return
     url = get_current_settings().api.url
-    with temporary_settings({"api.url": url or embedded_server()}):
+    with nullcontext() if url else temporary_settings({"api.url": embedded_server()}):
         try:
             with get_client(sync_client=True) as client:
                 fault = client.api_healthcheck()
@@ -79,13 +79,8 @@ def embedded_server(port: int = 0, *, full: bool = False) -> str:
     listener = socket.create_server(("127.0.0.1", port))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-    gc.disable()  # Starting makes millions of objects and frees none.
-    try:
-        with _first_in_line():
-            _serve(listener, url, full)
-    finally:
-        gc.freeze()
-        gc.enable()
+    with starting_up(), _first_in_line():
+        _serve(listener, url, full)
     return url
 
 

@@ -2,9 +2,13 @@
 
 import logging
 import os
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
+
+from jaccal.startup import starting_up
 
 if TYPE_CHECKING:
     from jaccal.pipeline.settings import Settings
@@ -18,7 +22,8 @@ def flows(*, quiet: bool = True) -> ModuleType:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL", "CRITICAL")
         os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
-    from jaccal import flows as module
+    with nullcontext() if "jaccal.flows" in sys.modules else starting_up():
+        from jaccal import flows as module
 
     logging.getLogger("jaccal").propagate = False
     return module

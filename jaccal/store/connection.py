@@ -1,7 +1,6 @@
 """Open a DuckDB file for a moment, waiting for whoever holds it."""
 
 import re
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,8 @@ import duckdb
 
 from jaccal import progress
 from jaccal.errors import BusyError, InputError, TransientError
+from jaccal.store import lease
+from jaccal.store.lease import Lease
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,24 +28,23 @@ CONFIG: dict[str, str | bool | int | float | list[str]] = {
 }
 NO_ROOM = re.compile(r"No space left|File too large|quota exceeded", re.IGNORECASE)
 
-# One process cannot hold a file both for reading and for writing, so its threads take turns.
-_turn = threading.RLock()
-
 
 @contextmanager
 def connect(path: Path, wait: float, *, write: bool) -> Iterator[Connection]:
     """Hold the file, as one transaction if writing. Any other process is locked out meanwhile."""
-    with _turn:
+    with lease.turn:
         try:
-            connection = _open(path, wait, write)
+            held = lease.take(path, write=write) or Lease(path, _open(path, wait, write), write)
             try:
                 if write:
-                    connection.begin()
-                yield connection
+                    held.connection.begin()
+                yield held.connection
                 if write:
-                    connection.commit()
-            finally:
-                connection.close()
+                    held.connection.commit()
+            except BaseException:
+                held.connection.close()
+                raise
+            lease.keep(held)
         except duckdb.Error as error:
             raise _explained(path, error) from None
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from jaccal import __version__
 from jaccal.errors import InputError
-from jaccal.store import presence
+from jaccal.store import lease, presence
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
 
@@ -32,7 +32,7 @@ def under_way(store: Store, **described: str | None) -> Iterator[tuple[int, list
         "host": socket.gethostname(),
         "pid": os.getpid(),
     }
-    with ExitStack() as alive:
+    with lease.lingering(store.path), ExitStack() as alive:
         with store.writing() as connection:
             dead = mark_dead(store, connection)
             connection.execute("UPDATE last_run SET number = number + 1")

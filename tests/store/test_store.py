@@ -9,9 +9,9 @@ import duckdb
 import pytest
 
 from jaccal.donors.fills import Status
-from jaccal.store import migrations
+from jaccal.store import lease, migrations, runs
 from jaccal.store.store import Store
-from support import COMMUTE, COMMUTE_BOOK, hide, read, survey, write
+from support import COMMUTE, COMMUTE_BOOK, hide, read, survey, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("server")
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -39,8 +39,8 @@ def test_the_current_format_has_a_fixture():
 def test_what_every_release_stored_still_opens_whole(cli, folder):
     """Each holds a run of every method and similarity, with its codebook and job file."""
     unpack(folder)
-    runs = json.loads(cli("runs", "--json").out)
-    assert {run["settings"]["method"] for run in runs} == {
+    listed = json.loads(cli("runs", "--json").out)
+    assert {run["settings"]["method"] for run in listed} == {
         "auto",
         "knn",
         "hamming",
@@ -57,7 +57,7 @@ def test_what_every_release_stored_still_opens_whole(cli, folder):
         "late.csv",
         read("wave.csv").with_columns(respondent="late " + read("wave.csv")["respondent"]),
     )
-    for run in runs:
+    for run in listed:
         summary = json.loads(
             cli("impute", "late.csv", "-o", "out.csv", "--donors", run["run"], "--json").out
         )
@@ -126,6 +126,27 @@ def test_runs_lists_state_hash_settings_version_and_timings(cli):
     digest = hashlib.sha256(COMMUTE.read_bytes()).hexdigest()[:12]
     assert all(word in out for word in ("completed", digest, "seed 7", "jaccal 0.", "calibrate 0."))
     assert query("SELECT DISTINCT parquet[:4] FROM artefact_parts") == [(b"PAR1",)]
+
+
+def test_a_run_reuses_its_connection_yet_lets_go_of_an_idle_store(monkeypatch):
+    store = Store.open(STORE, create=True)
+    analyst = [sys.executable, "-c", "import duckdb; duckdb.connect('jaccal.duckdb')"]
+
+    def is_free():
+        return subprocess.run(analyst, capture_output=True, check=False).returncode == 0
+
+    monkeypatch.setattr(lease, "LONGEST_SECONDS", 600)
+    with runs.under_way(store, command="impute", input="in.csv", settings="{}"):
+        wait_for(is_free)
+        monkeypatch.setattr(lease, "IDLE_SECONDS", 600)
+        with store.writing() as first:
+            first.execute("UPDATE runs SET job = 'kept'")
+        with pytest.raises(ZeroDivisionError), store.writing() as second:
+            second.execute("UPDATE runs SET job = 'undone'")
+            _ = 1 / 0
+        assert second is first
+        assert store.query("SELECT job FROM runs") == [{"job": "kept"}]
+    assert is_free()
 
 
 def test_a_run_killed_in_another_container_shows_as_interrupted(cli):
