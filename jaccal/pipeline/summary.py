@@ -149,8 +149,7 @@ def summarise(
     summary = opening("classify" if wave.label else "impute", wave, fit.measure)
     counts = np.bincount(filled.imputations[0].statuses, minlength=len(Status)).tolist()
     got = sum(counts[status] for status in Status if status.is_filled)
-    questions, score = _questions(fit, wave, filled), Score.of(fit.tuned.held_out)
-    score = score if score and score.cells >= LEAST_SCORED else None
+    questions, score = _questions(fit, wave, filled), _overall(fit.tuned.held_out, filled)
     suspicions = routing.suspect_routing(wave)
     warnings = [*summary.warnings, *routing.describe(wave, suspicions)]
     warnings += routing.describe_gateless(wave, suspicions)
@@ -161,6 +160,11 @@ def summarise(
             "The likeliest answers move the shares of "
             f"{some((f'{brief(q.name)!r} by {q.shift:.1f} points' for q in moved), 3)}. "
             "For tables of shares, use --fill draw."
+        )
+    if marks := [q for q in questions if len(q.levels) == 1 and q.filled > 2 * q.answered > 0]:
+        warnings.append(
+            f"Most cells of {some(repr(brief(q.name)) for q in marks)} are blank, and the rest "
+            "hold one answer, which every blank now has. If a blank means no, set `impute = false`."
         )
     if counts[Status.NO_EVIDENCE]:
         warnings.append(
@@ -186,6 +190,13 @@ def summarise(
         drift=drift,
         blocks=filled.blocks,
     )
+
+
+def _overall(held_out: HeldOut, filled: Filled) -> Score | None:
+    """Score the questions that were filled, as the others may be easier; or failing that, all."""
+    places = [place for place, _ in filled.imputations[0].by_question()]
+    scores = Score.of(held_out, np.isin(held_out.questions, places)), Score.of(held_out)
+    return next((score for score in scores if score and score.cells >= LEAST_SCORED), None)
 
 
 def _questions(fit: Fit, wave: Survey, filled: Filled) -> list[QuestionSummary]:

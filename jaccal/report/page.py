@@ -1,5 +1,6 @@
 """One self-contained HTML page about a run. It holds counts and shares, and no respondent's row."""
 
+from pathlib import PurePath
 from typing import Any
 
 import jinja2
@@ -40,12 +41,13 @@ def render(
 ) -> str:
     """Return the page. `stopped` is what a gate said, if one stopped the run."""
     numbered = list(enumerate(summary.questions, 1))
+    incomplete = [(number, q) for number, q in numbered if q.gaps or q.not_applicable]
     with charts.styled():
         sections = {
-            "gaps": _gaps(numbered, summary.rows),
+            "gaps": _gaps(incomplete, summary.rows) if incomplete else [],
             "patterns": _patterns(wave),
             "moved": _moved(numbered),
-            "accuracy": _accuracy(numbered),
+            "accuracy": _accuracy([entry for entry in numbered if entry[1].filled] or numbered),
             "reuse": _reuse(filled.imputations[0]),
             "calibration": _calibration(measure),
         }
@@ -53,7 +55,9 @@ def render(
         summary=summary,
         verdict=_verdict(summary, stopped),
         stopped=stopped,
+        title=PurePath(summary.input).name,
         numbered=numbered,
+        complete=len(numbered) - len(incomplete),
         weight=wave.codebook.weight,
         statuses=STATUSES,
         settings={key: value for key, value in _flat(settings).items() if value not in (None, [])},

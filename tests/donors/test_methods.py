@@ -70,6 +70,14 @@ def test_the_similarity_takes_part(method):
     assert len(stated) == 3
 
 
+def test_held_out_accuracy_speaks_of_the_questions_that_were_filled():
+    table = survey(400)
+    noise = pl.Series("noise", np.random.default_rng(0).choice(list("abcd"), 400))
+    summary = clean(table.with_columns(hide(table.with_columns(noise))["noise"])).summary
+    assert summary.held_out == summary.questions[-1].held_out
+    assert summary.held_out.accuracy < summary.questions[0].held_out.accuracy
+
+
 def test_stated_probabilities_and_held_out_accuracy_come_true():
     truth = survey(1200, 10, noise=0.4)
     masked = hide(truth, 0.3)

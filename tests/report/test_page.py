@@ -93,6 +93,15 @@ def test_150_long_and_hostile_questions_stay_readable_and_stay_text(cli, browse)
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
+def test_questions_with_no_gap_take_no_chart_or_table(cli, browse):
+    table = survey(80, 40)
+    write("in.csv", table.with_columns(hide(table)["q7"]))
+    cli("impute", "in.csv", "-o", "out.csv", "--report", "page.html", "--direct", "--method", "knn")
+    page = browse("page.html")
+    assert page.locator(".question").count() == 40 and page.locator(".question table").count() == 1
+    assert page.locator("svg text", has_text=". q").all_text_contents() == ["8. q7"] * 2
+
+
 @pytest.mark.parametrize("text", ["a,b\nx,y\n", "a,b\nx,\nx,\n", "a,b\nx,y\n,\nz,\n"])
 def test_a_tiny_table_has_a_report_too(cli, text):
     cli("impute", write("in.csv", text), "-o", "out.csv", "--report", "page.html", "--direct")

@@ -126,3 +126,9 @@ def test_a_row_that_is_no_respondent_is_warned_of(first, last, warning):
     warnings = clean(f"{header}\n{first}{rows}{last}", method="mode").summary.warnings
     found = [text for text in warnings if "read as a respondent" in text]
     assert len(found) == bool(warning) and warning in "".join(found)
+
+
+@pytest.mark.parametrize(("blanks", "warned"), [(30, True), (5, False)])
+def test_a_lone_mark_among_blanks_is_warned_of(blanks, warned):
+    found = clean(repeated("car,check", (10, "yes,failed"), (blanks, "no,")), method="mode")
+    assert ("Most cells of 'check' are blank" in found.said) == warned
