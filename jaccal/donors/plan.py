@@ -7,6 +7,7 @@ own answers alone, so a new row meets the same donors in whatever batch it comes
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from jaccal.arrays import Floats, Ints, chunks
 from jaccal.donors.eligibility import DonorPolicy
@@ -18,6 +19,7 @@ from jaccal.threads import in_parallel
 AXES = 24
 RECIPIENTS_PER_DONOR = 0.25  # A pool reaches well past its neighbourhood, for those at the edge.
 CANDIDATES_PER_DONOR = 4
+RESIDENTS = 200  # Rows are in a shuffled order, so the first of a neighbourhood are a fair sample.
 ANY_CLASS = -1
 
 
@@ -135,9 +137,18 @@ def _split(points: Floats, rows: Ints, most: int) -> list[Ints]:
 
 
 def _pool(points: Floats, groups: list[Ints], middles: Floats, middle: Floats, size: int) -> Ints:
-    """Return the rows nearest to a centre, looking only in the groups around it."""
-    around = np.argsort(((middles - middle) ** 2).sum(axis=1), kind="stable")
+    """Return the rows nearest to a neighbourhood, looking only in the groups around it.
+
+    Nearness is to any of a few residents. The centre alone would leave its outskirts unserved.
+    """
     enough = -(-CANDIDATES_PER_DONOR * size // len(groups[0]))
-    candidates = np.concatenate([groups[index] for index in around[:enough]])
-    distances = ((points[candidates] - middle) ** 2).sum(axis=1)
+    around = np.argsort(_squared_distances(middles, middle[None])[:, 0], kind="stable")[:enough]
+    candidates = np.sort(np.concatenate([groups[index] for index in around]))
+    near = points[candidates]
+    residents = near[_squared_distances(near, middles[around]).argmin(axis=1) == 0][:RESIDENTS]
+    distances = _squared_distances(near, np.vstack([middle, residents])).min(axis=1)
     return candidates[np.argsort(distances, kind="stable")[:size]]
+
+
+def _squared_distances(a: Floats, b: Floats) -> Floats:
+    return np.asarray(cdist(a, b, "sqeuclidean"))
