@@ -97,16 +97,19 @@ def reuse(uses: Ints) -> Markup:
 
 
 def calibration(before: Floats, after: Floats, distances: Floats) -> Markup:
-    """Draw the spectrum before and after, and the solver's approach."""
+    """Draw the spectrum before and after, and the solver's approach if it had any way to go."""
     figure = Figure((WIDTH, 2.5), layout="constrained")
-    spectrum, approach = figure.subplots(1, 2)
+    known = np.flatnonzero(np.isfinite(distances))
+    spectrum = figure.add_subplot(1, 2 if len(known) else 1, 1)
     spectrum.axhline(0, color=GREY, linewidth=0.6)
     spectrum.plot(np.arange(len(before)) + 1, before, color=WARM, label="initial")
     spectrum.plot(np.arange(len(after)) + 1, after, color=MAIN, label="calibrated")
     spectrum.set(yscale="symlog", xlabel="rank", ylabel="eigenvalue")
     spectrum.legend()
     _plain_log(spectrum)
-    known = np.flatnonzero(np.isfinite(distances))
+    if not len(known):
+        return _svg(figure)
+    approach = figure.add_subplot(1, 2, 2)
     approach.plot(known + 1, distances[known], "o-", color=MAIN, clip_on=False)
     approach.set(xlabel="step", ylabel="estimated distance left", xlim=(1, max(len(distances), 2)))
     approach.set_ylim(bottom=0)
