@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,6 +24,8 @@ from jaccal.store.store import Store
 
 DEMO = Path(__file__).parent.parent / "data/yrbss.csv"
 OUTPUTS = ("out.csv", "out.flags.csv")
+TIMINGS = 5
+EMPTY_FLOW = "import prefect; prefect.flow(lambda: None, name='empty')()"
 KILLS_A_STORE = 2  # The second lands on a run that is itself resuming.
 
 
@@ -32,17 +34,10 @@ def prefect_server(home: Path) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     command = [str(Path(sys.executable).with_name("prefect")), "server", "start", "--no-ui"]
-    quiet = {
-        "PREFECT_HOME": str(home),
-        "DO_NOT_TRACK": "1",
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    }
-    words, url = (
-        [*command, "--host", "127.0.0.1", "--port", str(port)],
-        f"http://127.0.0.1:{port}/api",
-    )
+    words = [*command, "--host", "127.0.0.1", "--port", str(port)]
+    url, own = f"http://127.0.0.1:{port}/api", {"PREFECT_HOME": str(home)}
     with subprocess.Popen(
-        words, env=os.environ | quiet, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        words, env=os.environ | own, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as server:
         try:
             for _ in range(600):
@@ -60,10 +55,12 @@ def impute(table: Path, *options: str) -> list[object]:
 
 
 def overhead(table: Path, scratch: Path) -> None:
-    seconds: dict[str, list[float]] = {"--direct": [], "the flow": [], "an unchanged rerun": []}
-    for turn in range(3):
+    seconds: dict[str, list[float]] = defaultdict(list)
+    for turn in range(TIMINGS):
+        seconds["an empty Prefect flow"].append(measured("-c", EMPTY_FLOW).seconds)
         store = ("--store", f"{turn}.duckdb")
-        for name, options in zip(seconds, [("--direct",), store, store], strict=True):
+        ways = {"--direct": ("--direct",), "the flow": store, "an unchanged rerun": store}
+        for name, options in ways.items():
             usage = measured(*impute(table, *options), folder=scratch)
             seconds[name].append(usage.seconds)
         assert all(stage["reused"] for stage in json.loads(usage.output)["stages"].values())
@@ -127,6 +124,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     announce()
+    os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
     with TemporaryDirectory() as name, prefect_server(Path(name, "server")) as url:
         os.environ |= {"PREFECT_API_URL": url, "PREFECT_HOME": str(Path(name, "client"))}
         overhead(arguments.table, Path(name))

@@ -37,7 +37,10 @@ def flows_for(
     *,
     flagged: bool = True,
 ) -> ModuleType:
-    """Import the flows, unless the paths, the store or a small input are at fault."""
+    """Import the flows, unless the paths, the store or a small input are at fault.
+
+    A server that is running needs no start, so there the flow finds a bad input, and shows it.
+    """
     from jaccal import direct
     from jaccal.pipeline.outputs import Outputs
     from jaccal.store.store import Store
@@ -46,6 +49,7 @@ def flows_for(
         Outputs.checked(source, output, settings, flagged=flagged)
     if settings.store.exists() or settings.donors:
         Store.open(settings.store, settings.wait)
-    if not settings.donors and (not source.is_file() or source.stat().st_size < QUICK_TO_READ):
+    is_quick = not source.is_file() or source.stat().st_size < QUICK_TO_READ
+    if is_quick and not settings.donors and not os.environ.get("PREFECT_API_URL"):
         direct.read(source, settings, label)
     return flows()

@@ -12,9 +12,13 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from jaccal.arrays import Bools
+
 PLAIN = (str, int, float, bool, type(None))
+LEAST_HALVED = 100  # From this many rows, a symmetric matrix is kept as its lower triangle.
 
 
 def encode(value: Any) -> tuple[str, list[bytes]]:
@@ -31,7 +35,9 @@ def encode(value: Any) -> tuple[str, list[bytes]]:
         if isinstance(item, PLAIN):
             return item
         if isinstance(item, np.ndarray):
-            return {"part": part(pl.DataFrame({"values": item.ravel()})), "shape": item.shape}
+            halved = item.ndim == 2 and len(item) >= LEAST_HALVED and np.array_equal(item, item.T)
+            values = pl.DataFrame({"values": item[_lower(len(item))] if halved else item.ravel()})
+            return {"part": part(values), "symmetric" if halved else "shape": item.shape}
         if isinstance(item, pl.DataFrame | pl.Series):
             return {"part": part(item if isinstance(item, pl.DataFrame) else item.to_frame())}
         if isinstance(item, BaseModel):
@@ -71,11 +77,23 @@ def decode(kind: Any, body: str, parts: list[bytes]) -> Any:
         if isinstance(kind, type) and issubclass(kind, BaseModel):
             return kind.model_validate(item)
         frame = pl.read_parquet(io.BytesIO(parts[item["part"]]))
+        if "symmetric" in item:
+            return _mirrored(frame.to_series().to_numpy(), item["symmetric"][0])
         if "shape" in item:
             return frame.to_series().to_numpy(writable=True).reshape(item["shape"])
         return frame.to_series() if kind is pl.Series else frame
 
     return build(kind, json.loads(body))
+
+
+def _lower(side: int) -> Bools:
+    return np.tri(side, dtype=bool)
+
+
+def _mirrored(triangle: NDArray[Any], side: int) -> NDArray[Any]:
+    matrix, lower = np.empty((side, side), triangle.dtype), _lower(side)
+    matrix[lower] = matrix.T[lower] = triangle
+    return matrix
 
 
 _hints = cache(get_type_hints)
