@@ -121,16 +121,17 @@ def test_a_terminal_gets_a_progress_bar():
 
 
 def test_classify_fills_the_label_alone_with_probabilities_and_a_held_out_error(cli):
-    said = cli("classify", "in.csv", "-o", "out.csv", "--label", "q0", "--direct")
+    truth = survey(600)
+    masked = hide(truth)
+    said = cli("classify", write("in.csv", masked), "-o", "out.csv", "--label", "q0", "--direct")
     assert "true \\ given" in said.out and "an error of" in said.out
-    out, wanted = read("out.csv"), MASKED["q0"].is_null()
-    assert out.select(MASKED.columns).drop("q0").equals(MASKED.drop("q0"))
+    out, wanted = read("out.csv"), masked["q0"].is_null()
+    assert out.select(masked.columns).drop("q0").equals(masked.drop("q0"))
     chances = out.select(pl.col("^p_q0_.*$").cast(float)).filter(wanted)
     assert chances.sum_horizontal().to_numpy() == pytest.approx(1, abs=1e-5)
-    assert [chances.columns[i][5:] for i in chances.to_numpy().argmax(axis=1)] == out["q0"].filter(
-        wanted
-    ).to_list()
-    assert (out["q0"] == TRUTH["q0"]).filter(wanted).mean() > 0.6
+    likeliest = [chances.columns[i][5:] for i in chances.to_numpy().argmax(axis=1)]
+    assert likeliest == out["q0"].filter(wanted).to_list()
+    assert (out["q0"] == truth["q0"]).filter(wanted).mean() > 0.65
     assert set(read("out.flags.csv")["question"]) == {"q0"}
 
 
