@@ -149,7 +149,8 @@ def summarise(
     summary = opening("classify" if wave.label else "impute", wave, fit.measure)
     counts = np.bincount(filled.imputations[0].statuses, minlength=len(Status)).tolist()
     got = sum(counts[status] for status in Status if status.is_filled)
-    questions, score = _questions(fit, wave, filled), _overall(fit.tuned.held_out, filled)
+    questions = _questions(fit, wave, filled)
+    score = _overall(fit.tuned.held_out, questions)
     suspicions = routing.suspect_routing(wave)
     warnings = [*summary.warnings, *routing.describe(wave, suspicions)]
     warnings += routing.describe_gateless(wave, suspicions)
@@ -192,9 +193,9 @@ def summarise(
     )
 
 
-def _overall(held_out: HeldOut, filled: Filled) -> Score | None:
+def _overall(held_out: HeldOut, questions: list[QuestionSummary]) -> Score | None:
     """Score the questions that were filled, as the others may be easier; or failing that, all."""
-    places = [place for place, _ in filled.imputations[0].by_question()]
+    places = [place for place, question in enumerate(questions) if question.filled]
     scores = Score.of(held_out, np.isin(held_out.questions, places)), Score.of(held_out)
     return next((score for score in scores if score and score.cells >= LEAST_SCORED), None)
 
