@@ -45,6 +45,7 @@ def impute(
     """
     settings = settings_of(meaning, method, extras, storing, layout, imputations=imputations)
     if job:
+        from jaccal.jobs import intake
         from jaccal.jobs.job import Job
 
         plan = Job.read(job, settings)
@@ -54,7 +55,7 @@ def impute(
             outcome = orchestration.flows().job_flow(job, settings)
             terminal.present(outcome, summaries.of_job, json=json)
             return
-        named, settings = plan.settings_for(input)
+        named, settings = intake.work_for(plan, input, plan.digest_of(input))
         output = output or named
     if input is None or output is None:
         raise InputError("Give the table and where to write: jaccal impute INPUT -o OUTPUT.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from jaccal.errors import InputError
-from jaccal.names import DEFAULT_STORE, DEFAULT_WAIT, FillName, MethodName, SimilarityName, Vendor
+from jaccal.names import FillName, MethodName, SimilarityName, Vendor
 
 if TYPE_CHECKING:
     from jaccal.pipeline.settings import Settings
@@ -119,10 +119,10 @@ class Extras:
 class Storing:
     """Where runs are kept."""
 
-    store: Path = Path(DEFAULT_STORE)
-    """The DuckDB file of runs and artefacts."""
-    wait: float = DEFAULT_WAIT
-    """Seconds to wait if someone else holds it."""
+    store: Path | None = None
+    """The DuckDB file of runs and artefacts. Default jaccal.duckdb."""
+    wait: float | None = None
+    """Seconds to wait if someone else holds it. Default 120."""
 
 
 def settings_of(*groups: object, **more: Any) -> "Settings":

@@ -1,5 +1,6 @@
 """The commands that read the store, and never start Prefect: explain, report, runs and prune."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -7,6 +8,7 @@ from cyclopts import Parameter
 from jaccal.cli import explanations, summaries, terminal
 from jaccal.cli.options import Json, Output, Storing
 from jaccal.errors import InputError
+from jaccal.names import DEFAULT_STORE, DEFAULT_WAIT
 
 if TYPE_CHECKING:
     from jaccal.store.store import Store
@@ -95,4 +97,5 @@ def _open(storing: Storing | None) -> "Store":
     from jaccal.store.store import Store
 
     storing = storing or Storing()
-    return Store.open(storing.store, storing.wait)
+    wait = DEFAULT_WAIT if storing.wait is None else storing.wait
+    return Store.open(storing.store or Path(DEFAULT_STORE), wait)

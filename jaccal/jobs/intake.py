@@ -10,7 +10,6 @@ import psutil
 from filelock import FileLock, Timeout
 
 from jaccal.errors import BusyError, InputError
-from jaccal.formats import files
 from jaccal.jobs.job import Job
 from jaccal.pipeline.settings import Settings
 from jaccal.store.store import Store
@@ -57,10 +56,15 @@ def arrivals(job: Job) -> tuple[list[Path], list[Path]]:
 
 def new_work(job: Job, source: Path) -> tuple[Path, Settings] | None:
     """Return an input's output and settings; or None if this job has cleaned its content."""
-    digest = files.take_snapshot(source, job.read_codebook()[0].file, job.wait).digest
+    digest = job.digest_of(source)
     done = "FROM runs WHERE job = ? AND input_hash = ? AND state = 'completed'"
     if job.store.exists() and Store.open(job.store, job.wait).query(done, job.name, digest):
         return None
+    return work_for(job, source, digest)
+
+
+def work_for(job: Job, source: Path, digest: str) -> tuple[Path, Settings]:
+    """Return an input's output and settings, and make the folders that they name."""
     output, settings = job.settings_for(source, digest)
     for path in (output, settings.flags, settings.report):
         if isinstance(path, Path):

@@ -11,6 +11,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import Field, field_validator, model_validator
 
 from jaccal.errors import InputError
+from jaccal.formats import files
 from jaccal.names import FillName
 from jaccal.pipeline.settings import Gates, Settings
 from jaccal.survey.codebook import overlaid
@@ -33,7 +34,7 @@ class Job(Settings):
     cron: str | None = None
     timezone: str = "UTC"
     settle_seconds: Annotated[float, Field(ge=0)] = 5
-    folder: Annotated[Path, Field(exclude=True)] = Path()
+    _folder: Path = Path()
 
     @classmethod
     def read(cls, path: Path, overrides: Settings | None = None) -> "Job":
@@ -41,11 +42,12 @@ class Job(Settings):
         job, findings = TomlFile.read(path).parse(cls)
         refuse_fatal(findings)
         assert job
-        folder = path.absolute().parent / job.folder
+        folder = path.absolute().parent
+        job._folder = folder
         changes: dict[str, Any] = {
             key: folder / value for key in PATHS if isinstance(value := getattr(job, key), Path)
         }
-        changes |= {"folder": folder, "gates": overlaid(Gates(stop_on_routing=True), job.gates)}
+        changes["gates"] = overlaid(Gates(stop_on_routing=True), job.gates)
         if "name" not in job.model_fields_set:
             changes["name"] = path.stem
         job = job.model_copy(update=changes)
@@ -60,11 +62,20 @@ class Job(Settings):
         return job
 
     @property
+    def folder(self) -> Path:
+        """Where the job file lies."""
+        return self._folder
+
+    @property
     def is_pattern(self) -> bool:
         """Whether the input may match many files."""
         return glob.has_magic(self.input) and not (self.folder / self.input).exists()
 
-    def settings_for(self, source: Path, digest: str = "") -> tuple[Path, Settings]:
+    def digest_of(self, source: Path) -> str:
+        """Hash an input as its run will."""
+        return files.take_snapshot(source, self.read_codebook()[0].file, self.wait).digest
+
+    def settings_for(self, source: Path, digest: str) -> tuple[Path, Settings]:
         """Return an input's output, and its settings."""
         values = {"stem": source.stem, "name": source.name, "hash": digest[:12]}
 

@@ -3,6 +3,7 @@ import os
 import re
 import signal
 from datetime import UTC, datetime
+from hashlib import sha256
 from pathlib import Path
 
 import httpx
@@ -94,6 +95,14 @@ def test_a_job_is_stricter_than_a_command(cli):
     assert read("by-hand.csv")["area"][-1] is not None
 
 
+def test_an_input_given_by_hand_is_named_as_a_pass_would_name_it(cli):
+    job(text=JOB.replace("{stem}", "{hash}"))
+    source = write("late.csv", hide(survey(40)))
+    once(cli, source, "--store", "jaccal.duckdb")
+    assert Path(f"site/clean/{sha256(source.read_bytes()).hexdigest()[:12]}.csv").exists()
+    assert Path("jaccal.duckdb").exists() and not Path("site/jaccal.duckdb").exists()
+
+
 def test_passes_of_one_job_do_not_overlap(cli):
     with intake.alone(Job.read(job())):
         assert "still under way" in once(cli, "--wait", 0.2, status=75).err
@@ -107,6 +116,7 @@ def test_passes_of_one_job_do_not_overlap(cli):
         (JOB.replace("{stem}", "all"), "needs {stem}"),
         (JOB.replace("{stem}", "{date}"), "no other braces"),
         (JOB.replace("clean/{stem}", "drop/{stem}-clean"), "would be read as an input"),
+        (JOB + 'folder = "elsewhere"', "Unknown key 'folder'"),
         (JOB + 'cron = "61 * * * *"', "line 6: cron"),
         (JOB + 'timezone = "Mars/Olympus"', "time zone"),
         (JOB + "[gates]\nmax_gaps = 1", "Did you mean 'max_gap_share'?"),
