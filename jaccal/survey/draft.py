@@ -54,6 +54,9 @@ def draft(table: Table, survey: Survey) -> str:
         if name in survey.numbers and (levels := _levels(survey[name], spec.levels)):
             settings = {"levels": levels} | settings
         lines += [_setting(key, value) for key, value in settings.items() if value]
+        if name in survey.numbers:
+            labels = table.column(name).value_labels.items()
+            lines += _comment("; ".join(f"{code} = {label}" for code, label in labels))
         if name in survey.numbers and name not in boxes:
             lines += _code_advice(table, survey, survey[name])
         lines += _routing_advice(survey, suspicions.get(name))
@@ -94,8 +97,6 @@ def _levels(question: Question, declared: tuple[str, ...] | None) -> tuple[str, 
 
 def _code_advice(table: Table, survey: Survey, question: Question) -> Iterator[str]:
     labels, answers = table.column(question.name).value_labels, question.answers
-    if labels:
-        yield from _comment("; ".join(f"{code} = {label}" for code, label in labels.items()))
     likely = [
         text
         for key, text in zip(answers.keys, answers.texts, strict=True)

@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 import polars as pl
+import pyreadstat
 import pytest
 
 from support import COMMUTE, COMMUTE_BOOK, clean, read, repeated, survey, write
@@ -51,6 +52,16 @@ def test_a_draft_suggests_tick_boxes_and_ranges(cli):
     assert '# columns = ["why_1", "why_2"]\n# unticked = ["-1"]' in text
     assert "# missing" not in text  # It would leave a tick as the only answer.
     assert "# asked_if = {age = {min = 40" in text
+
+
+def test_a_draft_shows_the_value_labels_of_likely_tick_boxes(cli):
+    boxes = pl.DataFrame({"why_1": [0, 1, 1], "why_2": [1, 0, 1]})
+    labels = {name: {0: "Not chosen", 1: "Chosen"} for name in boxes.columns}
+    pyreadstat.write_sav(boxes, "in.sav", variable_value_labels=labels)
+    cli("codebook", "in.sav", "-o", "draft.toml")
+    text = Path("draft.toml").read_text()
+    assert '# columns = ["why_1", "why_2"]' in text
+    assert text.count("# 0 = Not chosen; 1 = Chosen") == 2
 
 
 def test_check_passes_a_sound_table_and_computes_nothing(cli):
