@@ -112,7 +112,7 @@ def _calibrate(problem: Problem, tol: float, solver: Solver, max_iter: int | Non
     if _is_valid(problem):
         fit = Calibration(problem.start.copy(), True, 0, 0.0)
     elif solver == "dykstra":
-        fit = dykstra.solve(problem, tol, most, lambda *_: None)
+        fit = dykstra.solve(problem, tol, most)
     else:
         found = dual.solve(problem, tol, most, lambda *_: None)
         product = matmul(found.factor, found.factor.T)

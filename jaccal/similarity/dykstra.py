@@ -8,7 +8,7 @@ import numpy as np
 from jaccal.arrays import Floats
 from jaccal.similarity import cone
 from jaccal.similarity.blas import matmul, squared_norm
-from jaccal.similarity.problem import Calibration, OnIteration, Problem
+from jaccal.similarity.problem import Calibration, Problem
 
 SLOWEST_RATE = 0.9995  # Past this, rounding hides how fast the steps shrink.
 
@@ -37,7 +37,7 @@ def iterates(problem: Problem) -> Iterator[Iterate]:
         yield Iterate(in_cone, in_box, box_increment)
 
 
-def solve(problem: Problem, tol: float, max_iter: int, on_iteration: OnIteration) -> Calibration:
+def solve(problem: Problem, tol: float, max_iter: int) -> Calibration:
     """Iterate until the estimated distance to the limit is within `tol`.
 
     The paper stops at the first feasible iterate, which need not be the nearest one. Here the two
@@ -56,7 +56,6 @@ def solve(problem: Problem, tol: float, max_iter: int, on_iteration: OnIteration
         cone_increment = now.in_box - problem.start - now.box_increment
         gain = moved - 2 * float(np.einsum("ij,ij->", now.in_box, cone_increment))
         problem.refuse_if_unbounded(gain)
-        on_iteration(count, left)
         if left <= tol or count == max_iter:
             break
         previous, previous_step = now.in_cone, step
