@@ -15,7 +15,7 @@ SOURCES = {
     "hamming": "the vote of the {k} nearest donors",
     "gaussian": "the Gaussian model",
     "mode": "the shares among the donors",
-    "auto": "a blend of the vote of the {k} nearest donors with four models",
+    "auto": "a blend of the vote of the {k} nearest donors with models of the table",
 }
 
 
