@@ -95,6 +95,16 @@ def growth(folder: Path) -> None:
     show(["Rows", "s", "Peak GB", "Store, MB"], map(result, (100_000, 1_000_000)))
 
 
+def limit(folder: Path) -> None:
+    """Fill a tenth of the census within limits at which fixed costs matter most."""
+    table = categorical(read(folder / "census_income_kdd.parquet"))
+    masked = hide(table.sample(len(table) // 10, seed=0), 0.2)
+    show(
+        ["--memory", "Peak GB"],
+        ([size, impute(masked, "--memory", size)[1].peak_gb] for size in ("0.8GB", "1GB", "2GB")),
+    )
+
+
 def width(folder: Path) -> None:
     """Widen a survey by setting beside it copies of itself whose rows are shuffled."""
     table = categorical(read(folder / "nonvoters.csv"))
@@ -135,7 +145,7 @@ def blocked_vote(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (blocked_vote, width, census, growth)}
+    parts = {part.__name__: part for part in (blocked_vote, limit, width, census, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))

@@ -87,9 +87,10 @@ def plan(run: Run, survey: str) -> str:
 def tune(run: Run, survey: str) -> str:
     """Fit the method."""
     encoded, settings = run.load(survey, Survey), run.settings
-    chosen = settings.method, settings.ranking, settings.k, settings.seed
+    budget = Budget.of(encoded, settings)
+    chosen = settings.method, settings.ranking, settings.k, settings.seed, budget.rehearsed
     inputs = survey, chosen, fit.is_weighted(encoded, settings)
-    return once(run, "tune", inputs, lambda _: fit.tune(encoded, settings))
+    return once(run, "tune", inputs, lambda _: fit.tune(encoded, budget, settings))
 
 
 @stage

@@ -45,6 +45,7 @@ class Training:
     similarity: SimilarityName = "calibrated"
     k: int | None = None
     seed: int = 0
+    rehearsed: int = MOST_ROWS  # How many rows the memory allows a rehearsal.
 
     def random(self, purpose: str) -> np.random.Generator:
         """Return a stream of its own for each purpose."""
@@ -59,7 +60,7 @@ class Rehearsal:
         levels = training.responses.levels
         # Rows with a target's answer come first: a label may be rare in a large table.
         self._cast = np.argsort(~(levels[:, training.targets] >= 0).any(axis=1), kind="stable")
-        self._cast = self._cast[:MOST_ROWS]
+        self._cast = self._cast[: training.rehearsed]
         questions, rows = np.nonzero(((levels[self._cast] >= 0) & training.targets).T)
         targets = int(training.targets.sum())
         share = LABEL_SHARE if targets == 1 else CELL_SHARE

@@ -78,11 +78,11 @@ def run(survey: Survey, settings: Settings, design: Design, trial: int) -> Trial
         )
         draw = best.model_copy(update={"fill": "draw"})
         measure, measuring = measures[similarity]
-        tuned, tuning = _timed(partial(fit.tune, masked, best))
+        tuned, tuning = _timed(partial(fit.tune, masked, budget, best))
         fitted = fit.Fit(masked, measure, plan, tuned)
         filled, filling = _timed(Filling(fitted, masked, best, keep_evidence=True).run)
         if fit.is_weighted(masked, draw):
-            fitted = replace(fitted, tuned=fit.tune(masked, draw))
+            fitted = replace(fitted, tuned=fit.tune(masked, budget, draw))
         levels, drawn = (
             _completed(masked, filled),
             _completed(masked, Filling(fitted, masked, draw).run()),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaccal.donors import rehearsal
 from jaccal.errors import InputError
 from jaccal.pipeline.settings import Settings
 from jaccal.survey.survey import Survey
@@ -34,6 +35,7 @@ class Budget:
     anchors: int
     pool: int
     reach: float  # The share of `pool` that serves each neighbourhood of a larger table.
+    rehearsed: int
     workers: int
 
     @classmethod
@@ -58,14 +60,17 @@ class Budget:
         pool = min(int(POOL * side), MOST_POOL)
         reach = AUTO_REACH if n > pool and settings.method == "auto" else 1
         bits, donors = int(survey.responses.layout.widths.sum()), min(pool, n)
-        tables = TABLE_COPIES * survey.table_bytes + PER_GAP * np.count_nonzero(survey.gaps)
-        fixed = (
-            LIBRARIES + held + (settings.imputations or 1) * tables + PER_CELL * survey.cells.size
+        rehearsed = min(donors, rehearsal.MOST_ROWS)
+        table = TABLE_COPIES * survey.table_bytes
+        base = LIBRARIES + held + PER_CELL * survey.cells.size
+        fitting = table + max(
+            PER_CALIBRATED_PAIR * anchors**2, PER_BLOCK_PAIR * rehearsed**2, PER_BIT_PAIR * bits**2
         )
-        fitting = max(PER_CALIBRATED_PAIR * anchors**2, PER_BIT_PAIR * bits**2)
+        filled = (settings.imputations or 1) * (table + PER_GAP * np.count_nonzero(survey.gaps))
         block = 1 + donors * (PER_BLOCK_PAIR * min(pool // 4, n) + PER_POOL_BIT * bits)
-        workers = int(np.clip((allowed - fixed) // block, 1, cores()))
-        return cls(exact, anchors, pool, reach, workers), int(fixed + max(fitting, block))
+        workers = int(np.clip((allowed - base - filled) // block, 1, cores()))
+        needed = int(base + max(fitting, filled + block))
+        return cls(exact, anchors, pool, reach, rehearsed, workers), needed
 
 
 def refuse_huge_file(path: Path, settings: Settings) -> None:

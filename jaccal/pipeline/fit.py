@@ -87,7 +87,7 @@ def donor_weights(survey: Survey, weighted: bool) -> Floats:
     return survey.weights if weighted else np.ones(len(survey), np.float32)
 
 
-def tune(survey: Survey, settings: Settings) -> Tuned:
+def tune(survey: Survey, budget: Budget, settings: Settings) -> Tuned:
     """Fit the method, choosing its settings on hidden cells of the survey itself."""
     progress.advance("tune")
     weighted = is_weighted(survey, settings)
@@ -98,6 +98,7 @@ def tune(survey: Survey, settings: Settings) -> Tuned:
         settings.ranking,
         settings.k,
         settings.seed,
+        budget.rehearsed,
     )
     return Tuned(settings.method, *METHODS[settings.method].fit(training), weighted)
 
@@ -106,4 +107,4 @@ def fit(survey: Survey, settings: Settings) -> Fit:
     """Take all those steps."""
     budget = Budget.of(survey, settings)
     similarity = measure(survey, budget, settings.ranking)
-    return Fit(survey, similarity, plan(survey, budget), tune(survey, settings))
+    return Fit(survey, similarity, plan(survey, budget), tune(survey, budget, settings))

@@ -84,3 +84,13 @@ def test_memory_decides_between_exact_and_blocked_or_refuses():
     ) as refusal:
         direct.fill(Path("in.csv"), Path("out.csv"), Settings(memory="100MB"))
     Budget.of(encoded, Settings(memory=str(refusal.value).split("Pass --memory ")[1].split(",")[0]))
+
+
+def test_the_rehearsal_shrinks_with_the_memory():
+    _, encoded = direct.read(write("in.csv", survey(4000, 3)), Settings())
+
+    def cells_hidden(memory):
+        settings = Settings(method="mode", memory=memory)
+        return len(fit.tune(encoded, Budget.of(encoded, settings), settings).held_out.truth)
+
+    assert cells_hidden("1GB") == pytest.approx(cells_hidden("4GB") / 2, rel=0.05)
