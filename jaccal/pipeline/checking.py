@@ -8,6 +8,7 @@ from jaccal.pipeline.settings import Settings, reading_options
 from jaccal.survey import routing
 from jaccal.survey.encode import examine
 from jaccal.survey.findings import Finding
+from jaccal.survey.validation import describe_unanswered
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,9 @@ def check_table(source: Path, settings: Settings) -> Checked:
     book, origin, faults = settings.inspect_codebook()
     table = files.read_table(source, reading_options(book))
     survey = examine(table, book, None, origin)
-    suspicions = routing.suspect_routing(survey) if survey.questions else []
-    warnings = [*survey.warnings, *routing.describe(survey, suspicions)]
+    warnings = [*survey.warnings, *describe_unanswered(survey)]
+    if survey.questions:
+        warnings += routing.describe(survey, routing.suspect_routing(survey))
     problems = sorted([*faults, *survey.findings], key=lambda f: (f.file == survey.source, f.lines))
     return Checked(
         survey.source, len(survey), len(survey.questions), list(survey.notes), warnings, problems

@@ -25,7 +25,7 @@ def check_input(gates: Gates, wave: Survey, drift: list[Drift]) -> None:
         )
         reasons += [found.message for found in drift]
     if gates.stop_on_routing and (found := routing.suspect_routing(wave)):
-        reasons += routing.describe(wave, found)
+        reasons += routing.describe_gated(wave, found)
         reasons.append("If everyone was asked such a question, give it `asked_if = []`.")
     _stop(wave.source, reasons)
 

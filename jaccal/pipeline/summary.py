@@ -17,6 +17,7 @@ from jaccal.similarity.responses import NOT_APPLICABLE
 from jaccal.survey import routing
 from jaccal.survey.drift import Drift
 from jaccal.survey.survey import Survey
+from jaccal.survey.validation import describe_unanswered
 
 NOTABLE_SHIFT = 1.0  # Points.
 LEAST_SCORED = 10  # An accuracy from fewer hidden answers would only mislead.
@@ -74,7 +75,8 @@ class CalibrationSummary:
             return None
         rows = len(measure.anchors)
         guarantee = (
-            "The whole matrix is calibrated, so it is no farther from the truth than the estimate."
+            "The similarities between respondents are, in all, no farther from the true ones than "
+            "their first estimate."
             if measure.exact
             else f"Every similarity lies within its bounds. The gain is guaranteed among {rows:,} "
             "anchor rows, from which the others are placed."
@@ -153,7 +155,7 @@ def summarise(
     score = _overall(fit.tuned.held_out, questions)
     suspicions = routing.suspect_routing(wave)
     warnings = [*summary.warnings, *routing.describe(wave, suspicions)]
-    warnings += routing.describe_gateless(wave, suspicions)
+    warnings += describe_unanswered(fit.survey)
     warnings += [found.message for found in drift]
     moved = sorted((q for q in questions if q.shift > NOTABLE_SHIFT), key=lambda q: -q.shift)
     if moved and not settings.draws and not wave.label:

@@ -20,7 +20,8 @@ WIDTH = 96
 OTHER_KEYS = """\
 # weight = "COLUMN"          # the survey weight, which is never guessed
 # classes = ["QUESTION"]     # donors come from the recipient's class
-# linked = [["ONE", "TWO"]]  # gaps in one group share one donor"""
+# linked = [["ONE", "TWO"]]  # gaps in one group share one donor
+# Under a question, `impute = false` leaves its gaps, and `kind = "ignore"` passes it through."""
 
 
 def draft(table: Table, survey: Survey) -> str:
@@ -53,10 +54,13 @@ def draft(table: Table, survey: Survey) -> str:
         lines.append(_setting("kind", settings.pop("kind")) + f"  # {reason}" * bool(reason))
         if name in survey.numbers and (levels := _levels(survey[name], spec.levels)):
             settings = {"levels": levels} | settings
-        lines += [_setting(key, value) for key, value in settings.items() if value]
+        lines += [
+            _setting(key, value) for key, value in settings.items() if value or value is False
+        ]
         if name in survey.numbers:
             labels = table.column(name).value_labels.items()
             lines += _comment("; ".join(f"{code} = {label}" for code, label in labels))
+            lines += _comment(_extent(survey[name]))
         if name in survey.numbers and name not in boxes:
             lines += _code_advice(table, survey, survey[name])
         lines += _routing_advice(survey, suspicions.get(name))
@@ -95,6 +99,15 @@ def _levels(question: Question, declared: tuple[str, ...] | None) -> tuple[str, 
     return tuple(text.strip() for text in texts)
 
 
+def _extent(question: Question) -> str:
+    """Say what `levels` does not show."""
+    if not question.answers.keys:
+        return "Nobody answered."
+    numbers = spelling.numbers(pl.Series(question.answers.keys)).drop_nulls().to_numpy()
+    is_range = question.scale.kind == "numeric" and len(numbers)
+    return f"From {numbers.min():.10g} to {numbers.max():.10g}." if is_range else ""
+
+
 def _code_advice(table: Table, survey: Survey, question: Question) -> Iterator[str]:
     labels, answers = table.column(question.name).value_labels, question.answers
     likely = [
@@ -121,9 +134,18 @@ def _routing_advice(survey: Survey, suspicion: Suspicion | None) -> Iterator[str
 def _stands_apart(key: str, keys: tuple[str, ...]) -> bool:
     """Whether a code such as -1 or 99 lies outside the run of the other numbers."""
     if not lore.LIKELY_MISSING_NUMBERS.fullmatch(key):
-        return False
+        return key.startswith("-") and _is_lone_negative(key, keys)
     code = int(key)
     return str(code + 1 if code < 0 else code - code % 10 + 6) not in keys
+
+
+def _is_lone_negative(key: str, keys: tuple[str, ...]) -> bool:
+    """Whether a panel's code such as -3105 is the only negative, and the farthest from zero."""
+    return (
+        key[1:].isdecimal()
+        and len(keys) > 2
+        and all(other.isdecimal() and int(other) < -int(key) for other in keys if other != key)
+    )
 
 
 def _opening(survey: Survey, suspicion: Suspicion) -> Any:

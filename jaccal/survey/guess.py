@@ -65,6 +65,12 @@ def complete(table: Table, user: Codebook, label: str | None = None) -> Complete
             f"The file declares missing codes for {some(map(repr, declared))}. Those that mean "
             "non-response are gaps, and the rest stay (`jaccal codebook` lists them)."
         )
+    unasked = [n for n, spec in questions.items() if not spec.impute and spec.kind != "ignore"]
+    if unasked := [name for name in unasked if name not in user.questions]:
+        notes.append(
+            f"The survey set {some(map(repr, unasked))} itself, so they inform fills and get none "
+            '(`impute = true`). Random assignments are best set to `kind = "ignore"`.'
+        )
     book = book.model_copy(update={"questions": questions})
     return Completed(book, guessed, tuple(notes), tuple(_kept_placeholders(book, user, used)))
 

@@ -26,7 +26,7 @@ MOMENT = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ t,]|$
 CONTACT = r"^\S+@\S+\.\w+$|^https?://|^\d{1,3}(\.\d{1,3}){3}$|^[0-9a-f]{8}(-[0-9a-f]{4}){3}-"
 
 
-def _scale(low: str, high: str) -> list[str]:
+def _scale(low: str, high: str, *own_middles: str) -> list[str]:
     """Spell out a two-sided scale, such as disagree to agree."""
     strong, weak = ("extremely", "strongly", "very"), ("moderately", "somewhat", "slightly")
     middles = [
@@ -41,6 +41,7 @@ def _scale(low: str, high: str) -> list[str]:
         *(f"{degree} {low}" for degree in weak),
         f"not very {high}",
         *middles,
+        *own_middles,
         "neutral",
         *(f"{degree} {high}" for degree in reversed(weak)),
         high,
@@ -58,10 +59,11 @@ SCALES = [
     _scale("unhappy", "happy"),
     _scale("oppose", "support"),
     _scale("difficult", "easy"),
+    _scale("liberal", "conservative", "moderate", "moderate; middle of the road"),
     [
         *("never", "almost never", "rarely", "seldom", "once in a while", "occasionally"),
-        *("sometimes", "about half the time", "often", "usually", "most of the time"),
-        *("very often", "almost always", "always"),
+        *("sometimes", "some of the time", "about half the time", "often", "usually"),
+        *("most of the time", "very often", "almost always", "always"),
     ],
     ["never", "yearly", "monthly", "weekly", "daily"],
     ["very poor", "very bad", "poor", "bad", "fair", "average", "good", "very good", "excellent"],

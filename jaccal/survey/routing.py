@@ -62,6 +62,11 @@ def suspect_routing(survey: Survey) -> list[Suspicion]:
 
 
 def describe(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
+    """Warn of all blanks that may be routing, with a gate in the table or without."""
+    return describe_gated(survey, suspicions) + _describe_gateless(survey, suspicions)
+
+
+def describe_gated(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
     """Write one warning for each gate."""
     by_gate: dict[str, list[Suspicion]] = {}
     for suspicion in suspicions:
@@ -80,7 +85,7 @@ def describe(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
     return warnings
 
 
-def describe_gateless(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
+def _describe_gateless(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
     """Warn of questions that the same people skip, where no gate in the table says why.
 
     Only blanks with an answer after them count: the others may be a broken-off interview.
@@ -98,12 +103,13 @@ def describe_gateless(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
     together = chosen.T @ chosen >= SKIPPED * np.maximum.outer(counts[places], counts[places])
     blocks: dict[int, list[str]] = {}
     for place, block in zip(places, connected_components(together)[1].tolist(), strict=True):
-        blocks.setdefault(block, []).append(repr(brief(survey.questions[place].name)))
+        blocks.setdefault(block, []).append(survey.questions[place].name)
     return [
-        f"The same respondents skip {some(names, 3)}. A split ballot can be filled. If it is "
-        "routing, add its gate to the table and declare `asked_if`, or set `impute = false`."
+        f"The same respondents skip {some((repr(brief(name)) for name in names), 3)}. If their "
+        "answers belong together, as an amount and its unit do, declare them `linked`. If routing "
+        "hid them, set `impute = false`. A split ballot can be filled as it is."
         for names in blocks.values()
-        if len(names) > 1
+        if len(names) > 1 and not any({*names} <= {*group} for group in survey.codebook.linked)
     ]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from jaccal.arrays import Bools
-from jaccal.errors import some, suggest
+from jaccal.errors import brief, some, suggest
 from jaccal.survey import spelling
 from jaccal.survey.answers import choices_of, option_names, with_labelled
 from jaccal.survey.codebook import Codebook, QuestionSpec
@@ -49,6 +49,12 @@ def check_rules_hold(survey: Survey, table: Table) -> Iterator[Finding]:
                 f"The answers to {some(map(repr, names))} are forbidden together. They are kept."
             )
             yield _at(survey, table, rows, names[0], message)
+
+
+def describe_unanswered(survey: Survey) -> list[str]:
+    """Warn of questions that have no donor at all."""
+    names = [repr(brief(q.name)) for q in survey.questions if q.fillable and not q.answers.keys]
+    return [f"Nobody answered {some(names)}, so those gaps cannot be filled."] * bool(names)
 
 
 def _at(survey: Survey, table: Table, rows: Bools, column: str, message: str) -> Finding:

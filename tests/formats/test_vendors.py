@@ -119,3 +119,12 @@ def test_recognition_can_be_switched_off():
     path = write("in.csv", "RespondentID,Fan?\n,Response\n1,Yes\n")
     assert read_table(path).frame.height == 1
     assert read_table(path, FileOptions(vendor="none")).frame.height == 2
+
+
+def test_qualtrics_embedded_data_is_never_invented():
+    ids = ",".join(f'"{{""ImportId"":""{id_}""}}"' for id_ in ("_recordId", "QID7", "arm"))
+    rows = ["R_1,yes,treated", "R_2,yes,", "R_3,,treated"]
+    summary, kinds, output = run(f"ResponseId,Q1,arm\nResponse ID,Well?,arm\n{ids}\n", rows)
+    assert kinds == {"Q1": "nominal", "arm": "nominal"}
+    assert output == [*rows[:2], "R_3,yes,treated"]
+    assert any("The survey set 'arm' itself" in note for note in summary.notes)

@@ -152,3 +152,12 @@ def test_an_undeclared_level_is_kept_and_counted():
         repeated("a,q", (3, "x,yes"), (2, "x,maybe")), '[questions.q]\nlevels = ["yes", "no"]'
     )
     assert "'maybe' is not among the codebook's levels. It is kept, in 2 rows" in found.said
+
+
+def test_a_draft_shows_ranges_far_codes_and_empty_columns(cli):
+    rows = [(2, f"{n},{n - 10},") for n in range(1, 25)] + [(2, "-3105,-40,")]
+    cli("codebook", write("in.csv", repeated("income,balance,empty", *rows)), "-o", "draft.toml")
+    _, income, balance, empty = Path("draft.toml").read_text().split("[questions.")
+    assert "# From -3105 to 24." in income and '# missing = ["-3105"]' in income
+    assert "# missing" not in balance
+    assert "# Nobody answered." in empty

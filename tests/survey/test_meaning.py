@@ -292,3 +292,15 @@ def test_a_block_that_the_same_people_skip_is_warned_of_though_its_gate_is_absen
     masked = table.with_columns(pl.when(pl.int_range(200) % 3 > 0).then(pl.col(n)) for n in names)
     said = clean(masked, fill=fill, method="mode").said
     assert (f"The same respondents skip {names[0]!r}, {names[1]!r}." in said) == warned
+
+
+def test_a_linked_block_draws_no_warning(fill):
+    table = survey(200, 6)
+    names = [name for name in table.columns if name != "id"][2:4]
+    masked = table.with_columns(pl.when(pl.int_range(200) % 3 > 0).then(pl.col(n)) for n in names)
+    assert "respondents skip" not in clean(masked, f"linked = [{names}]", fill=fill).said
+
+
+def test_a_question_that_nobody_answered_is_warned_of(fill):
+    table = survey(30, 3).with_columns(empty=pl.lit(None, pl.String))
+    assert "Nobody answered 'empty'" in clean(table, fill=fill, method="mode").said

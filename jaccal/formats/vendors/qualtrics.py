@@ -16,6 +16,7 @@ METADATA = (
     r"Resolution)"
 )
 LEGACY = r"V([1-9]|10)"
+IMPORT_ID = r"""["']ImportId["']\s*:\s*["']([^"']*)"""
 
 
 def count_header_records(records: Sequence[Sequence[str]]) -> int:
@@ -39,7 +40,7 @@ def wrote(table: Table) -> bool:
 
 
 def hints(table: Table) -> Codebook:
-    """Find the metadata by name, and multi-selects written as `1,3`."""
+    """Find the metadata by name, multi-selects written as `1,3`, and embedded data."""
     legacy = table.column("V1").label == "ResponseID"
     questions = ignoring(table, f"{METADATA}|{LEGACY}" if legacy else METADATA)
     for name in (name for name in table.positions if name not in questions):
@@ -50,5 +51,22 @@ def hints(table: Table) -> Codebook:
             and not table.decimal_comma
         ):
             questions[name] = QuestionSpec(kind="multi", separator=",")
+    for name in _embedded_data(table):
+        spec = questions.get(name, QuestionSpec())
+        if spec.kind != "ignore":
+            questions[name] = spec.model_copy(update={"impute": False})
     ids = [("ResponseId",), ("ResponseID",), *[("V1",)] * legacy]
     return Codebook(id=identifying(table, *ids), questions=questions)
+
+
+def _embedded_data(table: Table) -> list[str]:
+    """Name the fields that the survey set itself, such as a random assignment.
+
+    They are imported under their own names, where a question has a `QID`.
+    """
+    names, last = (table.header[0], table.header[-1]) if table.header else ((), ())
+    found = (re.search(IMPORT_ID, cell) for cell in last)
+    ids = {name: match[1] for name, match in zip(names, found, strict=False) if match}
+    if not any("QID" in id_ for id_ in ids.values()):
+        return []
+    return [name for name in table.positions if ids.get(name) == name and "QID" not in name]
