@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from jaccal.cli.terminal import table
+from jaccal.errors import brief
 from jaccal.report.wording import STATUSES
 
 if TYPE_CHECKING:
     from jaccal.report.explanation import Explanation
 
-MOST_LEVELS = 12
+MOST_LEVELS, MOST_WORDING = 12, 300
 SOURCES = {
     "knn": "the vote of the {k} nearest donors",
     "hamming": "the vote of the {k} nearest donors",
@@ -17,11 +18,20 @@ SOURCES = {
     "mode": "the shares among the donors",
     "auto": "a blend of the vote of the {k} nearest donors with models of the table",
 }
+BLEND = (
+    "The blend is no average. It starts from a level's share among all donors, and each source\n"
+    "raises or lowers that by how far it departs from the share, to the power of its weight."
+)
+SIMILARITIES = (
+    "Similarity runs from 0 to 1. The initial one goes by the questions that both answered;\n"
+    "a calibrated or an expected one also allows for the rest."
+)
 
 
 def in_words(found: "Explanation") -> Iterator[str]:
     """Say what the cell held, what it holds now, and why."""
-    yield f"Respondent {found.id}, {found.question}" + f" ({found.wording})" * bool(found.wording)
+    wording = brief(found.wording, MOST_WORDING)
+    yield f"Respondent {found.id}, {found.question}" + f" ({wording})" * bool(wording)
     held = "was blank" if found.held is None else f"held {found.held!r}"
     now = f" It now holds {found.value!r}." * (found.donor is not None)
     yield f"The cell {held}.{now} {STATUSES[found.status]}"
@@ -34,6 +44,9 @@ def in_words(found: "Explanation") -> Iterator[str]:
             f"{name} = {'(blank)' if a is None else repr(a)}" for name, a in found.context.items()
         )
         yield f"In the input, the respondent had {', '.join(said)}."
+    if found.context_filled:
+        said = (f"{name} = {value!r}" for name, value in found.context_filled.items())
+        yield f"This run filled in {', '.join(said)}."
     if found.levels:
         yield from _levels(found)
     if found.neighbours:
@@ -56,6 +69,8 @@ def _levels(found: "Explanation") -> Iterator[str]:
     yield from table([["level", "probability", *parts], *rows, *weights * bool(parts)])
     if rest := found.levels[MOST_LEVELS:]:
         yield f"  and {len(rest)} more, with {sum(level.probability for level in rest):.1%} in all."
+    if parts:
+        yield BLEND
 
 
 def _neighbours(found: "Explanation") -> Iterator[str]:
@@ -71,3 +86,4 @@ def _neighbours(found: "Explanation") -> Iterator[str]:
         for near in found.neighbours
     ]
     yield from table([["donor", "answer", "both answered", *kinds], *rows], left=2)
+    yield SIMILARITIES

@@ -44,6 +44,7 @@ class Explanation:
     value: str | None
     rules: list[str]
     context: dict[str, str | None]  # The respondent's answers to the questions that rules name.
+    context_filled: dict[str, str]  # What those questions' gaps were filled with.
     run: int
     imputation: int
     method: str
@@ -89,19 +90,22 @@ def explain(
         row, place = found[0], question["question"]
         cell = "WHERE key = ? AND respondent = ? AND question = ?"
         codes = records(connection, f"FROM survey_codes {cell}", survey, row["respondent"], place)
-        gaps = records(
-            connection,
-            f"FROM gaps JOIN statuses USING (status) {cell} AND imputation = ?",
-            *(keys["fill"], row["respondent"], place, imputation),
-        )
+
+        def outcome_of(other: dict[str, Any]) -> dict[str, Any]:
+            gaps = records(
+                connection,
+                f"FROM gaps JOIN statuses USING (status) {cell} AND imputation = ?",
+                *(keys["fill"], row["respondent"], other["question"], imputation),
+            )
+            return _outcome(connection, donors, other, gaps[0], summary) if gaps else {}
 
         def answer(other: int) -> str | None:
             return _answers(connection, survey, other, [row["respondent"]])[row["respondent"]][1]
 
         named = [q for q in questions if q["name"] in question["related"]]
         context = {other["name"]: answer(other["question"]) for other in named}
-        given = answer(place)
-        outcome = _outcome(connection, donors, question, gaps[0], summary) if gaps else {}
+        fills = {q["name"]: outcome_of(q).get("value") for q in named if context[q["name"]] is None}
+        given, outcome = answer(place), outcome_of(question)
     skipped = row["cells"][place] == NOT_APPLICABLE
     unlisted = "answered" if given is not None else "skipped" if skipped else "not_imputed"
     described: dict[str, Any] = {"status": unlisted, "value": given}
@@ -114,6 +118,7 @@ def explain(
         held=codes[0]["text"] if codes else given,
         rules=question["rules"],
         context=context,
+        context_filled={other: value for other, value in fills.items() if value is not None},
         imputation=imputation,
         seed=run["settings"]["seed"],
         **(described | outcome),
@@ -130,7 +135,10 @@ def _question(
     if summary["guessed"].get(name, "").startswith("ignore"):
         raise InputError(f"{name!r} is not a question: it passed through untouched.")
     hint = suggest(name, (question["name"] for question in questions))
-    raise InputError(f"Run {summary['run']} has no question {name!r}.{hint}")
+    raise InputError(
+        f"Run {summary['run']} has no question {name!r}."
+        + (hint or f" It read {summary['input']}; pass --run for another.")
+    )
 
 
 def _answers(

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from jaccal.errors import some
 from jaccal.survey.codebook import Codebook, Condition, Match
 from jaccal.survey.survey import Survey
 
@@ -46,9 +47,17 @@ def _rules(book: Codebook, name: str) -> list[str]:
     if asked_if := book.questions[name].conditions:
         rules.append(f"It is asked only if {_any_of(asked_if)}.")
     rules += [
-        f"It is a gate: {other!r} is asked only if {_any_of(spec.conditions)}."
-        for other, spec in book.questions.items()
-        if any(name in condition for condition in spec.conditions)
+        f"{gate!r} in turn is asked only if {_any_of(book.questions[gate].conditions)}."
+        for gate in _gates(book, name)
+        if book.questions[gate].conditions
+    ]
+    follow_ups: dict[str, list[str]] = {}
+    for other, spec in book.questions.items():
+        if any(name in condition for condition in spec.conditions):
+            follow_ups.setdefault(_any_of(spec.conditions), []).append(repr(other))
+    rules += [
+        f"It is a gate: {some(names)} {'are' if names[1:] else 'is'} asked only if {condition}."
+        for condition, names in follow_ups.items()
     ]
     if book.classes:
         rules.append(
@@ -66,14 +75,21 @@ def _rules(book: Codebook, name: str) -> list[str]:
     ]
 
 
+def _gates(book: Codebook, name: str) -> list[str]:
+    """List a question's gates, and theirs in turn, nearest first."""
+    found = [name]
+    for question in found:
+        named = (gate for condition in book.questions[question].conditions for gate in condition)
+        found += [gate for gate in dict.fromkeys(named) if gate not in found]
+    return found[1:]
+
+
 def _related(book: Codebook, name: str) -> list[str]:
     groups = [group for group in (*book.linked, *book.forbidden) if name in group]
     follow_ups = [
         q for q, spec in book.questions.items() if any(name in c for c in spec.conditions)
     ]
-    return sorted(
-        set(book.classes).union(*book.questions[name].conditions, *groups, follow_ups) - {name}
-    )
+    return sorted(set(book.classes).union(_gates(book, name), *groups, follow_ups) - {name})
 
 
 def _any_of(conditions: tuple[Condition, ...]) -> str:

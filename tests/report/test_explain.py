@@ -95,3 +95,20 @@ def test_rules_classes_and_gaps_that_stay_are_explained(cli):
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert "deduced:" in loaded and not {"prefect", "scipy", "polars"} & {*loaded}
+
+
+def test_a_chain_of_gates_is_followed_to_its_start_and_to_what_was_filled(cli):
+    rows = (1, "no,,,"), (1, "yes,,,"), (6, "yes,no,,")
+    book = write(
+        "book.toml",
+        '[questions.car]\nlevels = ["yes", "no"]\nasked_if = { consent = "yes" }\n'
+        + "".join(f'[questions.{q}]\nasked_if = {{ car = "yes" }}\n' for q in ("fuel", "make")),
+    )
+    table = write("in.csv", repeated("consent,car,fuel,make", *rows))
+    cli("impute", table, "-o", "out.csv", "--codebook", book)
+    refused = cli("explain", 1, "fuel").out
+    assert "'car' in turn is asked only if 'consent' is 'yes'" in refused
+    assert "consent = 'no'" in refused
+    assert "This run filled in car = 'no'." in cli("explain", 2, "fuel").out
+    assert "It is a gate: 'fuel', 'make' are asked only if" in cli("explain", 2, "car").out
+    assert "It read in.csv; pass --run" in cli("explain", 2, "height", status=2).err
