@@ -37,6 +37,7 @@ def job_flow(job: Path, settings: Settings | None = None) -> JobOutcome:
             try:
                 if work := intake.new_work(plan, source):
                     outcome.cleaned.append(impute_flow(source, *work, plan.name))
+                    _log(outcome.cleaned[-1])
                 else:
                     outcome.skipped.append(str(source))
             except Exception as error:  # noqa: BLE001 - raised below, once the others are done
@@ -53,3 +54,11 @@ def job_flow(job: Path, settings: Settings | None = None) -> JobOutcome:
         worst = max(faults, key=lambda fault: getattr(fault, "exit_status", 1))
         raise type(worst)("\n".join([*map(str, faults), tally]))
     return outcome
+
+
+def _log(summary: Summary) -> None:
+    log = get_run_logger()
+    written = ", ".join(summary.outputs.values())
+    log.info("Run %s cleaned %s into %s.", summary.run, summary.input, written)
+    for warning in summary.warnings:
+        log.warning("%s", warning)

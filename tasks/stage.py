@@ -1,5 +1,6 @@
 """What makes a function a stage: retries for passing faults, and a result stored under a key."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
@@ -43,6 +44,12 @@ def _is_passing(_task: Task[..., Any], _run: TaskRun, state: State[Any]) -> bool
 
 def _remember(_task: Task[..., Any], task_run: TaskRun, _state: State[Any]) -> None:
     last_task_run.append(task_run.id)
+
+
+# Prefect logs two lines for each call of a hook, which would bury a run's own.
+logging.getLogger("prefect.task_runs").addFilter(
+    lambda record: record.levelno > logging.INFO or repr(_remember.__name__) not in str(record.msg)
+)
 
 
 def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:

@@ -179,6 +179,9 @@ def test_a_scheduled_run_picks_up_a_dropped_file_and_the_next_skips_it(cli, serv
     assert read("site/clean/wave.csv").height == 40
     assert len(json.loads(cli("runs", "--store", "site/jaccal.duckdb", "--json").out)) == 1
     assert "Traceback" not in Path("log").read_text()
+    logged = [log.message for log in server.read_logs(limit=200, sort="TIMESTAMP_DESC")]
+    assert any(re.match(r"Run 1 cleaned .*wave.csv into ", message) for message in logged)
+    assert not any("_remember" in message for message in logged)
 
 
 def test_with_no_server_serve_starts_one_and_prints_its_page(tmp_path):
