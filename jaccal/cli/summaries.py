@@ -23,9 +23,9 @@ FIGURES = {
     "accuracy": ("accuracy %", 1),
     "brier": ("Brier", 3),
     "share_error": ("shares", 1),
-    "share_error_drawn": ("drawn", 1),
+    "share_error_drawn": ("shares, drawn", 1),
     "crosstab_error": ("cross-tabs", 1),
-    "crosstab_error_drawn": ("drawn", 1),
+    "crosstab_error_drawn": ("tabs, drawn", 1),
     "seconds": ("seconds", 1),
 }
 
@@ -85,7 +85,7 @@ def of_check(checked: "Checked") -> Iterator[str]:
     yield f"Read {checked.rows:,} respondents and {checked.questions:,} questions."
     yield from (f"  {note}" for note in checked.notes)
     yield from [problem.describe(most_lines=20) for problem in checked.problems] or [
-        "No problem found."
+        "No problem found." + " Read the warnings before you fill it." * bool(checked.warnings)
     ]
 
 

@@ -72,7 +72,12 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
         for method, gain in gains.items()
     ]
     if weak:
-        findings.append(f"No better filled than by the mode: {some(map(repr, weak), 8)}.")
+        gaps = survey.gaps.sum(axis=0) * survey.fillable
+        held = sum(gaps[survey.numbers[name]] for name in weak)
+        findings.append(
+            f"No better filled than by the mode: {some(map(repr, weak), 8)}."
+            + f" They hold {held:,} of the table's {gaps.sum():,} gaps." * bool(held)
+        )
     if "nmar" in design.mechanisms:
         findings.append("Under nmar some bias stays, which no method can undo from the data alone.")
 
