@@ -88,6 +88,7 @@ def _numbered(table: Table, name: str, cells: pl.DataFrame) -> QuestionSpec:
     if len(values) > MOST_NUMERIC_LEVELS or (values != values.round()).any():
         return QuestionSpec(kind="numeric")
     steps = len(values) > 2 and (values.diff() == 1).sum() >= len(values) - 2
+    steps = steps and not lore.UNORDERED_NAME.search(name)
     return QuestionSpec(kind="ordinal" if steps or column.measure == "ordinal" else "nominal")
 
 

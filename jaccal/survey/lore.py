@@ -21,6 +21,10 @@ CONTACT_NAME = re.compile(
     r"latitude|longitude)([\W_]?\d*)$"
 )
 FREE_TEXT_NAME = re.compile(r"(?i)(^|[\W_])(name|comments?|notes?|remarks?|specify|text)($|[\W_])")
+UNORDERED_NAME = re.compile(
+    r"(?i)(^|[\W_])(race|ethnicity|gender|sex|religion|region|state|country|party|language|"
+    r"marital([\W_]?status)?|occupation|industry)$"
+)
 TOTALS = re.compile(r"(?i)(grand )?(totals?|sum|average|mean|count):?")
 MOMENT = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ t,]|$)|^\d\d?:\d\d:\d\d"
 CONTACT = r"^\S+@\S+\.\w+$|^https?://|^\d{1,3}(\.\d{1,3}){3}$|^[0-9a-f]{8}(-[0-9a-f]{4}){3}-"

@@ -161,3 +161,10 @@ def test_a_draft_shows_ranges_far_codes_and_empty_columns(cli):
     assert "# From -3105 to 24." in income and '# missing = ["-3105"]' in income
     assert "# missing" not in balance
     assert "# Nobody answered." in empty
+
+
+def test_numbered_categories_are_ordinal_unless_their_name_says_otherwise(cli):
+    rows = [(3, f"{n},{n}") for n in range(1, 5)]
+    cli("codebook", write("in.csv", repeated("rating,home_region", *rows)), "-o", "draft.toml")
+    questions = tomllib.loads(Path("draft.toml").read_text())["questions"]
+    assert (questions["rating"]["kind"], questions["home_region"]["kind"]) == ("ordinal", "nominal")
