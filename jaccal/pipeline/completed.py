@@ -84,7 +84,7 @@ def _probabilities(wave: Survey, filled: Filled) -> dict[str, pl.Series]:
     names = wave[wave.label].level_names
     by_row = np.full((len(wave), len(names)), np.nan)
     for rows, chances in filled.chances.values():
-        by_row[wave.file_rows[rows]] = chances
+        by_row[wave.file_rows[rows]] = chances.astype(np.float32)  # As the store keeps them.
     titles = unique_names([f"p_{wave.label}_{name}" for name in names])
     return {
         t: pl.Series(c.round(6), nan_to_null=True) for t, c in zip(titles, by_row.T, strict=True)

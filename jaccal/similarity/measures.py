@@ -125,7 +125,9 @@ class Calibrated:
         found = calibrate_factored(problem, tol, watch)
         factor = found.factor[:, (found.factor**2).sum(axis=0) > LEAST_EIGENVALUE]
         outcome = found.converged, found.iterations, found.guaranteed_gain, estimate.undefined_pairs
-        return cls(anchors, factor.astype(np.float32), exact, *outcome, np.array(distances))
+        # Row-major, as the store returns it: BLAS rounds the other order differently.
+        factor = np.ascontiguousarray(factor, np.float32)
+        return cls(anchors, factor, exact, *outcome, np.array(distances))
 
     def points(self, responses: Responses) -> Floats:
         """Place rows so that their products are their calibrated similarities."""
