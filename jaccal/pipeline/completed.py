@@ -69,7 +69,7 @@ def flags_table(wave: Survey, fitted: Survey, filled: Filled, *, long: bool) -> 
             ),
             "value": texts.gather(answers.set(pl.Series(fills.donors == NOBODY), None)),
             "status": pl.Series([status.label for status in Status]).gather(fills.statuses),
-            "probability": pl.Series(fills.probabilities, nan_to_null=True)
+            "probability": pl.Series(fills.probabilities.astype(np.float32), nan_to_null=True)
             .cast(pl.Float64)
             .round(4),
         }
