@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from jaccal.arrays import Floats
-from jaccal.threads import cores
+from jaccal.system.threads import cores
 
 Result = TypeVar("Result")
 MOST_LEVELS = 20

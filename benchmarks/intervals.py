@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from jaccal import JaccardImputer, pool_shares
 from jaccal.evaluation.hiding import hidden_cells
-from jaccal.threads import cores
+from jaccal.system.threads import cores
 
 ROWS, HIDDEN, LEAST_SHARE = 1000, 0.3, 0.05
 

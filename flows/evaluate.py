@@ -6,7 +6,7 @@ from jaccal import progress, tasks
 from jaccal.evaluation.design import Design
 from jaccal.evaluation.trials import Trial
 from jaccal.evaluation.verdict import Evaluation, conclude
-from jaccal.flows.server import flow
+from jaccal.flows.served import flow
 from jaccal.pipeline.settings import Settings
 from jaccal.tasks.reading import load_survey
 

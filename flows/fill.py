@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jaccal import tasks
 from jaccal.errors import InputError
-from jaccal.flows.server import flow
+from jaccal.flows.served import flow
 from jaccal.flows.similarity import measure
 from jaccal.pipeline.settings import Settings
 from jaccal.pipeline.summary import Summary

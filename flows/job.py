@@ -1,4 +1,4 @@
-"""A job: clean whichever of its inputs are new."""
+"""A job: clean whichever of its inputs have no up-to-date output."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,11 +7,12 @@ from prefect import get_run_logger
 
 from jaccal.errors import JaccalError
 from jaccal.flows.fill import impute_flow
-from jaccal.flows.server import flow
-from jaccal.jobs import intake
+from jaccal.flows.served import flow, tell_operator
+from jaccal.jobs import history, intake
 from jaccal.jobs.job import Job
 from jaccal.pipeline.settings import Settings
 from jaccal.pipeline.summary import Summary
+from jaccal.tasks.discretion import in_full, standing_for
 
 
 @dataclass(frozen=True)
@@ -29,36 +30,49 @@ def job_flow(job: Path, settings: Settings | None = None) -> JobOutcome:
 
     If an input fails, the others are done before the error is raised.
     """
-    plan, outcome, faults = Job.read(job, settings), JobOutcome(), []
+    plan, outcome = Job.read(job, settings), JobOutcome()
     with intake.alone(plan):
         ready, waiting = intake.arrivals(plan)
         outcome.waiting.extend(map(str, waiting))
-        for source in ready:
+        clashes = intake.clashes(plan, [*ready, *waiting])
+        faults: list[Exception] = [clashes[source] for source in ready if source in clashes]
+        ready = [source for source in ready if source not in clashes]
+        # Outputs that may change go first, as a second delivery is judged by what they hold.
+        for source in sorted(ready, key=lambda source: not history.has_output(plan, source)):
             try:
-                if work := intake.new_work(plan, source):
-                    outcome.cleaned.append(impute_flow(source, *work, plan.name))
-                    _log(outcome.cleaned[-1])
-                else:
+                digest = plan.digest_of(source)
+                if history.is_done(plan, source, digest):
                     outcome.skipped.append(str(source))
+                    continue
+                summary = impute_flow(source, *plan.settings_for(source, digest), plan.name)
+                outcome.cleaned.append(summary)
+                _log(summary)
             except Exception as error:  # noqa: BLE001 - raised below, once the others are done
+                get_run_logger().error("%s was not cleaned.", source)
                 faults.append(error)
     tally = (
         f"Cleaned {len(outcome.cleaned)}, skipped {len(outcome.skipped)}, "
         f"waiting for {len(outcome.waiting)}, failed {len(faults)}."
     )
     get_run_logger().info(tally)
-    if bugs := [fault for fault in faults if not isinstance(fault, JaccalError)]:
-        raise bugs[0]
     if faults:
-        # A passing fault decides the exit status, since only then is a retry of any use.
-        worst = max(faults, key=lambda fault: getattr(fault, "exit_status", 1))
-        raise type(worst)("\n".join([*map(str, faults), tally]))
+        raise _as_one(faults, tally)
     return outcome
 
 
+def _as_one(faults: list[Exception], tally: str) -> Exception:
+    if bugs := [fault for fault in faults if not isinstance(fault, JaccalError)]:
+        return bugs[0]
+    # A passing fault decides the exit status, since only then is a retry of any use.
+    kind = type(max(faults, key=lambda fault: getattr(fault, "exit_status", 1)))
+    whole = kind("\n".join([*(str(in_full(fault)) for fault in faults), tally]))
+    return standing_for(whole, kind("\n".join([*map(str, faults), tally])))
+
+
 def _log(summary: Summary) -> None:
-    log = get_run_logger()
-    written = ", ".join(summary.outputs.values())
-    log.info("Run %s cleaned %s into %s.", summary.run, summary.input, written)
+    written, count = ", ".join(summary.outputs.values()), len(summary.warnings)
+    get_run_logger().info("Run %s cleaned %s into %s.", summary.run, summary.input, written)
+    if count:
+        get_run_logger().warning("%s warning(s): see `jaccal report %s`.", count, summary.run)
     for warning in summary.warnings:
-        log.warning("%s", warning)
+        tell_operator(f"warning: {warning}")

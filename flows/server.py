@@ -5,71 +5,37 @@ temporary server is a subprocess, which is slower to start and is orphaned by a 
 """
 
 import atexit
+import contextvars
 import logging
+import shutil
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import httpx
+import prefect
 from filelock import FileLock
-from prefect import Flow
 from prefect.client.orchestration import get_client
-from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings, temporary_settings
 
 from jaccal import progress
-from jaccal.errors import BusyError, TransientError
-from jaccal.startup import starting_up
+from jaccal.errors import TransientError
+from jaccal.system import faults
+from jaccal.system.privacy import PRIVATE_FOLDER
+from jaccal.system.startup import starting_up
 from jaccal.tasks.stage import last_task_run
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 START_SECONDS, STOP_SECONDS = 120, 15
 HISTORY_SECONDS = 5.0
-
-
-class ServedFlow(Flow[Parameters, Result]):
-    """A flow that brings a server if it is called without one."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run the flow."""
-        with prefect_api():
-            return super().__call__(*args, **kwargs)
-
-
-def flow(name: str) -> Callable[[Callable[Parameters, Result]], Flow[Parameters, Result]]:
-    """Make a flow. Its result stays out of Prefect's storage."""
-    return lambda function: ServedFlow(function, name=name, persist_result=False)
-
-
-@contextmanager
-def prefect_api() -> Iterator[None]:
-    """Make sure that a Prefect API answers: the one that is set, or else the embedded one."""
-    if FlowRunContext.get():
-        yield
-        return
-    url = get_current_settings().api.url
-    with nullcontext() if url else temporary_settings({"api.url": embedded_server()}):
-        try:
-            with get_client(sync_client=True) as client:
-                fault = client.api_healthcheck()
-            if fault:
-                raise _away(url, fault)
-            yield
-        except httpx.TransportError as error:
-            raise _away(url, error) from None
-        finally:
-            if not url:
-                _keep_history()
+OR_ELSE = "Set PREFECT_HOME to another folder, or pass --direct."
 
 
 @cache
@@ -79,55 +45,22 @@ def embedded_server(port: int = 0, *, full: bool = False) -> str:
     listener = socket.create_server(("127.0.0.1", port))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-    with starting_up(), _first_in_line():
-        _serve(listener, url, full)
+    with starting_up(), _own_folder() as folder:
+        # Whatever the user has set for a server of their own must not reach this one.
+        own: dict[Any, Any] = {
+            "server.database.connection_url": f"sqlite+aiosqlite:///{folder / 'prefect.db'}",
+            "server.database.migrate_on_start": True,
+            "server.memo_store_path": folder / "memo_store.toml",
+            "server.api.auth_string": None,
+            "server.api.base_path": None,
+            "server.ui.api_url": url,
+        }
+        with temporary_settings(own):
+            _serve(listener, folder, full)
     return url
 
 
-def _serve(listener: socket.socket, url: str, full: bool) -> None:
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    with temporary_settings({"server.ui.api_url": url}):
-        app = create_app(ephemeral=not full, final=True)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
-    thread = threading.Thread(target=server.run, args=([listener],), name="prefect", daemon=True)
-    thread.start()
-    deadline = time.monotonic() + START_SECONDS
-    while not server.started:
-        if not thread.is_alive() or time.monotonic() > deadline:
-            raise TransientError(
-                f"Prefect's server did not start from {get_current_settings().home}. Check that "
-                "the folder has room, set PREFECT_HOME to another, or pass --direct."
-            )
-        time.sleep(0.02)
-
-    def stop() -> None:
-        """Stop before the interpreter does: native threads that call into it then would abort."""
-        logging.disable()  # Services complain of being cancelled.
-        server.should_exit = True
-        thread.join(STOP_SECONDS)
-
-    atexit.register(stop)
-
-
-@contextmanager
-def _first_in_line() -> Iterator[None]:
-    """Let one process at a time migrate Prefect's database, and redo a creation that was killed."""
-    home = Path(get_current_settings().home)
-    home.mkdir(parents=True, exist_ok=True)
-    unfinished = home / "jaccal-creating-database"
-    with FileLock(home / "jaccal.lock"):
-        if unfinished.exists():
-            for part in ("prefect.db", "prefect.db-wal", "prefect.db-shm", "memo_store.toml"):
-                (home / part).unlink(missing_ok=True)
-        if not (home / "prefect.db").exists():
-            unfinished.touch()
-        yield
-        unfinished.unlink(missing_ok=True)
-
-
-def _keep_history() -> None:
+def keep_history() -> None:
     """Wait until the server has recorded the task runs, which reach it as events."""
     EventsWorker.drain_all(timeout=HISTORY_SECONDS)
     APILogWorker.drain_all(timeout=HISTORY_SECONDS)
@@ -142,8 +75,54 @@ def _keep_history() -> None:
     last_task_run.clear()
 
 
-def _away(url: str | None, fault: Exception) -> BusyError:
-    return BusyError(
-        f"Prefect's server at {url} does not answer ({fault}). Start it, unset PREFECT_API_URL to "
-        "use an embedded one, or pass --direct."
-    )
+def _serve(listener: socket.socket, folder: Path, full: bool) -> None:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app = create_app(ephemeral=not full, final=True)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+    work = server.run, [listener]
+    settings = contextvars.copy_context()
+    thread = threading.Thread(target=settings.run, args=work, name="prefect", daemon=True)
+    thread.start()
+    deadline = time.monotonic() + START_SECONDS
+    while not server.started:
+        if not thread.is_alive() or time.monotonic() > deadline:
+            raise TransientError(
+                f"Prefect's server did not start from {folder}, which may be full. {OR_ELSE}"
+            )
+        time.sleep(0.02)
+
+    def stop() -> None:
+        """Stop before the interpreter does: native threads that call into it then would abort."""
+        logging.disable()  # Services complain of being cancelled.
+        server.should_exit = True
+        thread.join(STOP_SECONDS)
+
+    atexit.register(stop)
+
+
+@contextmanager
+def _own_folder() -> Iterator[Path]:
+    """Yield the folder of this server's database, which one process at a time may lay out.
+
+    The user's own `prefect.db` is never touched: it may be of an older or a newer Prefect.
+    """
+    folder = Path(get_current_settings().home).absolute() / "jaccal" / prefect.__version__
+    lock, ready = FileLock(folder.with_name(f"{folder.name}.lock")), folder / "ready"
+    try:
+        folder.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+        lock.acquire()
+        if not ready.exists():
+            shutil.rmtree(folder, ignore_errors=True)  # Its making was killed.
+        folder.mkdir(exist_ok=True)
+        (folder / "prefect.db").touch()
+    except OSError as error:
+        lock.release()
+        fault = faults.explained(error, "write", folder)
+        raise type(fault)(f"{fault} {OR_ELSE}") from None
+    try:
+        yield folder
+        ready.touch()
+    finally:
+        lock.release()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jaccal import tasks
 from jaccal.donors.rehearsal import VOTING_TOL
-from jaccal.flows.server import flow
+from jaccal.flows.served import flow
 from jaccal.names import SimilarityName
 from jaccal.pipeline import neighbours
 from jaccal.pipeline.settings import Settings

@@ -25,16 +25,17 @@ def deliver(
     """Write all the outputs, or none."""
     progress.advance("write")
     report = None
-    if outputs.report:
+    if "report" in outputs.paths:
         from jaccal.report import page  # Its charting library takes a second to import.
 
         report = page.render(
             summary, wave, filled, fitted.measure, settings.model_dump(mode="json")
         )
     long = settings.imputations is not None
-    notes = outputs.write(
+    published = outputs.write(
         completed_table(table, wave, fitted.survey, filled, long=long),
-        flags_table(wave, fitted.survey, filled, long=long) if outputs.flags else None,
+        flags_table(wave, fitted.survey, filled, long=long) if "flags" in outputs.paths else None,
         report,
     )
-    return replace(summary, notes=summary.notes + notes, outputs=outputs.named)
+    notes = summary.notes + published.notes
+    return replace(summary, notes=notes, outputs=outputs.named, digests=published.digests)

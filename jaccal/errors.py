@@ -9,11 +9,19 @@ class JaccalError(Exception):
 
     exit_status = 1
 
+    def __init__(self, *args: object, quotes: bool = False) -> None:
+        super().__init__(*args)
+        self.quotes = quotes  # Whether the message may hold a piece of a user's file.
+
 
 class InputError(JaccalError, ValueError):
     """Bad input or usage: a retry will fail in the same way."""
 
     exit_status = 2
+
+
+class InputTypeError(InputError, TypeError):
+    """Input of the wrong type."""
 
 
 class CheckError(JaccalError):

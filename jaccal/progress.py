@@ -1,11 +1,13 @@
 """How long stages tell whoever is listening: the terminal, or Prefect's page."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 Listener = Callable[[str, float, float | None], None]
 
+CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 logger = logging.getLogger("jaccal")
 _listeners: list[Listener] = []
 
@@ -18,7 +20,12 @@ def advance(stage: str, done: float = 0, total: float | None = None) -> None:
 
 def say(message: str) -> None:
     """Tell the user something that cannot wait for the summary."""
-    logger.warning("%s", message)
+    logger.warning("%s", printable(message))
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would steer a terminal."""
+    return CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
 
 
 @contextmanager

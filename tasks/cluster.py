@@ -68,8 +68,8 @@ def on_cluster(address: str, workers: int) -> Iterator[BlockRunner]:
             yield lambda kit, works: _run(runner, kit, works)
         except (OSError, CancelledError, distributed.KilledWorker) as error:
             raise TransientError(
-                f"The Dask cluster at {address} failed ({error!r}). Finished blocks are stored, so "
-                "run again once it is back."
+                f"The Dask cluster at {address} failed ({type(error).__name__}). Finished blocks "
+                "are stored, so run again once it is back."
             ) from None
 
 

@@ -11,6 +11,7 @@ from jaccal.names import SimilarityName
 from jaccal.pipeline import fit
 from jaccal.pipeline.budget import Budget
 from jaccal.pipeline.fit import Fit, Tuned
+from jaccal.pipeline.settings import FIXED_BY_THE_FIT
 from jaccal.similarity.estimate import Estimate
 from jaccal.similarity.measures import Measure
 from jaccal.store import artefacts, runs
@@ -18,8 +19,6 @@ from jaccal.survey.codebook import Codebook
 from jaccal.survey.survey import Survey
 from jaccal.tasks.run import Run
 from jaccal.tasks.stage import once, stage
-
-FIXED_BY_THE_FIT = ("method", "similarity", "k", "id", "missing")
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ def tune(run: Run, survey: str) -> str:
 @stage
 def stored_fit(run: Run, label: str | None = None) -> FitKeys:
     """Take over the fit of the run that `donors` names."""
-    earlier = runs.find_filled(run.store, run.settings.donors)
+    earlier = runs.find_filled(run.store, run.settings.donors, job=run.job)
     number, keys, now = earlier["run"], earlier["keys"], run.settings.model_dump(mode="json")
     found = FitKeys(
         keys.get("donors", keys["encode"]), keys["calibrate"], keys["plan"], keys["tune"]

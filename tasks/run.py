@@ -24,6 +24,8 @@ from jaccal.store.store import Store
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.survey import Survey
 from jaccal.survey.toml_file import TomlFile
+from jaccal.system.privacy import Readers
+from jaccal.tasks.discretion import in_full
 from jaccal.tasks.display import ProgressArtifacts
 
 Value = TypeVar("Value")
@@ -44,6 +46,7 @@ class Run:
     outputs: Outputs | None
     codebook: Codebook  # Read once, so that an edit cannot reach half of a run.
     origin: TomlFile | None
+    job: str | None = None
 
     def load(self, key: str, kind: type[Value]) -> Value:
         """Load an artefact."""
@@ -67,6 +70,7 @@ def recorded(
         raise InputError(f"Cannot read {source}: there is no such file. Check the path.")
     check_writable([settings.store], [source])
     store = Store.open(settings.store, settings.wait, create=not settings.donors)
+    store.restrict(Readers.of(source))
     record = runs.under_way(
         store,
         command=command,
@@ -78,7 +82,7 @@ def recorded(
     )
     with record as (number, dead), _ending(store, number), progress.listening(ProgressArtifacts()):
         _mark_crashed(dead)
-        yield Run(number, source, settings, store, outputs, codebook, origin)
+        yield Run(number, source, settings, store, outputs, codebook, origin, job)
 
 
 @contextmanager
@@ -91,7 +95,9 @@ def _ending(store: Store, number: int) -> Iterator[None]:
         state = failed if isinstance(error, Exception) else "interrupted"
         with suppress(JaccalError):
             hurried = replace(store, wait=min(store.wait, LAST_WORD_WAIT))
-            runs.update(hurried, number, state=state, finished=runs.now(), error=str(error) or None)
+            runs.update(
+                hurried, number, state=state, finished=runs.now(), error=str(in_full(error)) or None
+            )
         raise
     finally:
         _load_survey.cache_clear()

@@ -11,8 +11,9 @@ from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 
-from jaccal.errors import BusyError, TransientError
+from jaccal.errors import BusyError
 from jaccal.store import artefacts, runs
+from jaccal.tasks.discretion import PASSING, discreet
 from jaccal.tasks.run import Run
 
 Parameters = ParamSpec("Parameters")
@@ -21,7 +22,7 @@ Result = TypeVar("Result")
 RETRY_SECONDS: list[float] = [1, 3, 9]
 
 VERSIONS = {
-    "ingest": 1,
+    "ingest": 2,
     "encode": 1,
     "estimate": 1,
     "calibrate": 1,
@@ -30,7 +31,10 @@ VERSIONS = {
     "fill": 1,
     "evaluate": 1,
 }
-"""Raise a stage's number whenever its result for the same inputs changes."""
+"""Raise a stage's number whenever its result for the same inputs changes.
+
+A key holds the numbers of the stages before it too, as a later one may run them for itself.
+"""
 
 
 last_task_run: deque[UUID] = deque(maxlen=1)
@@ -39,7 +43,7 @@ last_task_run: deque[UUID] = deque(maxlen=1)
 
 def _is_passing(_task: Task[..., Any], _run: TaskRun, state: State[Any]) -> bool:
     error = state.result(raise_on_failure=False)
-    return isinstance(error, TransientError | OSError) and not isinstance(error, BusyError)
+    return isinstance(error, PASSING) and not isinstance(error, BusyError)
 
 
 def _remember(_task: Task[..., Any], task_run: TaskRun, _state: State[Any]) -> None:
@@ -63,7 +67,7 @@ def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
         on_completion=[_remember],
         on_failure=[_remember],
     )
-    return decorate(function)
+    return decorate(discreet(function))
 
 
 def once(
@@ -74,9 +78,11 @@ def once(
     tables: Callable[[Result], Mapping[str, pl.DataFrame]] = lambda _: {},
 ) -> str:
     """Return the key of `inputs`, first storing `compute(key)` under it unless that is done."""
-    key = artefacts.key_of(name, VERSIONS[name.split()[0]], *inputs)
+    versions = list(VERSIONS.values())[: list(VERSIONS).index(name.split()[0]) + 1]
+    key = artefacts.key_of(name, versions, *inputs)
     if not runs.enter_stage(run.store, run.number, name, key):
         result = compute(key)
-        artefacts.save(run.store, key, name, result, tables(result))
-        runs.leave_stage(run.store, run.number, name)
+        with run.store.holding():
+            artefacts.save(run.store, key, name, result, tables(result))
+            runs.leave_stage(run.store, run.number, name)
     return key

@@ -14,6 +14,7 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from jaccal.errors import InputError
 from jaccal.pipeline.blocks import Done, Kit, Work, run_block
+from jaccal.tasks.discretion import discreet
 
 Content = TypeVar("Content")
 BlockRunner = Callable[[Kit, Iterable[Work]], Iterator[Done]]
@@ -27,6 +28,7 @@ class Sealed(Generic[Content]):
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
+@discreet
 def fill_block(kit: Sealed[Kit], work: Sealed[Work]) -> Sealed[Done]:
     """Fill one block. It has no side effect, so it may safely run twice."""
     return Sealed(run_block(kit.content, work.content))

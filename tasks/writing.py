@@ -43,6 +43,7 @@ def _recorded(run: Run, summary: Summary) -> Summary:
     summary = replace(
         summary,
         run=run.number,
+        digests=summary.digests | {"codebook": run.codebook.digest},
         stages=runs.stages(run.store, run.number),
         outputs=summary.outputs | {"store": str(run.settings.store)},
     )

@@ -51,14 +51,19 @@ def cli(capsys):
 
 
 @pytest.fixture(scope="session")
-def prefect_url(tmp_path_factory):
+def prefect_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("server")
+
+
+@pytest.fixture(scope="session")
+def prefect_url(prefect_home):
     """A real Prefect server, in a process of its own."""
     import httpx
     from prefect.logging.handlers import APILogWorker
 
     from support import free_port, wait_for
 
-    home, port = tmp_path_factory.mktemp("server"), free_port()
+    home, port = prefect_home, free_port()
     command = [Path(sys.executable).with_name("prefect"), "server", "start", "--no-ui"]
     url = f"http://127.0.0.1:{port}/api"
 

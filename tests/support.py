@@ -1,5 +1,7 @@
 """Small tables, and ways to run jaccal on them."""
 
+import ctypes
+import os
 import socket
 import subprocess
 import sys
@@ -95,6 +97,25 @@ def start(*words, **options):
     command = [sys.executable, "-m", "jaccal", *map(str, words)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, text=True, **(pipes | options))
+
+
+def paused(point, *words, call=1, **options):
+    """Start jaccal, and return once it stands still at a point that `pausing.py` describes."""
+    command = [sys.executable, ROOT / "tests/pausing.py", point, call, *words]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    process = subprocess.Popen([*map(str, command)], text=True, **(pipes | options))
+    assert process.stdout.readline() == "paused\n", process.communicate()[1]
+    return process
+
+
+def unprivileged():
+    """Return options for `start` under which permissions hold, as they do not for root."""
+
+    def drop():
+        for capability in (1, 2, 3):  # To override permissions, to search, and to act as owner.
+            ctypes.CDLL(None).prctl(24, capability)  # PR_CAPBSET_DROP
+
+    return {"preexec_fn": drop} if os.geteuid() == 0 else {}
 
 
 def finish(process, status=0):

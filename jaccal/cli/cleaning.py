@@ -44,8 +44,8 @@ def impute(
         Take settings from a job file. With no INPUT, clean the job's new inputs once.
     """
     settings = settings_of(meaning, method, extras, storing, layout, imputations=imputations)
+    name = None
     if job:
-        from jaccal.jobs import intake
         from jaccal.jobs.job import Job
 
         plan = Job.read(job, settings)
@@ -55,8 +55,11 @@ def impute(
             outcome = orchestration.flows().job_flow(job, settings)
             terminal.present(outcome, summaries.of_job, json=json)
             return
-        named, settings = intake.work_for(plan, input, plan.digest_of(input))
-        output = output or named
+        digest, name = plan.digest_of(input), plan.name
+        output, settings = (
+            output or plan.outputs_for(input, digest).output,
+            plan.settings_for(input, digest)[1],
+        )
     if input is None or output is None:
         raise InputError("Give the table and where to write: jaccal impute INPUT -o OUTPUT.")
     if direct:
@@ -65,7 +68,7 @@ def impute(
         summary = fill(input, output, settings)
     else:
         summary = orchestration.flows_for(input, output, settings).impute_flow(
-            input, output, settings
+            input, output, settings, name
         )
     terminal.present(summary, summaries.of_run, json=json)
 

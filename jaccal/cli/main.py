@@ -1,6 +1,5 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 from jaccal import __version__
 from jaccal.cli import cleaning, preparing, records, terminal
 from jaccal.errors import InputError, JaccalError
+from jaccal.system import faults
 
 app = App(
     name="jaccal",
@@ -45,7 +45,7 @@ def run(arguments: Sequence[str]) -> int:
         terminal.complain(f"{error} See `jaccal --help`.")
         return InputError.exit_status
     try:
-        with terminal.showing_progress():
+        with faults.explaining(), terminal.showing_progress():
             command(*bound.args, **bound.kwargs)
     except JaccalError as error:
         terminal.complain(str(error))
@@ -55,8 +55,6 @@ def run(arguments: Sequence[str]) -> int:
             "Stopped. No output was left half written, and a store keeps finished work."
         )
         return 128 + getattr(stop, "number", signal.SIGINT)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 
@@ -67,4 +65,6 @@ def main() -> NoReturn:
         raise Stopped(number)
 
     signal.signal(signal.SIGTERM, stop)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    terminal.close()
+    sys.exit(status)

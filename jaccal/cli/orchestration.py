@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaccal.startup import starting_up
+from jaccal.system.startup import starting_up
 
 if TYPE_CHECKING:
     from jaccal.pipeline.settings import Settings

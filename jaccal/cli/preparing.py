@@ -44,6 +44,7 @@ def codebook(
     from jaccal import direct
     from jaccal.formats import publish
     from jaccal.survey.draft import draft
+    from jaccal.system.privacy import Readers
 
     publish.check_writable([output], [input])
     if output.exists() and not overwrite:
@@ -51,7 +52,7 @@ def codebook(
             f"{output} exists, and may hold your edits. Name another file, or pass --overwrite."
         )
     table, survey = direct.read(input, settings_of(layout, id=id, missing=missing))
-    publish.publish_text(output, draft(table, survey))
+    publish.publish_text(output, draft(table, survey), Readers.of(input))
     lines = [*survey.notes, *summaries.guess_lines(survey.guessed)]
     terminal.say(
         *lines, f"Wrote {output}. Its comments suggest missing codes and routing: read them."

@@ -53,11 +53,12 @@ def report(run: str | None = None, /, *, output: Output, storing: Storing | None
     """
     from jaccal.formats import publish
     from jaccal.report import stored
+    from jaccal.system.privacy import Readers
 
     store = _open(storing)
     publish.check_page(output)
     publish.check_writable([output], [store.path])
-    publish.publish_text(output, stored.render(store, run))
+    publish.publish_text(output, stored.render(store, run), Readers.of(store.path))
     terminal.say(f"Wrote {output}.")
 
 

@@ -135,7 +135,7 @@ def of_runs(runs: list[dict[str, Any]]) -> Iterator[str]:
         yield "  settings: " + ", ".join(f"{k} {_setting(value)}" for k, value in shown.items())
         yield "  stages: " + ", ".join(f"{n} {_timing(**s)}" for n, s in run["stages"].items())
         if run["error"]:
-            yield f"  error: {run['error'].splitlines()[0]}"
+            yield "  error: " + run["error"].replace("\n", "\n    ")
     if not runs:
         yield "The store has no runs."
 

@@ -3,18 +3,18 @@
 import dataclasses
 import json as json_module
 import logging
-import re
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from jaccal import progress
 from jaccal.errors import brief
+from jaccal.system import faults
 
 Result = TypeVar("Result")
 
-CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 LONGEST_CELL = 48
 
 _bars = ExitStack()
@@ -22,12 +22,26 @@ _bars = ExitStack()
 
 def say(*lines: str) -> None:
     """Print to standard output."""
-    _print(sys.stdout, lines)
+    try:
+        _print(sys.stdout, lines)
+    except BrokenPipeError:
+        pass  # Its reader, such as `head`, has seen enough.
+    except OSError as error:
+        raise faults.explained(error, "write", "the standard output") from None
 
 
 def complain(message: str) -> None:
     """Print an error."""
-    _print(sys.stderr, [f"error: {message}"])
+    _warn([f"error: {message}"])
+
+
+def close() -> None:
+    """Drop what could not be printed, or Python would try again as it exits, and fail aloud."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def present(result: Result, in_words: Callable[[Result], Iterable[str]], *, json: bool) -> None:
@@ -37,7 +51,7 @@ def present(result: Result, in_words: Callable[[Result], Iterable[str]], *, json
     else:
         say(*in_words(result))
     for part in getattr(result, "cleaned", [result]):
-        _print(sys.stderr, [f"warning: {warning}" for warning in getattr(part, "warnings", ())])
+        _warn([f"warning: {warning}" for warning in getattr(part, "warnings", ())])
 
 
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
@@ -61,7 +75,7 @@ def showing_progress() -> Iterator[None]:
     progress.logger.addHandler(handler)
     try:
         with _bars:
-            if sys.stderr.isatty():
+            if sys.stderr and sys.stderr.isatty():
                 _bars.enter_context(progress.listening(_Bars()))
             yield
     finally:
@@ -107,11 +121,15 @@ def _display() -> Any:
     )
 
 
+def _warn(lines: Sequence[str]) -> None:
+    with suppress(OSError):  # There is nowhere left to complain of that.
+        _print(sys.stderr, lines)
+
+
 def _print(stream: Any, lines: Sequence[str]) -> None:
     _bars.close()
-    encoding = stream.encoding or "utf-8"
-    for line in lines:
-        safe = CONTROLS.sub(lambda control: repr(control[0])[1:-1], line)
+    for line in lines if stream else ():
+        safe, encoding = progress.printable(line), stream.encoding or "utf-8"
         print(safe.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 

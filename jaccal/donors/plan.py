@@ -14,7 +14,7 @@ from jaccal.donors.eligibility import DonorPolicy
 from jaccal.donors.guests import Guests
 from jaccal.similarity.choices import GaussianModel
 from jaccal.similarity.responses import Responses, is_open
-from jaccal.threads import in_parallel
+from jaccal.system.threads import in_parallel
 
 AXES = 24
 RECIPIENTS_PER_DONOR = 0.25  # A pool reaches well past its neighbourhood, for those at the edge.

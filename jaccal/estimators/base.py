@@ -38,12 +38,14 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         if not fitting:
             check_is_fitted(self)
         data = frames.as_frame(data)
-        validate_data(self, data, reset=fitting, skip_check_array=True)
+        with frames.as_bad_input():
+            validate_data(self, data, reset=fitting, skip_check_array=True)
         table = frames.table_of(data, None if fitting else self._names)
         if fitting:
             self._names: list[str] = list(table.positions)
         return table
 
+    @frames.as_bad_input()
     def _settings(self) -> Settings:
         parameters = self.get_params()
         state = parameters.get("random_state", 0)
@@ -72,4 +74,4 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
     def _codebook(self) -> tuple[Codebook, TomlFile | None]:
         if isinstance(self.codebook, str | os.PathLike):
             return Settings(codebook=Path(self.codebook)).read_codebook()
-        return checked(Codebook, self.codebook or {}), None
+        return checked(Codebook, {} if self.codebook is None else self.codebook), None

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 from jaccal.arrays import Floats
 from jaccal.errors import InputError
 from jaccal.estimators.base import SurveyEstimator
+from jaccal.formats import frames
 from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName
 from jaccal.pipeline.blocks import Filling
 from jaccal.pipeline.fit import fit
@@ -53,12 +54,12 @@ class JaccardClassifier(ClassifierMixin, SurveyEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """Take the rows of `X`, with their labels `y`, as the donors."""
         self._fitted_settings, table = self._settings(), self._table(X, fitting=True)
-        labels = check_array(
-            column_or_1d(y, warn=True), dtype=None, ensure_2d=False, input_name="y"
-        )
-        check_consistent_length(table.lines, labels)
-        check_classification_targets(labels)
-        self.classes_, numbers = np.unique(labels, return_inverse=True)
+        with frames.as_bad_input():
+            labels = column_or_1d(y, warn=True)
+            labels = check_array(labels, dtype=None, ensure_2d=False, input_name="y")
+            check_consistent_length(table.lines, labels)
+            check_classification_targets(labels)
+            self.classes_, numbers = np.unique(labels, return_inverse=True)
         if len(self.classes_) > MOST_LABELS:
             raise InputError(
                 f"`y` has {len(self.classes_):,} classes, and the limit is {MOST_LABELS:,}."

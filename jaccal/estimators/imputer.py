@@ -11,7 +11,7 @@ from jaccal.estimators.base import SurveyEstimator
 from jaccal.formats import frames
 from jaccal.names import DEFAULT_MEMORY, FillName, MethodName, SimilarityName
 from jaccal.pipeline.blocks import Filled, Filling
-from jaccal.pipeline.completed import completed_frame, flags_table, written_cells
+from jaccal.pipeline.completed import flags_table, with_fills, written_cells
 from jaccal.pipeline.fit import fit
 from jaccal.pipeline.settings import Settings, checked
 from jaccal.survey.codebook import Kind
@@ -121,7 +121,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
 
     def _with(self, data: Any, table: Table, wave: Survey, fills: Fills) -> Any:
         if isinstance(data, pl.DataFrame):
-            frame = completed_frame(table, wave, self._fit.survey, fills)
+            frame = with_fills(table, wave, self._fit.survey, fills).frame
             return frame.rename(dict(zip(frame.columns, data.columns, strict=True)))
         changes = {
             table.positions[name]: (rows, [self._objects[name][text] for text in texts])

@@ -51,7 +51,7 @@ class CalibratedJaccard(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Surve
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Calibrate the similarities among the rows of `X`."""
-        if not 0 < self.tol < 1:
+        if not (isinstance(self.tol, float | np.floating) and 0 < self.tol < 1):
             raise InputError(f"`tol` must lie between 0 and 1, not {self.tol}.")
         self._survey = survey = self._encode(self._table(X, fitting=True))
         budget = Budget.of(survey, self._settings())

@@ -13,7 +13,7 @@ class Design(Strict):
 
     mechanisms: Annotated[tuple[Mechanism, ...], Field(min_length=1)] = ("mcar", "mar", "nmar")
     share: Annotated[float, Field(gt=0, le=0.6)] = 0.2
-    repeats: Annotated[int, Field(ge=2)] = 3
+    repeats: Annotated[int, Field(ge=2, le=10_000)] = 3
     rows: Annotated[int, Field(ge=20)] = 2000  # A larger table is sampled, afresh for each repeat.
 
     @property

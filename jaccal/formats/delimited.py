@@ -19,16 +19,25 @@ import numpy as np
 import polars as pl
 
 from jaccal.errors import InputError
-from jaccal.formats.encodings import MARKS, decode
-from jaccal.formats.files import Snapshot
 from jaccal.formats.header import RECORDS_TO_JUDGE, count_titles, find_header
+from jaccal.formats.snapshot import Snapshot
 from jaccal.survey.codebook import FileOptions
 from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Dialect, Table, refuse_if_too_wide
+from jaccal.system.text import decode
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 MOST_CELL_LENGTH = 1_000_000
 CELLS_AT_ONCE = 500_000
+MARK = "\ufeff"  # Of the byte order, where the encoding has not already taken it off.
+OTHER_FILES = {
+    b"PK\x03\x04": "a workbook or a zip",
+    b"\x1f\x8b": "gzip",
+    b"PAR1\x15": "Parquet",
+    b"$FL2@": "SPSS",
+    b"$FL3@": "SPSS",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+}
 
 Numbered = tuple[int, list[str]]
 
@@ -36,8 +45,11 @@ Numbered = tuple[int, list[str]]
 def read(snapshot: Snapshot, options: FileOptions) -> Table:
     """Parse delimited text."""
     source = str(snapshot.path)
-    decoded = decode(snapshot.content, source, options.encoding)
-    lines = io.StringIO(decoded.text.removesuffix("\x1a"), newline="").readlines()
+    for start, what in OTHER_FILES.items():
+        if snapshot.content.startswith(start):
+            raise InputError(f"{source} is not text but {what}. Unpack it, or mend its extension.")
+    text, encoding = decode(snapshot.content, source, options.encoding)
+    lines = io.StringIO(text.lstrip(MARK).removesuffix("\x1a"), newline="").readlines()
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.IGNORECASE) if lines else None
     first = int(declared is not None)
     separator = _named(options.separator) or (declared and declared[1])
@@ -46,7 +58,7 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
     records = _records(lines, first, separator, source)
     head = list(islice(records, RECORDS_TO_JUDGE + (options.skip_rows or 0)))
     refuse_if_too_wide(source, max((len(record) for _, record in head), default=0))
-    header = find_header([record for _, record in head], source, options)
+    header = find_header([r if _says_something(r) else [] for _, r in head], source, options)
     frame, starts = _body(chain(head[header.end :], records), header.records, source)
     spare = 0
     while spare < frame.width - 1 and _is_spare(frame, header.records, frame.width - spare - 1):
@@ -54,8 +66,8 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
     frame = frame[:, : frame.width - spare]
 
     guesses = list(header.guesses)
-    if options.encoding is None and decoded.encoding != "utf-8":
-        guesses.append(f"The text is in {decoded.encoding} (--encoding).")
+    if options.encoding is None and not encoding.startswith("utf-8"):
+        guesses.append(f"The text is in {encoding} (--encoding).")
     if options.separator is None and separator != _usual_separator(snapshot.path):
         guesses.append(
             f"Cells are separated by {SEPARATORS.get(separator, separator)} (--separator)."
@@ -69,8 +81,8 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
         r"\r\n|\n|\r", "".join(line[-2:] for line in lines[top : top + 1] + lines[:1])
     )
     dialect = Dialect(
-        encoding=decoded.encoding,
-        byte_order_mark=decoded.byte_order_mark,
+        encoding=encoding,
+        byte_order_mark=text.startswith(MARK),
         separator=separator,
         line_end=ending[0] if ending else "\n",
         preamble="".join(lines[:top]),
@@ -101,9 +113,9 @@ def write(table: Table, path: Path) -> list[str]:
     frame = pl.DataFrame(text).with_columns(
         pl.lit(None, pl.String).alias(f"spare {i}") for i in range(dialect.spare_cells)
     )
-    frame = (
-        frame.fill_null("") if dialect.quote_all else frame.with_columns(pl.all().replace("", None))
-    )
+    # In a single column, an empty cell is quoted, lest it be a blank line.
+    quote_empty = dialect.quote_all or frame.width == 1
+    frame = frame.fill_null("") if quote_empty else frame.with_columns(pl.all().replace("", None))
     top = io.StringIO()
     csv.writer(top, delimiter=dialect.separator, lineterminator=dialect.line_end).writerows(
         [*table.titles, *table.header]
@@ -117,15 +129,16 @@ def write(table: Table, path: Path) -> list[str]:
         )
         for part in frame.iter_slices(max(1, 10 * CELLS_AT_ONCE // frame.width))
     )
-    with path.open("wb") as file:
-        file.write(MARKS[dialect.encoding] if dialect.byte_order_mark else b"")
-        for part in chain([dialect.preamble or top.getvalue()], parts):
+    with path.open("w", encoding=dialect.encoding, newline="") as file:
+        for part in chain(
+            [MARK * dialect.byte_order_mark, dialect.preamble or top.getvalue()], parts
+        ):
             try:
-                file.write(part.encode(dialect.encoding))
+                file.write(part)
             except UnicodeEncodeError as error:
                 raise InputError(
-                    f"A donor's answer holds {part[error.start]!r}, which {dialect.encoding} "
-                    f"cannot write. Save {table.source} as UTF-8, and run again."
+                    f"A donor's answer holds {error.object[error.start]!r}, which "
+                    f"{dialect.encoding} cannot write. Save {table.source} as UTF-8, and run again."
                 ) from None
     return []
 
@@ -174,7 +187,7 @@ def _records(lines: list[str], first: int, separator: str, source: str) -> Itera
     reader, line = _reader(islice(lines, first, None), separator, strict=True), first + 1
     try:
         for record in reader:
-            yield line, record if len(record) != 1 or record[0].strip() else []
+            yield line, record
             line = first + reader.line_num + 1
     except csv.Error as error:
         too_long = f"a cell is longer than the limit of {MOST_CELL_LENGTH:,} characters, or "
@@ -193,8 +206,9 @@ def _body(
         kept = list(records)
         while kept and not kept[-1][1]:
             kept.pop()
-        records = ((line, record or [""]) for line, record in kept)
-    rows = (numbered for numbered in records if numbered[1])
+        rows = ((line, record or [""]) for line, record in kept)
+    else:
+        rows = (numbered for numbered in records if _says_something(numbered[1]))
     batch = list(islice(rows, RECORDS_TO_JUDGE))
     usual = Counter(len(record) for _, record in batch).most_common(1)[0][0] if batch else 0
     width = named = len(header[0]) if header else usual
@@ -217,6 +231,10 @@ def _body(
         frames.append(pl.DataFrame(list(columns), frames[0].schema, orient="col"))
         batch = list(islice(rows, max(1, CELLS_AT_ONCE // width)))
     return pl.concat(frames).with_columns(pl.all().replace("", None)), starts
+
+
+def _says_something(record: list[str]) -> bool:
+    return len(record) > 1 or any(cell.strip() for cell in record)
 
 
 def _ragged(source: str, line: int, cells: int, width: int) -> InputError:

@@ -1,15 +1,15 @@
 """Read and write a table in whichever format its extension names."""
 
-import hashlib
 import importlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, cast
 
 import polars as pl
 
-from jaccal.errors import InputError, TransientError
+from jaccal.errors import InputError
 from jaccal.formats import vendors
+from jaccal.formats.snapshot import Snapshot
 from jaccal.survey.codebook import FileOptions
 from jaccal.survey.guess import guess_id
 from jaccal.survey.table import Table, refuse_if_too_wide
@@ -23,20 +23,6 @@ READERS = {
     **dict.fromkeys([".duckdb", ".ddb"], "database"),
 }
 READ_ONLY = (".xlsm", ".xlsb", ".xls", ".ods", ".por", ".sas7bdat", ".xpt")
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """One version of an input, held in memory so that its hash and its cells cannot differ."""
-
-    path: Path
-    content: bytes
-    catalogue: bytes = b""  # A SAS file's value labels, which lie in a file beside it.
-
-    @property
-    def digest(self) -> str:
-        """The SHA-256 of the content, followed by the catalogue if there is one."""
-        return hashlib.sha256(self.content + self.catalogue).hexdigest()
 
 
 class Format(Protocol):
@@ -59,26 +45,18 @@ def format_of(path: Path, *, writing: bool = False) -> str:
     return READERS[suffix]
 
 
-def take_snapshot(path: Path, options: FileOptions, wait: float = 0) -> Snapshot:
-    """Read an input whole. If it changes meanwhile, that is a passing fault."""
-    kind = format_of(path)
-    try:
-        before = path.stat()
-        if kind == "database":
-            from jaccal.formats import database
+def is_database(path: Path) -> bool:
+    """Whether a file holds several tables, of which one is read or written."""
+    return READERS.get(path.suffix.lower()) == "database"
 
-            return database.take_snapshot(path, options, wait)
-        content, after = path.read_bytes(), path.stat()
-        beside = path.with_suffix(".sas7bcat")
-        is_labelled = path.suffix.lower() == ".sas7bdat" and beside.is_file()
-        catalogue = beside.read_bytes() if is_labelled else b""
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if (before.st_mtime_ns, before.st_size) != (after.st_mtime_ns, after.st_size):
-        raise TransientError(f"{path} changed while it was read. Try again once it is complete.")
-    if not content.strip():
-        raise InputError(f"{path} is empty. Check that the export finished.")
-    return Snapshot(path, content, catalogue)
+
+def take_snapshot(path: Path, options: FileOptions, wait: float = 0) -> Snapshot:
+    """Read an input whole: a file, or a database's table."""
+    if format_of(path) != "database":
+        return Snapshot.of_file(path)
+    from jaccal.formats import database
+
+    return database.take_snapshot(path, options.table, wait)
 
 
 def parse(snapshot: Snapshot, options: FileOptions) -> Table:
@@ -115,12 +93,7 @@ def _without_blank_rows(table: Table, options: FileOptions) -> Table:
         if not (blank := blank & table.text(column.name).is_null()).any():
             return table
     note = f"Rows with every cell empty are skipped: {blank.sum():,} (--blank-rows keep)."
-    rest = replace(
-        table,
-        frame=table.frame.filter(~blank),
-        lines=table.lines[~blank.to_numpy()],
-        guesses=(*table.guesses, note),
-    )
+    rest = replace(table.keeping(~blank.to_numpy()), guesses=(*table.guesses, note))
     if options.blank_rows == "skip" or guess_id(rest) or vendors.recognise(rest, options):
         return rest
     note = (

@@ -1,7 +1,8 @@
 """Tables in memory: Polars and pandas frames, and NumPy arrays."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,31 @@ import polars as pl
 import scipy.sparse
 
 from jaccal.arrays import Ints
-from jaccal.errors import InputError
+from jaccal.errors import InputError, InputTypeError, JaccalError
 from jaccal.survey.table import Column, Table, unique_names
 
 Changes = Mapping[int, tuple[Ints, list[Any]]]
 """By column: some rows, and their new values."""
 
 
+@contextmanager
+def as_bad_input() -> Iterator[None]:
+    """Give the errors with which libraries refuse a user's data the class of jaccal's own."""
+    try:
+        yield
+    except JaccalError:
+        raise
+    except TypeError as error:
+        raise InputTypeError(str(error)) from None
+    except (ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise InputError(str(error)) from None
+
+
+@as_bad_input()
 def as_frame(data: Any) -> Any:
     """Return a frame as it is, and anything else as an array with rows and columns."""
     if scipy.sparse.issparse(data):
-        raise TypeError(
+        raise InputTypeError(
             "Sparse input is not supported here: use `jaccal.estimate_jaccard` for sets."
         )
     data = data.collect() if isinstance(data, pl.LazyFrame) else data
@@ -46,6 +61,7 @@ def as_frame(data: Any) -> Any:
     return data
 
 
+@as_bad_input()
 def table_of(data: Any, names: list[str] | None = None) -> Table:
     """Read a frame or an array. An array's columns are named `x0`, `x1` and so on."""
     data = as_frame(data)

@@ -1,46 +1,46 @@
-"""Outputs appear whole or not at all: each is written aside, and all are then renamed."""
+"""Outputs appear whole or not at all, and never beside another run's flags or report."""
 
 import errno
 import glob
+import hashlib
 import os
+import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from jaccal.errors import InputError, TransientError
+from jaccal.errors import InputError
+from jaccal.system import faults
+from jaccal.system.privacy import PRIVATE_FOLDER, Readers, copy_access
 
-LASTING = (
-    errno.EACCES,
-    errno.EPERM,
-    errno.EROFS,
-    errno.ENOENT,
-    errno.ENOTDIR,
-    errno.EISDIR,
-    errno.ENAMETOOLONG,
-)
+Writer = Callable[[Path], object]
 
 
 def check_writable(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     """Refuse, before any long work, an output that cannot or must not be written."""
     for place, path in enumerate(outputs):
         for other in inputs:
-            if same_file(path, other):
+            if faults.same_file(path, other):
                 raise InputError(
                     f"Writing {path} would overwrite {other}, which is read. Choose another name."
                 )
-        if any(same_file(path, other) for other in outputs[:place]):
+        if any(faults.same_file(path, other) for other in outputs[:place]):
             raise InputError(f"{path} is named for two outputs. Give each its own name.")
-        with _as_jaccal_error(path):
-            if path.exists() and not path.is_file():
-                raise InputError(
-                    f"Cannot write {path}: it is not a plain file. Give a file's name."
-                )
-            if path.exists() and not os.access(path, os.W_OK):
-                raise PermissionError(errno.EACCES, "it is read-only")
-            with tempfile.TemporaryFile(dir=path.resolve().parent):
+        with faults.explaining("write", path):
+            with suppress(FileNotFoundError):
+                path.stat()
+                if not path.is_file():
+                    raise InputError(
+                        f"Cannot write {path}: it is not a plain file. Give a file's name."
+                    )
+                if not os.access(path, os.W_OK):
+                    raise PermissionError(errno.EACCES, "it is read-only")
+            nearest = next(folder for folder in faults.real(path).parents if folder.exists())
+            with tempfile.TemporaryFile(dir=nearest):
                 pass
 
 
@@ -50,67 +50,92 @@ def check_page(path: Path | None) -> None:
         raise InputError(f"Cannot write a report to {path}: its name must end in .html.")
 
 
-def same_file(a: Path, b: Path) -> bool:
-    """Whether two paths lead to one file, through links too."""
-    with suppress(OSError):
-        return a.samefile(b)
-    return os.path.realpath(a) == os.path.realpath(b)
+def publish(
+    writers: Mapping[Path, Writer], readers: Readers, commit: Callable[[], object] | None = None
+) -> dict[Path, str]:
+    """Write each file aside, then put them all in place. Return each one's SHA-256.
 
-
-@contextmanager
-def publishing() -> Iterator[Callable[[Path], Path]]:
-    """Yield a function that gives the path at which to write each output.
-
-    They are renamed in order once the block ends well, so ask last for the one that others watch.
+    The first file is the output, and the others describe it. With `commit`, the output is whatever
+    that publishes, such as a database's table. Old companions go before the output changes, so a
+    kill may leave an output without its flags, but never with the wrong ones.
     """
-    asides: dict[Path, Path] = {}
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(_draft(path)) for path in writers]
+        digests = {d.named: d.write(writers[d.named], readers) for d in drafts}
+        output = None if commit else drafts.pop(0)
+        with ExitStack() as undo:
+            for draft in drafts:
+                draft.withdraw_old(undo)
+            if output and not output.path.exists():
+                # Whoever watches for a new output expects its flags to be there already.
+                while drafts:
+                    undo.callback(drafts[0].path.unlink, missing_ok=True)
+                    drafts.pop(0).place()
+            if commit:
+                commit()
+            if output:
+                output.place()
+            undo.pop_all()
+        for draft in drafts:
+            draft.place()
+    return digests
 
-    def aside(path: Path) -> Path:
-        path = path.resolve()
-        _remove_leftovers(path)
-        asides[path] = path.with_name(f".{path.stem[:100]}.{os.getpid()}.jaccal-part{path.suffix}")
-        return asides[path]
 
-    try:
-        with _as_jaccal_error(None, asides):
-            yield aside
-            for path, written in asides.items():
-                with written.open("r+b") as file:
-                    os.fsync(file.fileno())
-                if path.exists():
-                    written.chmod(path.stat().st_mode)
-            for path, written in asides.items():
-                written.replace(path)
-    finally:
-        for written in asides.values():
-            written.unlink(missing_ok=True)
-
-
-def publish_text(path: Path, text: str) -> None:
+def publish_text(path: Path, text: str, readers: Readers) -> None:
     """Write one text file."""
-    with publishing() as aside:
-        aside(path).write_text(text, encoding="utf-8")
+    publish({path: lambda aside: aside.write_text(text, encoding="utf-8")}, readers)
 
 
-def _remove_leftovers(path: Path) -> None:
-    """Remove what killed runs left beside this output."""
-    for leftover in path.parent.glob(f".{glob.escape(path.stem[:100])}.*.jaccal-part*"):
-        owner = leftover.name.split(".jaccal-part")[0].rpartition(".")[2]
-        if owner.isdigit() and not psutil.pid_exists(int(owner)):
-            leftover.unlink(missing_ok=True)
+def digest_of(path: Path) -> str:
+    """Return a file's SHA-256."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A file's next version, in a private folder beside it."""
+
+    named: Path
+    path: Path  # With links followed.
+    folder: Path
+
+    @property
+    def new(self) -> Path:
+        return self.folder / f"new{self.named.suffix}"
+
+    def write(self, writer: Writer, readers: Readers) -> str:
+        with faults.explaining("write", self.named):
+            writer(self.new)
+            with self.new.open("r+b") as file:
+                os.fsync(file.fileno())
+            if self.path.exists():
+                copy_access(self.path, self.new)
+            readers.restrict(self.new)
+            return digest_of(self.new)
+
+    def withdraw_old(self, undo: ExitStack) -> None:
+        with faults.explaining("write", self.named), suppress(FileNotFoundError):
+            undo.callback(self.path.replace(self.folder / "old").replace, self.path)
+
+    def place(self) -> None:
+        with faults.explaining("write", self.named):
+            self.new.replace(self.path)
 
 
 @contextmanager
-def _as_jaccal_error(path: Path | None, asked: dict[Path, Path] | None = None) -> Iterator[None]:
+def _draft(named: Path) -> Iterator[_Draft]:
+    path = faults.real(named)
+    stem = path.name[:50]
+    folder = path.with_name(f".{stem}.{os.getpid()}.jaccal-part-{os.urandom(4).hex()}")
+    with faults.explaining("write", named):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for leftover in path.parent.glob(f".{glob.escape(stem)}.*.jaccal-part*"):  # Of killed runs.
+            owner = leftover.name.rpartition(".jaccal-part")[0].rpartition(".")[2]
+            if owner.isdigit() and not psutil.pid_exists(int(owner)):
+                shutil.rmtree(leftover, ignore_errors=True)
+        folder.mkdir(PRIVATE_FOLDER)
     try:
-        yield
-    except OSError as error:
-        path = path or next(reversed(asked or {}), None)
-        message = f"Cannot write {path}: {error.strerror or error}."
-        if error.errno in LASTING:
-            raise InputError(
-                f"{message} Name a file in a folder that exists and is writable."
-            ) from None
-        raise TransientError(
-            f"{message} Nothing was replaced. Free some space, and run again."
-        ) from None
+        yield _Draft(named, path, folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

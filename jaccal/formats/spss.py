@@ -7,10 +7,11 @@ import polars as pl
 import pyreadstat
 
 from jaccal.errors import some
-from jaccal.formats.variables import NameRules, Variable, clipped, variables_of
+from jaccal.formats.variables import Rules, Variable, clipped, variables_of
 from jaccal.survey.table import Table
 
-NAMES = NameRules(
+RULES = Rules(
+    program="spss",
     pattern=r"([^\W\d_]|@)([\w.@#$]*[\w@#$])?",
     most_bytes=64,
     reserved="(?i)all|and|by|eq|ge|gt|le|lt|ne|not|or|to|with",
@@ -22,7 +23,7 @@ TAG_CODES = -9000  # SPSS has no tagged missing values: `.a` becomes -9001, and 
 
 def write(table: Table, path: Path) -> list[str]:
     """Write a `.sav` or a `.zsav`."""
-    variables, notes = variables_of(table, NAMES)
+    variables, notes = variables_of(table, RULES)
     if tagged := [repr(v.name) for v in variables if v.tags is not None]:
         notes.append(f"In {some(tagged)}, the missing value .a became the code -9001, and so on.")
     pyreadstat.write_sav(
@@ -42,7 +43,7 @@ def write(table: Table, path: Path) -> list[str]:
         },
         missing_ranges={v.name: ranges for v in variables if (ranges := _missing(v))},
         variable_measure={v.name: v.column.measure for v in variables if v.column.measure},
-        variable_format={v.name: shape for v in variables if (shape := _shape(v, table))},
+        variable_format={v.name: shape for v in variables if (shape := _shape(v))},
     )
     with path.open("r+b") as file:
         file.seek(CREATED_AT)
@@ -51,7 +52,7 @@ def write(table: Table, path: Path) -> list[str]:
 
 
 def _code(variable: Variable, text: str) -> Any:
-    code = variable.code(text)
+    code = variable.codes.get(text, text)
     if isinstance(code, str) and variable.cells.dtype.is_numeric():
         return float(TAG_CODES - (ord(code[1].lower()) - ord("a") + 1) % 29)
     return code
@@ -68,14 +69,11 @@ def _missing(variable: Variable) -> list[Any]:
     if variable.tags is not None:
         return [{"lo": TAG_CODES - 28.0, "hi": TAG_CODES - 1.0}]
     return [
-        variable.code(low) if low == high else {"lo": float(low), "hi": float(high)}
+        variable.codes[low] if low == high else {"lo": float(low), "hi": float(high)}
         for low, high in variable.column.missing
-        if not variable.column.holds_numbers
+        if not variable.column.holds_numbers and (low == high or variable.cells.dtype.is_numeric())
     ]
 
 
-def _shape(variable: Variable, table: Table) -> str:
-    """Keep an SPSS file's display formats. A string's is its width, which a fill may outgrow."""
-    if table.format == "spss" and variable.cells.dtype != pl.String:
-        return variable.column.display_format
-    return "F8.0" if variable.cells.dtype.is_integer() else ""
+def _shape(variable: Variable) -> str:
+    return variable.display_format or "F8.0" * variable.cells.dtype.is_integer()

@@ -8,23 +8,26 @@ import polars as pl
 import pyreadstat
 
 from jaccal.errors import some
-from jaccal.formats.variables import NameRules, Variable, clipped, variables_of
+from jaccal.formats.variables import Rules, Variable, clipped, variables_of
 from jaccal.survey.table import Table
 
-NAMES = NameRules(
+RULES = Rules(
+    program="stata",
     pattern=r"[^\W\d]\w*",
     most_bytes=32,
     reserved=r"_all|_b|byte|_coef|_cons|double|float|if|in|int|long|_n|_N|_pi|_pred|_rc|_skip|"
     r"str(L|\d+)|using|with",
     case_matters=True,
 )
+MOST_VARIABLES = 32_767  # Of format 118, from Stata 14. Only Stata/MP opens the wider 119.
+LARGEST_LABELLED = 2_147_483_620
 HEADER_BYTES = 1000
 CREATED = b"01 Jan 2000 00:00"  # Fixed, for the same bytes on a rerun.
 
 
 def write(table: Table, path: Path) -> list[str]:
     """Write a `.dta`."""
-    variables, notes = variables_of(table, NAMES)
+    variables, notes = variables_of(table, RULES)
     labels = {v.name: _value_labels(v) for v in variables}
     if lost := [
         repr(v.name) for v in variables if len(labels[v.name]) < len(v.column.value_labels)
@@ -36,6 +39,12 @@ def write(table: Table, path: Path) -> list[str]:
         notes.append(
             f"Stata cannot declare numbers as missing: in {some(plain)} they are plain values."
         )
+    if spans := [
+        repr(c.name)
+        for c, t in zip(table.columns, table.frame.dtypes, strict=True)
+        if t == pl.Duration
+    ]:
+        notes.append(f"Stata has no durations, so {some(spans)} is in milliseconds.")
     tags = {
         v.name: sorted({tag[1].lower() for tag, _ in v.column.missing} - {"_"})
         for v in variables
@@ -48,11 +57,8 @@ def write(table: Table, path: Path) -> list[str]:
         column_labels={v.name: clipped(v.label[:80], 320) for v in variables if v.label},
         variable_value_labels={name: found for name, found in labels.items() if found},
         missing_user_values=tags,
-        variable_format={
-            v.name: v.column.display_format
-            for v in variables
-            if table.format == "stata" and v.cells.dtype.is_numeric() and v.column.display_format
-        },
+        variable_format={v.name: v.display_format for v in variables if v.display_format},
+        version=14 if len(variables) <= MOST_VARIABLES else 15,
     )
     with path.open("r+b") as file:
         if stamp := re.search(rb"<timestamp>\x11", file.read(HEADER_BYTES)):
@@ -74,9 +80,9 @@ def _value_labels(variable: Variable) -> dict[Any, str]:
     for text, label in (
         variable.column.value_labels.items() if variable.cells.dtype.is_numeric() else ()
     ):
-        code = variable.code(text)
+        code = variable.codes[text]
         if isinstance(code, str):
             labels[code[1].lower()] = label
-        elif code.is_integer():
+        elif code.is_integer() and abs(code) <= LARGEST_LABELLED:
             labels[int(code)] = label
     return labels

@@ -1,10 +1,12 @@
 """SPSS, Stata and SAS files, with their labels and declared missing codes.
 
 Stata's and SAS's tagged missing values are kept as the text `.a` or `.A`, in a column that
-`holds_numbers`.
+`holds_numbers`. Dates and times are read as the numbers that they are, and then interpreted.
 """
 
+import errno
 import io
+import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -17,18 +19,24 @@ from pyreadstat._readstat_parser import parser_entry_point
 
 from jaccal.errors import InputError
 from jaccal.formats import spss, stata
-from jaccal.formats.files import Snapshot
-from jaccal.formats.numerals import with_numbers
+from jaccal.formats.clocks import CALENDARS, Calendar
+from jaccal.formats.numerals import with_numbers, without_zones
+from jaccal.formats.snapshot import Snapshot
+from jaccal.formats.variables import TAG
 from jaccal.survey.codebook import Codebook, FileOptions, QuestionSpec
+from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Column, Table, unique_names
 
 FAULTS = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError)
+NO_ROOM = "Unable to write data"  # ReadStat's own words, which are never translated.
+PROGRAMS = {".sav": "spss", ".zsav": "spss", ".por": "spss", ".dta": "stata"}
 PARSERS = {".sav": "sav/zsav", ".zsav": "sav/zsav", ".xpt": "xport"}
 
 
 def read(snapshot: Snapshot, options: FileOptions) -> Table:
     """Parse a file, and a SAS file's catalogue of labels if it lies beside it."""
     suffix, guesses = snapshot.path.suffix.lower(), []
+    program = PROGRAMS.get(suffix, "sas")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -38,6 +46,7 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
                 parser_format=PARSERS.get(suffix, suffix[1:]),
                 encoding=options.encoding,
                 user_missing=True,
+                disable_datetime_conversion=True,
                 output_format="dict",
             )
             labels = meta.variable_value_labels
@@ -48,19 +57,19 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
                     n: formats.get(f.rstrip("."), {}) for n, f in meta.variable_to_label.items()
                 }
                 guesses.append(f"Value labels come from {snapshot.path.stem}.sas7bcat.")
-    except (*FAULTS, UnicodeDecodeError, OverflowError) as error:
+    except (*FAULTS, UnicodeError, OverflowError) as error:
         raise InputError(
             f"{snapshot.path} cannot be read ({error}). Export it again, or name its encoding with "
             "--encoding."
         ) from None
 
-    cells, columns = [], []
+    cells, columns, native = [], [], {}
     for place, (name, unique) in enumerate(zip(data, unique_names(list(data)), strict=True)):
         numeric = meta.readstat_variable_types[name] != "string"
         tags = [_spelt(tag, numeric) for tag in meta.missing_user_values.get(name, ())]
         values = [_spelt(v, numeric) if tags and v is not None else v for v in data[name]]
         series = pl.Series(str(place), values, strict=False)
-        cells.append(series.cast(pl.Float64) if series.dtype == pl.Null else series)
+        series = series.cast(pl.Float64) if series.dtype == pl.Null else series
         ranges = [(_spelt(r["lo"]), _spelt(r["hi"])) for r in meta.missing_ranges.get(name, ())]
         column = Column(
             unique,
@@ -71,6 +80,10 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
             display_format=meta.original_variable_types.get(name) or "",
             holds_numbers=bool(tags),
         )
+        if numeric and (clock := CALENDARS[program].clock_of(column.display_format)):
+            native[series.name] = series.cast(pl.Float64, strict=False)
+            series, column = _as_times(series, replace(column, clock=clock), CALENDARS[program])
+        cells.append(series)
         columns.append(column)
     frame = pl.DataFrame(cells)
     table = Table(
@@ -78,9 +91,8 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
     )
     return replace(
         table,
-        format={".sav": "spss", ".zsav": "spss", ".por": "spss", ".dta": "stata"}.get(
-            suffix, "sas"
-        ),
+        format=program,
+        native=native,
         file_label=meta.file_label or "",
         file_notes=tuple(meta.notes),
         hints=_response_sets(table, meta.mr_sets),
@@ -91,14 +103,29 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
 def write(table: Table, path: Path) -> list[str]:
     """Write an SPSS or a Stata file."""
     writer = stata.write if path.suffix.lower() == ".dta" else spss.write
+    table, notes = without_zones(with_numbers(table))
     try:
-        return writer(with_numbers(table), path)
+        return notes + writer(table, path)
     except FAULTS as error:
-        if "write" in str(error).lower():
-            raise OSError(str(error)) from None
+        if str(error) == NO_ROOM:
+            raise OSError(errno.ENOSPC, str(error)) from None
         raise InputError(
             f"This table cannot be a {path.suffix} file ({error}). Write Parquet."
         ) from None
+
+
+def _as_times(cells: pl.Series, column: Column, calendar: Calendar) -> tuple[pl.Series, Column]:
+    """Interpret a variable's cells and the keys of its labels. A missing code stays a code."""
+    spelt = pl.concat([as_text(cells), pl.Series(list(column.value_labels), dtype=pl.String)])
+    numbers = spelt.cast(pl.Float64, strict=False)
+    for low, high in (ends for ends in column.missing if not re.match(TAG, ends[0])):
+        numbers = numbers.set(numbers.is_between(float(low), float(high)).fill_null(False), None)
+    times = calendar.times(numbers, column.clock, column.display_format).alias(cells.name)
+    texts = as_text(times).fill_null(spelt).alias(cells.name)
+    labels = dict(zip(texts[len(cells) :], column.value_labels.values(), strict=True))
+    times, texts = times[: len(cells)], texts[: len(cells)]
+    coded = times.null_count() > texts.null_count()
+    return texts if coded else times, replace(column, value_labels=labels)
 
 
 def _spelt(code: Any, numeric: bool = False) -> str:

@@ -3,6 +3,7 @@
 import glob
 import string
 from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -13,10 +14,12 @@ from pydantic import Field, field_validator, model_validator
 from jaccal.errors import InputError
 from jaccal.formats import files
 from jaccal.names import FillName
+from jaccal.pipeline.outputs import Outputs
 from jaccal.pipeline.settings import Gates, Settings
 from jaccal.survey.codebook import overlaid
 from jaccal.survey.findings import refuse_fatal
 from jaccal.survey.toml_file import TomlFile
+from jaccal.system import faults
 
 PLACEHOLDERS = ("stem", "name", "hash")
 PATHS = ("codebook", "store", "flags", "report")
@@ -26,14 +29,14 @@ class Job(Settings):
     """Settings, and what to apply them to. Nobody reads warnings at night, so it is stricter."""
 
     version: Literal[1] = 1
-    name: Annotated[str, Field(pattern=r"^[^/%&<>\\]+$")] = "job"
+    name: Annotated[str, Field(pattern=r"^[^/\\\x00]+$")] = "job"
     input: str
     output: str
     codebook: Path
     fill: FillName
     cron: str | None = None
     timezone: str = "UTC"
-    settle_seconds: Annotated[float, Field(ge=0)] = 5
+    settle_seconds: Annotated[float, Field(ge=0, le=86_400)] = 5
     _folder: Path = Path()
 
     @classmethod
@@ -71,6 +74,12 @@ class Job(Settings):
         """Whether the input may match many files."""
         return glob.has_magic(self.input) and not (self.folder / self.input).exists()
 
+    @property
+    def drop_folder(self) -> Path:
+        """The innermost folder that holds all the inputs."""
+        fixed = takewhile(lambda part: not glob.has_magic(part), Path(self.input).parts[:-1])
+        return self.folder.joinpath(*fixed)
+
     def digest_of(self, source: Path) -> str:
         """Hash an input as its run will."""
         return files.take_snapshot(source, self.read_codebook()[0].file, self.wait).digest
@@ -91,12 +100,20 @@ class Job(Settings):
         chosen |= {
             k: filled(chosen[k]) for k in ("flags", "report") if isinstance(chosen.get(k), Path)
         }
-        output = filled(Path(self.output))
-        if self.is_pattern and output.match(str(Path(glob.escape(str(self.folder)), self.input))):
-            raise InputError(
-                f"{output} would be read as an input ({self.input}). Write to another folder."
-            )
-        return output, Settings(**chosen)
+        return filled(Path(self.output)), Settings(**chosen)
+
+    def outputs_for(self, source: Path, digest: str) -> Outputs:
+        """Name an input's files, and refuse any that the next pass would take for an input."""
+        outputs = Outputs.of(*self.settings_for(source, digest))
+        inside = str((self.folder / self.input).relative_to(self.drop_folder))
+        pattern = str(Path(glob.escape(str(faults.real(self.drop_folder))), inside))
+        for kind, path in outputs.paths.items() if self.is_pattern else ():
+            if (faults.real(path.parent) / path.name).match(pattern):
+                raise InputError(
+                    f"{path} would be read as an input ({self.input}). Write the {kind} to "
+                    "another folder."
+                )
+        return outputs
 
     @field_validator("cron")
     @classmethod

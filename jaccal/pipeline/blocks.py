@@ -21,7 +21,7 @@ from jaccal.pipeline.settings import Settings
 from jaccal.similarity.measures import Measure
 from jaccal.similarity.responses import Responses
 from jaccal.survey.survey import Survey
-from jaccal.threads import in_parallel, one_blas_thread
+from jaccal.system.threads import in_parallel, one_blas_thread
 
 MOST_RECIPIENTS = 1250
 

@@ -10,7 +10,7 @@ from jaccal.donors import rehearsal
 from jaccal.errors import InputError
 from jaccal.pipeline.settings import Settings
 from jaccal.survey.survey import Survey
-from jaccal.threads import cores
+from jaccal.system.threads import cores
 
 GB = 10**9
 # Sizes at 1 GB. They grow with its square root, as each sets the side of a square matrix.

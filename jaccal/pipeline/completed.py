@@ -1,7 +1,6 @@
 """Put fills into the table that they came from, and list them as flags."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,7 +8,6 @@ import polars as pl
 from jaccal.arrays import Ints
 from jaccal.donors.fills import NOBODY, Fills, Status
 from jaccal.pipeline.blocks import Filled
-from jaccal.survey.spelling import as_text
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table, unique_names
 
@@ -24,20 +22,18 @@ def completed_table(
         wave.label
     ):
         table = table.with_columns({wave.label: table.text(wave.label)})
-    frames = [completed_frame(table, wave, fitted, fills) for fills in filled.imputations]
+    copies = [with_fills(table, wave, fitted, fills) for fills in filled.imputations]
     added = _probabilities(wave, filled) if wave.label else {}
     if long:
-        added = {IMPUTATION: pl.Series(np.arange(1, len(frames) + 1).repeat(len(wave)))}
-    return replace(table, frame=pl.concat(frames, how="vertical_relaxed")).with_columns(added)
+        added = {IMPUTATION: pl.Series(np.arange(1, len(copies) + 1).repeat(len(wave)))}
+    return Table.stacked(copies).with_columns(added)
 
 
-def completed_frame(table: Table, wave: Survey, fitted: Survey, fills: Fills) -> pl.DataFrame:
+def with_fills(table: Table, wave: Survey, fitted: Survey, fills: Fills) -> Table:
     """Write the fills in each column's own type."""
-    columns = table.frame.get_columns()
     for name, rows, texts in written_cells(wave, fitted, fills):
-        if name in table.positions:
-            columns[table.positions[name]] = _with(columns[table.positions[name]], rows, texts)
-    return pl.DataFrame(columns)
+        table = table.with_cells(name, rows, texts) if name in table.positions else table
+    return table
 
 
 def written_cells(
@@ -89,30 +85,3 @@ def _probabilities(wave: Survey, filled: Filled) -> dict[str, pl.Series]:
     return {
         t: pl.Series(c.round(6), nan_to_null=True) for t, c in zip(titles, by_row.T, strict=True)
     }
-
-
-def _with(cells: pl.Series, rows: Ints, texts: pl.Series) -> pl.Series:
-    """Set some cells from text. A type that cannot hold another wave's answer gives way."""
-    for dtype in (
-        cells.dtype,
-        *[pl.Float64()] * (cells.dtype.is_numeric() or cells.dtype == pl.Null),
-    ):
-        values = _parsed(texts, dtype)
-        if values.null_count() == texts.null_count():
-            cells = cells.cast(dtype)
-            break
-    else:
-        cells, values = as_text(cells).alias(cells.name), texts
-    sources = np.arange(len(cells))
-    sources[rows] = len(cells) + np.arange(len(rows))
-    return pl.concat([cells, values]).gather(sources)
-
-
-def _parsed(texts: pl.Series, dtype: pl.DataType) -> pl.Series:
-    if dtype == pl.Boolean:
-        return texts.replace_strict(
-            {"true": True, "false": False}, default=None, return_dtype=dtype
-        )
-    if dtype in (pl.Date, pl.Time, pl.Datetime):
-        return texts.str.strptime(dtype, strict=False)  # type: ignore[arg-type]
-    return texts.cast(dtype, strict=False)

@@ -21,7 +21,7 @@ from jaccal.similarity.estimate import ratio
 from jaccal.similarity.measures import Calibrated, Located, Measure
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table, unique_names
-from jaccal.threads import in_parallel
+from jaccal.system.threads import in_parallel
 
 TOL = 0.01
 BYTES_PER_ENTRY, BYTES_PER_NEIGHBOUR = 16, 150
@@ -47,15 +47,15 @@ def write(
     """Publish the matrix, or the neighbours."""
     notes = []
     if top:
-        notes = outputs.write(Table.of(nearest(survey, measure, budget, top)))
+        notes = outputs.write(Table.of(nearest(survey, measure, budget, top))).notes
     elif outputs.output.suffix == ".npy":
-        with publish.publishing() as aside:
-            np.save(aside(outputs.output), matrix(survey, measure))
+        whole = matrix(survey, measure)
+        publish.publish({outputs.output: lambda aside: np.save(aside, whole)}, outputs.readers)
     else:
         ids = survey.ids.gather(np.argsort(survey.file_rows))
         first, *names = unique_names(["id", *ids])
         frame = pl.DataFrame(matrix(survey, measure), names, orient="col")
-        notes = outputs.write(Table.of(frame.insert_column(0, ids.alias(first))))
+        notes = outputs.write(Table.of(frame.insert_column(0, ids.alias(first)))).notes
     summary = opening("similarity", survey, measure)
     return replace(summary, notes=summary.notes + notes, outputs=outputs.named)
 

@@ -1,6 +1,7 @@
 """Where a run's results go, checked before it starts and written together when it ends."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaccal.errors import InputError
@@ -8,17 +9,34 @@ from jaccal.formats import files, publish
 from jaccal.pipeline.budget import refuse_huge_file
 from jaccal.pipeline.settings import Settings
 from jaccal.survey.table import Table
+from jaccal.system import faults
+from jaccal.system.privacy import Readers
+
+
+@dataclass(frozen=True)
+class Published:
+    """What was written."""
+
+    notes: list[str]  # On what the output's format could not hold.
+    digests: dict[str, str]  # The SHA-256 of each of `Outputs.paths`.
 
 
 @dataclass(frozen=True)
 class Outputs:
     """The output, and the flags and the report if they are wanted."""
 
-    output: Path
-    flags: Path | None
-    report: Path | None
-    table: str | None  # Where the output is a DuckDB file.
+    paths: dict[str, Path]  # By what they hold, the output first.
+    table: str | None  # Where the output is a DuckDB file, and not its namesake.
     wait: float
+    readers: Readers = field(default_factory=Readers)
+
+    @classmethod
+    def of(cls, output: Path, settings: Settings, *, flagged: bool = True) -> "Outputs":
+        """Name the outputs."""
+        flags = settings.flags if isinstance(settings.flags, Path) else None
+        flags = _usual_flags(output) if settings.flags is True and flagged else flags
+        paths = {"output": output, "flags": flags if flagged else None, "report": settings.report}
+        return cls({k: p for k, p in paths.items() if p}, settings.output_table, settings.wait)
 
     @classmethod
     def checked(
@@ -26,55 +44,94 @@ class Outputs:
     ) -> "Outputs":
         """Name the outputs, and refuse any that cannot be written or would overwrite an input."""
         refuse_huge_file(source, settings)
-        kind = (
-            "matrix"
-            if output.suffix == ".npy" and not flagged
-            else files.format_of(output, writing=True)
-        )
-        flags = settings.flags if isinstance(settings.flags, Path) else None
-        if settings.flags is True:
-            flags = output.with_suffix(".flags.parquet" if kind == "parquet" else ".flags.csv")
-        flags = flags if flagged else None
-        if flags and files.format_of(flags, writing=True) == "database":
-            raise InputError(f"Flags go in a file of their own, such as CSV, and not in {flags}.")
-        table = (settings.output_table or output.stem) if kind == "database" else None
-        book, _ = settings.read_codebook()
-        read = [source, *filter(None, [settings.codebook])]
-        if table and publish.same_file(source, output):
-            # Another table of the same database is not the input.
-            if (
-                not book.file.table
-                or book.file.table.casefold().removeprefix("main.") == table.casefold()
-            ):
-                raise InputError(
-                    f"To write into {source}, which is read, name two different tables with "
-                    "--table and --output-table."
-                )
-            read.remove(source)
+        if flagged or output.suffix != ".npy":
+            files.format_of(output, writing=True)
+        paths = cls.of(output, settings, flagged=flagged).paths
+        if "flags" in paths and files.format_of(paths["flags"], writing=True) == "database":
+            raise InputError(
+                f"Flags go in a file of their own, such as CSV, and not in {paths['flags']}."
+            )
         publish.check_page(settings.report)
-        written = list(filter(None, [output, flags, settings.report]))
-        publish.check_writable(written, [*read, settings.store])
-        return cls(output, flags, settings.report, table, settings.wait)
+        read = [source, *filter(None, [settings.codebook]), settings.store]
+        if files.is_database(source):
+            from jaccal.formats import database
+
+            read += database.files_behind(source, settings.wait)
+            if faults.same_file(source, output):
+                table = settings.read_codebook()[0].file.table
+                database.refuse_to_replace_input(
+                    output, table, settings.output_table, settings.wait
+                )
+                read.remove(source)
+        publish.check_writable(list(paths.values()), read)
+        readers = Readers.of(source, settings.store if settings.donors else None)
+        return cls(paths, settings.output_table, settings.wait, readers)
+
+    @property
+    def output(self) -> Path:
+        """The path of the output itself."""
+        return self.paths["output"]
 
     @property
     def named(self) -> dict[str, str]:
         """The paths, by what they hold."""
-        paths = {"output": self.output, "flags": self.flags, "report": self.report}
-        return {name: str(path) for name, path in paths.items() if path}
+        return {name: str(path) for name, path in self.paths.items()}
+
+    def digests(self) -> dict[str, str | None]:
+        """Hash what is there now, with None for whatever is gone or cannot be read."""
+        return {name: self._digest(path) for name, path in self.paths.items()}
 
     def write(
         self, table: Table, flags: Table | None = None, report: str | None = None
-    ) -> list[str]:
-        """Publish all or nothing. Return notes on what the output's format could not hold."""
-        with publish.publishing() as aside:
-            if self.report and report:
-                aside(self.report).write_text(report, encoding="utf-8")
-            if self.flags and flags:
-                files.write_table(flags, aside(self.flags))
-            if self.table is None:
-                return files.write_table(table, aside(self.output))
-            from jaccal.formats import database
+    ) -> Published:
+        """Publish all or nothing."""
+        notes: list[str] = []
+        writers: dict[Path, publish.Writer] = {
+            self.output: lambda aside: notes.extend(files.write_table(table, aside))
+        }
+        if flags and "flags" in self.paths:
+            writers[self.paths["flags"]] = lambda aside: files.write_table(flags, aside)
+        if report and "report" in self.paths:
+            writers[self.paths["report"]] = lambda aside: aside.write_text(report, encoding="utf-8")
+        commit = (
+            self._into_database(table, writers, notes) if files.is_database(self.output) else None
+        )
+        found = publish.publish(writers, self.readers, commit)
+        if files.is_database(self.output):
+            found[self.output] = self._digest(self.output) or ""
+        stale = _usual_flags(self.output)
+        if stale.exists() and not any(faults.same_file(stale, path) for path in writers):
+            notes.append(f"{stale} is an earlier run's, and does not describe this output.")
+        return Published(notes, {k: found[path] for k, path in self.paths.items() if path in found})
 
-            # An existing database keeps its other tables, and a transaction makes ours whole.
-            target = self.output if self.output.exists() else aside(self.output)
-            return database.write(replace(table, part=self.table), target, self.wait)
+    def _into_database(
+        self, table: Table, writers: dict[Path, publish.Writer], notes: list[str]
+    ) -> Callable[[], None] | None:
+        """Write a new database aside. One that exists keeps its other tables, and gets a commit."""
+        from jaccal.formats import database
+
+        def write(path: Path) -> None:
+            notes.extend(database.write(table, path, self.table, self.wait, self.output.stem))
+
+        if not self.output.exists():
+            writers[self.output] = write
+            return None
+        del writers[self.output]
+        if self.readers.barred_from(self.output):
+            notes.append(f"More people may read {self.output} than the input. It was left so.")
+        return lambda: write(self.output)
+
+    def _digest(self, path: Path) -> str | None:
+        try:
+            if files.is_database(path):
+                from jaccal.formats import database
+
+                return database.take_snapshot(path, self.table or path.stem, self.wait).digest
+            return publish.digest_of(path)
+        except (InputError, FileNotFoundError):
+            return None
+
+
+def _usual_flags(output: Path) -> Path:
+    is_parquet = files.READERS.get(output.suffix.lower()) == "parquet"
+    return output.with_suffix(".flags.parquet" if is_parquet else ".flags.csv")

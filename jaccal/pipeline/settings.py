@@ -14,12 +14,14 @@ from jaccal.names import (
     MethodName,
     SimilarityName,
 )
-from jaccal.survey.codebook import Codebook, FileOptions, Strict, Texts, overlaid
+from jaccal.survey.codebook import Codebook, Count, FileOptions, Strict, Texts, overlaid
 from jaccal.survey.findings import Finding, refuse_fatal
 from jaccal.survey.toml_file import TomlFile, describe_fault
 
 Model = TypeVar("Model", bound=BaseModel)
-Count = Annotated[int, Field(ge=1)]
+MOST_IMPUTATIONS = 10_000
+MOST_MEMORY = 10**18
+FIXED_BY_THE_FIT = ("method", "similarity", "k", "id", "missing")  # A wave keeps these.
 
 
 class Gates(Strict):
@@ -51,7 +53,7 @@ class Settings(Strict):
     similarity: SimilarityName = "calibrated"
     k: Count | None = None
     fill: FillName = "best"
-    imputations: Count | None = None
+    imputations: Annotated[int, Field(ge=1, le=MOST_IMPUTATIONS)] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     memory: str = DEFAULT_MEMORY
     donors: str | None = None
@@ -72,7 +74,7 @@ class Settings(Strict):
             raise ValueError(f"The method {self.method!r} takes no `k`")
         try:
             self.memory_bytes  # noqa: B018
-        except ValidationError:
+        except (ValidationError, OverflowError):
             raise ValueError(f"`memory` must be a size such as 4GB, not {self.memory!r}") from None
         return self
 
@@ -80,7 +82,7 @@ class Settings(Strict):
     def memory_bytes(self) -> int:
         """The memory that the run may use."""
         size = self.memory + "B" * self.memory.upper().endswith(("K", "M", "G", "T"))
-        return int(TypeAdapter(ByteSize).validate_python(size))
+        return min(int(TypeAdapter(ByteSize).validate_python(size)), MOST_MEMORY)
 
     @property
     def draws(self) -> bool:

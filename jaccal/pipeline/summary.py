@@ -119,6 +119,7 @@ class Summary:
     drift: list[Drift] = field(default_factory=list)
     blocks: int = 0
     outputs: dict[str, str] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)  # SHA-256, of those and the codebook.
     run: int | None = None
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)
 

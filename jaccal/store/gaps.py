@@ -7,9 +7,11 @@ import polars as pl
 
 from jaccal.arrays import Floats, Ints
 from jaccal.donors.fills import Evidence, Fills
-from jaccal.store.connection import Connection, insert, stream
+from jaccal.store.connection import Connection, insert
 from jaccal.store.store import Store
+from jaccal.system.duckdb_files import stream
 
+EVIDENCE = ("chances", "parts", "neighbours", "overlap", "initial", "similarity")
 CARRIED_OVER = -1  # The block that holds fills published by an earlier run.
 
 
@@ -65,7 +67,7 @@ def chances(store: Store, key: str, question: int) -> dict[int, tuple[Ints, Floa
     with store.reading() as connection:
         found = connection.execute(
             "SELECT respondent, chances FROM gaps "
-            "WHERE key = ? AND question = ? AND chances IS NOT NULL",
+            "WHERE key = ? AND question = ? AND chances[1] IS NOT NULL",
             [key, question],
         ).fetchnumpy()
     rows = np.asarray(found["respondent"])
@@ -93,7 +95,7 @@ def _rows(imputation: int, found: Fills, evidence: list[Evidence]) -> pl.DataFra
         }
     ).with_columns(imputation=imputation)
     if not evidence:
-        return rows
+        return rows.with_columns(pl.lit(None, pl.List(pl.Int16)).alias(name) for name in EVIDENCE)
     reasons = pl.DataFrame(
         {
             "respondent": np.concatenate([e.rows for e in evidence]).astype(np.int32),

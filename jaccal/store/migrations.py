@@ -9,7 +9,14 @@ from importlib.resources import files
 
 from jaccal.store.connection import Connection
 
-STEPS: list[Callable[[Connection], None]] = []
+
+def _script(name: str) -> Callable[[Connection], object]:
+    return lambda connection: connection.execute(
+        files("jaccal.store").joinpath(name).read_text("utf-8")
+    )
+
+
+STEPS: list[Callable[[Connection], object]] = [_script("format_2.sql")]
 """`STEPS[0]` takes format 1 to format 2, and so on."""
 
 
@@ -29,8 +36,10 @@ def stored_version(connection: Connection) -> int | None:
 
 def create(connection: Connection) -> None:
     """Lay out an empty file as a store of the current format."""
-    connection.execute(files("jaccal.store").joinpath("schema.sql").read_text("utf-8"))
+    connection.begin()
+    _script("schema.sql")(connection)
     upgrade(connection)
+    connection.commit()
 
 
 def upgrade(connection: Connection) -> None:

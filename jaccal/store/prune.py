@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from jaccal.errors import BusyError
 from jaccal.store import runs
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store
+from jaccal.system import faults
+from jaccal.system.duckdb_files import literal
+from jaccal.system.privacy import copy_access
 
 # Nothing reads these once a run has ended. They only make a rerun quicker.
 HEAVY_STAGES = ["ingest", "estimate", "evaluate"]
@@ -30,24 +34,33 @@ def prune(store: Store, older_than_days: float = 0, *, forget: bool = False) -> 
     space back, so what stays is copied to a new file, which replaces the old one under its lock.
     """
     before = _size(store.path)
-    with store.writing() as connection:
+    cutoff = runs.now() - timedelta(days=older_than_days)
+    with faults.explaining("write", store.path), store.holding() as connection:
         runs.mark_dead(store, connection)
-        connection.commit()
         connection.execute("CHECKPOINT")
         for leftover in store.path.parent.glob(f".{glob.escape(store.path.name)}.*.new*"):
             leftover.unlink(missing_ok=True)
-        cutoff = runs.now() - timedelta(days=older_than_days)
         with store.blank_twin() as twin:
-            # ATTACH takes no parameter, and so the path goes in as an escaped literal.
-            connection.execute("ATTACH '{}' AS twin".format(str(twin).replace("'", "''")))
+            copy_access(store.path, twin)
+            connection.execute(f"ATTACH {literal(twin)} AS twin")
             _choose(connection, cutoff, forget)
             dropped = _copy(connection)
             connection.execute("CHECKPOINT twin")
             connection.execute("DETACH twin")
-            twin.chmod(store.path.stat().st_mode)
-            twin.replace(store.path)
-        connection.begin()
+            _swap(connection, twin, store.path)
     return Pruned(dropped["artefacts"], dropped["runs"], before, _size(store.path))
+
+
+def _swap(connection: Connection, twin: Path, path: Path) -> None:
+    """Replace the store under its lock or, as Windows insists, just after letting go of it."""
+    try:
+        twin.replace(path)
+    except PermissionError:
+        written = path.stat().st_mtime_ns
+        connection.close()
+        if path.stat().st_mtime_ns != written or Path(f"{path}.wal").exists():
+            raise BusyError(f"{path} changed while it was pruned. Try again.") from None
+        twin.replace(path)
 
 
 def _choose(connection: Connection, cutoff: object, forget: bool) -> None:

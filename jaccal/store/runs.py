@@ -10,7 +10,7 @@ from typing import Any
 
 from jaccal import __version__
 from jaccal.errors import InputError
-from jaccal.store import lease, presence
+from jaccal.store import presence
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
 
@@ -32,7 +32,7 @@ def under_way(store: Store, **described: str | None) -> Iterator[tuple[int, list
         "host": socket.gethostname(),
         "pid": os.getpid(),
     }
-    with lease.lingering(store.path), ExitStack() as alive:
+    with ExitStack() as alive:
         with store.writing() as connection:
             dead = mark_dead(store, connection)
             connection.execute("UPDATE last_run SET number = number + 1")
@@ -103,21 +103,26 @@ def listed(store: Store) -> list[dict[str, Any]]:
     return list(by_number.values())
 
 
-def find_filled(store: Store, wanted: str | None, *, published: bool = True) -> dict[str, Any]:
+def find_filled(
+    store: Store, wanted: str | None, *, published: bool = True, job: str | None = None
+) -> dict[str, Any]:
     """Return a run that filled gaps, by number or the latest, with its stages' `keys`.
 
     Unless it must be `published`, one that a gate stopped will do, if it is asked for by number.
+    To a `job`, the latest is its own or, until it has one, the latest that no job made.
     """
     latest = wanted in (None, "latest")
     with store.reading() as connection:
         found = records(
             connection,
-            "FROM runs WHERE CASE WHEN ? THEN state = 'completed' AND command IN ? "
-            "ELSE run::VARCHAR = ? END ORDER BY run DESC LIMIT 1",
-            *(latest, list(FILLING_COMMANDS), wanted),
+            "FROM runs WHERE CASE WHEN $1 THEN state = 'completed' AND command IN $2 "
+            "AND coalesce(job = $4, true) ELSE run::VARCHAR = $3 END "
+            "ORDER BY coalesce(job = $4, false) DESC, run DESC LIMIT 1",
+            *(latest, list(FILLING_COMMANDS), wanted, job),
         )
         if not found:
             what = "no completed run that filled gaps" if latest else f"no run {wanted!r}"
+            what += f" by hand or in the job {job!r}" * bool(latest and job)
             raise InputError(f"{store.path} has {what}. `jaccal runs` lists what it has.")
         run = _readable(store, found[0])
         keys = connection.execute("SELECT stage, key FROM stages WHERE run = ?", [run["run"]])

@@ -11,7 +11,9 @@ from typing import Any
 from jaccal.errors import InputError
 from jaccal.names import DEFAULT_WAIT
 from jaccal.store import migrations
-from jaccal.store.connection import Connection, connect
+from jaccal.store.connection import Connection, holding, transaction
+from jaccal.system import faults
+from jaccal.system.privacy import Readers
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Store:
     @classmethod
     def open(cls, path: Path, wait: float = DEFAULT_WAIT, *, create: bool = False) -> "Store":
         """Check a file, without writing to it unless it is a store that needs an upgrade."""
-        store = cls(path.resolve(), wait)
+        store = cls(faults.real(path), wait)
         if not store.path.exists():
             if not create:
                 raise InputError(
@@ -55,11 +57,26 @@ class Store:
 
     def reading(self) -> AbstractContextManager[Connection]:
         """Hold the file beside other readers."""
-        return connect(self.path, self.wait, write=False)
+        return holding(self.path, self.wait, write=False)
 
     def writing(self) -> AbstractContextManager[Connection]:
         """Hold the file alone, for one transaction."""
-        return connect(self.path, self.wait, write=True)
+        return transaction(self.path, self.wait)
+
+    def holding(self) -> AbstractContextManager[Connection]:
+        """Hold the file alone, across several quick uses."""
+        return holding(self.path, self.wait, write=True)
+
+    def restrict(self, readers: Readers) -> None:
+        """Shut out whoever may not read what is about to be stored."""
+        try:
+            for file in filter(Path.exists, (self.path, Path(f"{self.path}.wal"))):
+                readers.restrict(file)
+        except PermissionError:
+            raise InputError(
+                f"More people may read {self.path} than the input, and only its owner can change "
+                "that. Name a store of your own with --store."
+            ) from None
 
     def query(self, sql: str, *parameters: Any) -> list[dict[str, Any]]:
         """Run one query, and return its rows by column name."""
@@ -71,11 +88,9 @@ class Store:
         """Yield an empty store beside this one, and remove it afterwards unless it was moved."""
         twin = self.path.with_name(f".{self.path.name}.{uuid.uuid4().hex}.new")
         try:
-            with connect(twin, 0, write=True) as connection:
+            with holding(twin, 0, write=True) as connection:
                 migrations.create(connection)
-                connection.commit()
                 connection.execute("CHECKPOINT")  # Closing would hide a full disk.
-                connection.begin()
             yield twin
         finally:
             for leftover in (twin, Path(f"{twin}.wal")):
@@ -83,6 +98,8 @@ class Store:
 
     def _create(self) -> None:
         """Build the file aside, so that neither a kill nor a second run can leave half a store."""
+        with faults.explaining("write", self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.blank_twin() as twin:
             try:
                 os.link(twin, self.path)
@@ -96,4 +113,5 @@ def records(connection: Connection, sql: str, *parameters: Any) -> list[dict[str
     """Run a query on an open connection, and return its rows by column name."""
     cursor = connection.execute(sql, parameters)
     names = [column[0] for column in cursor.description]
-    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+    rows = [[list[Any]() if cell == [None] else cell for cell in row] for row in cursor.fetchall()]
+    return [dict(zip(names, row, strict=True)) for row in rows]

@@ -1,5 +1,7 @@
 """The codebook: what the user says a table means. Every key is optional."""
 
+import hashlib
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -7,6 +9,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from jaccal.names import Vendor
 
 Kind = Literal["nominal", "ordinal", "multi", "flag", "numeric", "ignore"]
+LARGEST = 10**15  # Of any count. It is more than any table has, and leaves room in 64 bits.
+Count = Annotated[int, Field(ge=1, le=LARGEST)]
+Rows = Annotated[int, Field(ge=0, le=LARGEST)]
 
 
 def _listed(value: Any) -> Any:
@@ -79,8 +84,8 @@ class FileOptions(Strict):
     encoding: str | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
-    skip_rows: Annotated[int, Field(ge=0)] | None = None
-    header_rows: Annotated[int, Field(ge=0)] | None = None
+    skip_rows: Rows | None = None
+    header_rows: Rows | None = None
     blank_rows: Literal["skip", "keep"] | None = None
     vendor: Vendor | None = None
     sheet: str | None = None
@@ -94,9 +99,9 @@ class Codebook(Strict):
     id: Texts | None = None
     weight: str | None = None
     classes: Texts = ()
-    min_donors: Annotated[int, Field(ge=1)] = 1
+    min_donors: Count = 1
     widen_classes: bool = False
-    max_donor_uses: Annotated[int, Field(ge=1)] | None = None
+    max_donor_uses: Count | None = None
     blank_respondents: Literal["fill", "leave"] | None = None
     missing: Texts | None = None
     not_applicable: Texts | None = None
@@ -105,6 +110,12 @@ class Codebook(Strict):
     forbidden: tuple[Condition, ...] = ()
     file: FileOptions = FileOptions()
     questions: dict[str, QuestionSpec] = {}
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of what it says. Comments, spacing and keys that it lacks do not count."""
+        said = self.model_dump(mode="json", exclude_defaults=True)
+        return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()
 
     def matches(self, name: str) -> list[Match]:
         """Return every test that a rule makes of one question, always in the same order."""

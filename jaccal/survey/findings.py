@@ -27,4 +27,4 @@ class Finding:
 def refuse_fatal(findings: Iterable[Finding]) -> None:
     """Raise one error that lists every fatal finding."""
     if fatal := [finding.describe() for finding in findings if finding.fatal]:
-        raise InputError("\n".join(fatal))
+        raise InputError("\n".join(fatal), quotes=True)

@@ -59,7 +59,8 @@ def _why_not_a_question(table: Table, name: str, cells: pl.DataFrame) -> str:
     dtype, answers = table.frame.dtypes[table.positions[name]], cells["count"].sum()
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         return "not a plain value"
-    if dtype.is_temporal() or _share(cells, cells["key"].str.contains(lore.MOMENT)) > 0.8:
+    is_time = dtype.is_temporal() or table.column(name).clock
+    if is_time or _share(cells, cells["key"].str.contains(lore.MOMENT)) > 0.8:
         return "dates or times"
     distinct = cells.height / max(float(answers), 1)
     if _share(cells, cells["key"].str.contains(lore.CONTACT)) > 0.8:

@@ -6,18 +6,70 @@ from collections.abc import Iterable
 import polars as pl
 
 _NUMBER = r"^[+-]?(0|[1-9]\d*)(\.\d*)?$"
+_SPAN = r"^(?<sign>-?)(?<hours>\d{1,9}):(?<minutes>\d\d):(?<seconds>\d\d)(\.(?<part>\d{1,9}))?$"
+_TICKS = {"ms": 10**3, "us": 10**6, "ns": 10**9}  # In a second.
+_LAST_DAY = 90_000_000  # From 1970. Polars cannot spell a later one, such as SQL's `infinity`.
 
 
 def as_text(cells: pl.Series) -> pl.Series:
     """Spell cells of any type. Whole floats lose their `.0`; what is blank or NaN becomes null."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+    if isinstance(cells.dtype, pl.BaseExtension):
+        cells = cells.ext.storage()
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         cells = pl.Series(
             [None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String
         )
     elif cells.dtype.is_float():
         cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif cells.dtype.is_temporal():
+        cells = _spelt_times(cells)
     text = cells.cast(pl.String).alias("text")
     return text.set(text.str.strip_chars() == "", None)
+
+
+def from_text(texts: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Undo `as_text`, with null for whatever the type cannot hold."""
+    if texts.null_count() == len(texts) or dtype.is_nested():
+        return pl.Series(dtype=dtype).clear(len(texts))
+    if dtype == pl.Boolean:
+        truths = {"true": True, "false": False}
+        return texts.replace_strict(truths, default=None, return_dtype=dtype)
+    if isinstance(dtype, pl.Duration):
+        found = texts.str.extract_groups(_SPAN).struct.unnest()
+        hours, minutes, seconds = (
+            pl.col(n).cast(pl.Int64) for n in ("hours", "minutes", "seconds")
+        )
+        ticks = _TICKS[dtype.time_unit]
+        part = pl.col("part").fill_null("").str.pad_end(9, "0").cast(pl.Int64) // (10**9 // ticks)
+        sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+        count = sign * ((3600 * hours + 60 * minutes + seconds) * ticks + part)
+        return found.select(count.cast(dtype)).to_series()
+    if dtype.is_temporal():
+        day, hour = "%Y-%m-%d" * (dtype != pl.Time), "%H:%M:%S%.f" * (dtype != pl.Date)
+        zone = "%:z" * bool(getattr(dtype, "time_zone", None))
+        return texts.str.strptime(dtype, f"{day} {hour}{zone}".strip(), strict=False)  # type: ignore[arg-type]
+    return texts.cast(dtype, strict=False)
+
+
+def _spelt_times(cells: pl.Series) -> pl.Series:
+    """Spell a date as ISO 8601 does, and a time or a duration as hours, such as `40:00:00`."""
+    counts = pl.first().to_physical().cast(pl.Int64)
+    ticks = _TICKS[getattr(cells.dtype, "time_unit", "ns")]
+    if cells.dtype in (pl.Time, pl.Duration):
+        seconds, part = counts.abs() // ticks, counts.abs() % ticks + ticks
+        fields = (seconds // 3600, seconds // 60 % 60, seconds % 60)
+        spelt = pl.concat_str(
+            pl.when(counts < 0).then(pl.lit("-")).otherwise(pl.lit("")),
+            pl.concat_str((field.cast(pl.String).str.zfill(2) for field in fields), separator=":"),
+            part.cast(pl.String).str.replace("^1", ".").str.replace(r"\.?0*$", ""),
+        )
+    else:
+        days = counts if cells.dtype == pl.Date else counts // (86_400 * ticks)
+        spelt = pl.coalesce(
+            pl.when(days.abs() <= _LAST_DAY).then(pl.first()).cast(pl.String),
+            pl.when(days > 0).then(pl.lit("infinity")).when(days < 0).then(pl.lit("-infinity")),
+        )
+    return cells.to_frame().select(spelt).to_series()
 
 
 def keys(text: pl.Series, decimal_comma: bool = False) -> pl.Series:

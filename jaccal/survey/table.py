@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from jaccal.arrays import Ints
+from jaccal.arrays import Bools, Ints
 from jaccal.errors import InputError
 from jaccal.survey.codebook import Codebook
-from jaccal.survey.spelling import as_text
+from jaccal.survey.spelling import as_text, from_text
 
 MOST_COLUMNS = 20_000
+Clock = Literal["", "date", "moment", "time"]  # A time is one of day, or a duration.
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Column:
     measure: str = ""
     display_format: str = ""
     holds_numbers: bool = False  # It is kept as text only because it also holds other things.
+    clock: Clock = ""  # What it counts, if it holds dates or times. With codes, those are text.
+    sql_type: str = ""  # Its type in DuckDB, where that of its cells does not imply it.
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,9 @@ class Table:
     decimal_comma: bool = False
     hints: Codebook = field(default_factory=Codebook)  # What the file's own shape implies.
     guesses: tuple[str, ...] = ()
+    # By the frame's names: cells as this format holds them, such as the number behind a date.
+    # The same format writes these back, so that nothing is lost in translating them twice.
+    native: dict[str, pl.Series] = field(default_factory=dict)
 
     @classmethod
     def of(cls, frame: pl.DataFrame, source: str = "") -> "Table":
@@ -90,6 +97,43 @@ class Table:
             dialect=replace(self.dialect, preamble="", spare_cells=0) if self.dialect else None,
         )
 
+    def with_cells(self, name: str, rows: Ints, texts: pl.Series) -> "Table":
+        """Set some of a column's cells from text, each as a cell with that text is already held."""
+        place = self.positions[name]
+        cells, native = self.frame.to_series(place), self.native.get(str(place))
+        twins = pl.repeat(None, len(texts), dtype=pl.UInt32, eager=True)
+        if native is not None or not (cells.dtype == pl.String or cells.dtype.is_integer()):
+            own = as_text(cells).to_frame().with_row_index().unique("text", keep="first")
+            twins = texts.to_frame("text").join(own, "text", "left", maintain_order="left")["index"]
+        cells, values = _holding(cells, texts.set(twins.is_not_null(), None))
+        sources = np.arange(len(cells))
+        sources[rows] = np.where(
+            twins.is_null(), len(cells) + np.arange(len(rows)), twins.fill_null(0)
+        )
+        changed = (
+            {} if native is None else {cells.name: pl.concat([native, native.clear(len(rows))])}
+        )
+        return replace(
+            self,
+            frame=self.frame.with_columns(pl.concat([cells, values]).gather(sources)),
+            native=self.native | {key: held.gather(sources) for key, held in changed.items()},
+        )
+
+    def keeping(self, rows: Bools) -> "Table":
+        """Return some of the rows."""
+        native = {key: held.filter(rows) for key, held in self.native.items()}
+        return replace(self, frame=self.frame.filter(rows), lines=self.lines[rows], native=native)
+
+    @staticmethod
+    def stacked(copies: Sequence["Table"]) -> "Table":
+        """Put copies of one table below each other."""
+        return replace(
+            copies[0],
+            frame=pl.concat((copy.frame for copy in copies), how="vertical_relaxed"),
+            lines=np.concatenate([copy.lines for copy in copies]),
+            native={key: pl.concat(c.native[key] for c in copies) for key in copies[0].native},
+        )
+
     def named_frame(self) -> pl.DataFrame:
         """Return the cells under the header's own names if those are distinct, or else ours."""
         names = self.header[0] if len(self.header) == 1 else ()
@@ -102,6 +146,16 @@ class Table:
         if name not in self.positions:
             return pl.repeat(None, self.frame.height, dtype=pl.String, eager=True)
         return as_text(self.frame.to_series(self.positions[name]))
+
+
+def _holding(cells: pl.Series, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Return cells and texts in one type. One that cannot hold another wave's answer gives way."""
+    wider = [pl.Float64()] * (cells.dtype.is_numeric() or cells.dtype == pl.Null)
+    for dtype in (cells.dtype, *wider):
+        values = from_text(texts, dtype)
+        if values.null_count() == texts.null_count():
+            return cells.cast(dtype), values
+    return as_text(cells).alias(cells.name), texts
 
 
 def refuse_if_too_wide(source: str, columns: int) -> None:

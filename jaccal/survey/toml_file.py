@@ -1,6 +1,7 @@
 """Reading a TOML file of settings, with every fault reported at its line."""
 
 import re
+import reprlib
 import tomllib
 from collections import Counter
 from contextlib import suppress
@@ -10,11 +11,15 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from jaccal.errors import InputError, suggest
+from jaccal.errors import suggest
 from jaccal.survey.findings import Finding
+from jaccal.system import faults
+from jaccal.system.text import decode
 
 Model = TypeVar("Model", bound=BaseModel)
 Key = tuple[str | int, ...]
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 80
 
 
 @dataclass(frozen=True)
@@ -26,31 +31,26 @@ class TomlFile:
 
     @classmethod
     def read(cls, path: Path) -> "TomlFile":
-        """Read it, with or without the byte order mark that Notepad adds."""
-        try:
-            content = path.read_bytes()
-            wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-            return cls(str(path), content.decode("utf-16" if wide else "utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        """Read it. TOML is UTF-8, but Notepad and PowerShell save it in other ways too."""
+        with faults.explaining("read", path):
+            return cls(str(path), decode(path.read_bytes(), str(path))[0])
 
     def parse(self, model: type[Model]) -> tuple[Model | None, list[Finding]]:
         """Validate the file. Faulty keys are reported and dropped, so the rest can be checked."""
         try:
             data = tomllib.loads(self.text)
-        except tomllib.TOMLDecodeError as error:
-            return None, [Finding(f"This is not valid TOML: {error}.", True, self.name)]
+        except (ValueError, RecursionError) as error:
+            reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            return None, [Finding(f"This is not valid TOML: {reason}.", True, self.name)]
         try:
             return model.model_validate(data), []
         except ValidationError as invalid:
-            faults = invalid.errors()
+            errors = invalid.errors()
         findings = [
             self.placed(Finding(describe_fault(model, fault), True, key=fault["loc"]))
-            for fault in faults
+            for fault in errors
         ]
-        for fault in faults:
+        for fault in errors:
             _drop(data, fault["loc"])
         with suppress(ValidationError):
             return model.model_validate(data), findings
@@ -73,7 +73,7 @@ class TomlFile:
         for number, line in enumerate(self.text.split("\n"), 1):
             is_header = line.lstrip().startswith("[")
             setting = re.match(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^="'#])+=""", line)
-            with suppress(tomllib.TOMLDecodeError):
+            with suppress(tomllib.TOMLDecodeError, RecursionError):
                 if is_header:
                     table = _path(tomllib.loads(line + "\n"))
                     if table[-1] == 0:  # One more table of an array.
@@ -94,7 +94,7 @@ def describe_fault(model: type[BaseModel], fault: Any) -> str:
     if fault["type"] == "missing":
         return f"The key {dotted!r} is required."
     message = fault["msg"].removeprefix("Value error, ").replace("tuple", "list")
-    return f"{dotted} = {fault['input']!r}: {message}." if dotted else f"{message}."
+    return f"{dotted} = {_SHORT.repr(fault['input'])}: {message}." if dotted else f"{message}."
 
 
 def _keys_at(schema: dict[str, Any], key: Key) -> list[str]:

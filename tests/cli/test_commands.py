@@ -13,7 +13,7 @@ from jaccal import calibrate
 from jaccal.cli.main import COMMANDS
 from jaccal.similarity import answers
 from jaccal.similarity.responses import Layout, Responses
-from support import hide, read, start, survey, write
+from support import hide, paused, read, survey, write
 
 TRUTH = survey(120)
 MASKED = hide(TRUTH)
@@ -61,7 +61,7 @@ def test_flags_can_move_or_go(cli):
         ("impute in.csv", "-o OUTPUT"),
         ("impute in.csv -o out.csv --id idd", "no column 'idd'. Did you mean 'id'?"),
         ("impute in.csv -o out.csv --id q0", "Duplicate ids"),
-        ("impute in.csv -o nowhere/out.csv", "Cannot write nowhere/out.csv"),
+        ("impute in.csv -o in.csv/out.csv", "Cannot write in.csv/out.csv"),
         ("impute in.csv -o out.doc", "must end in"),
         ("impute in.csv -o ./in.csv", "would overwrite"),
         ("impute in.csv -o link.csv", "would overwrite"),
@@ -83,6 +83,13 @@ def test_flags_can_move_or_go(cli):
         ("similarity in.csv -o out.csv --top 0 --direct", "--top"),
         ("evaluate in.csv --repeats 1", "repeats"),
         ("explain r1 q0", "no store"),
+        ("impute in.csv -o out.csv --encoding idna", "not an encoding of text files"),
+        ("impute in.csv -o out.csv --encoding rot13", "not an encoding of text files"),
+        (f"impute in.csv -o out.csv --k {10**30}", "less than or equal"),
+        (f"impute in.csv -o out.csv --imputations {10**12}", "less than or equal to 10000"),
+        (f"impute in.csv -o out.csv --skip-rows {10**30}", "less than or equal"),
+        (f"impute in.csv -o out.csv --skip-rows {10**12}", "no header and no rows"),
+        ("impute in.csv -o out.csv --memory 1e999GB", "such as 4GB"),
         ("polish in.csv", "polish"),
     ],
 )
@@ -101,17 +108,14 @@ def test_users_text_is_neither_markup_nor_a_control(cli):
 
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
-    process = start(
-        "impute",
-        "in.csv",
-        "-o",
-        "out.csv",
-        "--direct",
-        stderr=theirs,
-        env=os.environ | {"TERM": "xterm"},
-    )
+    words = ["impute", "in.csv", "-o", "out.csv", "--direct"]
+    process = paused("write", *words, stderr=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     drawn = b""
+    while b"blocks" not in drawn:
+        drawn += os.read(ours, 4096)
+    process.stdin.write("\n")
+    process.stdin.flush()
     with pytest.raises(OSError, match="Input/output"):
         while chunk := os.read(ours, 4096):
             drawn += chunk

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -167,3 +168,32 @@ def test_bad_parameters_are_refused_at_fit():
     ):
         with pytest.raises(InputError, match=next(iter(options)).replace("codebook", "classes")):
             JaccardImputer(**options).fit(MASKED)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: JaccardImputer().fit([["a", "b"], ["c"]]),
+        lambda: JaccardImputer().fit("a table"),
+        lambda: JaccardImputer().fit(scipy.sparse.eye(3)),
+        lambda: JaccardImputer().fit(pd.DataFrame([["a", "b"]], columns=["x", 1])),
+        lambda: JaccardImputer().fit(pd.DataFrame([["a", "b"]], columns=["x", "x"])),
+        lambda: JaccardImputer().fit([["\ud800", "b"]]),
+        lambda: JaccardImputer().fit(pl.LazyFrame({"a": [1]}).select("b")),
+        lambda: JaccardImputer(random_state="one").fit([["a"]]),
+        lambda: JaccardImputer(codebook=np.zeros(2)).fit([["a"]]),
+        lambda: JaccardImputer(k=10**30).fit([["a"]]),
+        lambda: JaccardImputer().fit([["a", "b"]]).transform([["a"]]),
+        lambda: (
+            JaccardImputer().fit(pl.DataFrame({"a": ["x"]})).transform(pl.DataFrame({"b": [1]}))
+        ),
+        lambda: JaccardImputer().fit([["a"]]).impute_many([["a"]], "many"),
+        lambda: JaccardClassifier().fit([["a"], ["b"]], ["x"]),
+        lambda: JaccardClassifier().fit([["a"], ["b"]], ["x", None]),
+        lambda: JaccardClassifier().fit([["a"], ["b"]], [0.5, 1.5]),
+        lambda: CalibratedJaccard(tol="fine").fit([["a"]]),
+    ],
+)
+def test_bad_input_raises_jaccals_own_error(call):
+    with pytest.raises(InputError):
+        call()

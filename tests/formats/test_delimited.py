@@ -111,9 +111,25 @@ def test_a_broken_file_is_refused_with_its_place(cli, content, message):
     assert [path.name for path in Path().iterdir()] == ["bad.csv"]
 
 
-def test_other_scripts_are_detected():
-    text = "город,ответ\n" + "Москва,согласен полностью\nНовосибирск,затрудняюсь ответить\n" * 20
-    assert read_table(write("in.csv", text.encode("cp1251"))).text("город")[0] == "Москва"
+@pytest.mark.parametrize(
+    ("encoding", "answers"),
+    [
+        ("cp1251", ["согласен полностью", "затрудняюсь ответить"]),
+        ("cp1254", ["Katılıyorum", "Katılmıyorum", "Kararsızım"]),
+        ("cp1250", ["Zgadzam się", "Łódź"]),
+        ("cp1252", ["Männlich", "Weiß nicht"]),
+        ("cp1252", ["Don’t know", "18–24"]),
+    ],
+)
+def test_a_code_page_is_detected(encoding, answers):
+    text = "id,answer\n" + "".join(f"{n},{answer}\n" for n, answer in enumerate(answers * 20))
+    table = read_table(write("in.csv", text.encode(encoding)))
+    assert table.text("answer").to_list() == answers * 20
+
+
+def test_a_byte_order_mark_outranks_a_named_encoding():
+    path = write("in.csv", "é,b\n1,2\n".encode("utf-8-sig"))
+    assert list(read_table(path, FileOptions(encoding="cp1252")).positions) == ["é", "b"]
 
 
 def test_every_guess_is_said_and_can_be_overridden():

@@ -238,3 +238,46 @@ def test_a_sas_file_with_a_changed_catalogue_is_another_input():
         write("in.sas7bcat", labels)
         digests.add(take_snapshot(source, FileOptions()).digest)
     assert len(digests) == 2
+
+
+def test_a_schema_may_be_named_like_its_file_and_is_made_for_an_output(cli):
+    with duckdb.connect("other.duckdb") as database:
+        database.sql("CREATE SCHEMA survey")
+        database.sql("CREATE TABLE survey.raw AS FROM (VALUES (1, 'a'), (NULL, 'a')) t(n, s)")
+    Path("other.duckdb").rename("survey.duckdb")
+    for output in ("survey.clean", "new.clean", "plain", "MAIN.Plain"):
+        words = ["survey.duckdb", "-o", "survey.duckdb", "--table", "Survey.raw", "--direct"]
+        cli("impute", *words, "--output-table", output)
+    with duckdb.connect("survey.duckdb") as database:
+        found = database.sql("SELECT schema_name, table_name, estimated_size FROM duckdb_tables()")
+        assert sorted(found.fetchall()) == [
+            ("main", "plain", 2),
+            ("new", "clean", 2),
+            ("survey", "clean", 2),
+            ("survey", "raw", 2),
+        ]
+
+
+@pytest.mark.parametrize(
+    ("table", "output"),
+    [
+        ("outer", "data.duckdb --output-table raw"),
+        ("outer", "data.duckdb --output-table MAIN.Raw"),
+        ("outer", "data.duckdb --output-table recent"),
+        ("raw", "data.duckdb --output-table recent"),
+        ("external", "raw.csv"),
+        ("broken", "out.csv"),
+    ],
+)
+def test_nothing_that_a_view_reads_is_replaced(cli, table, output):
+    content = write("raw.csv", "n,s\n1,a\n,a\n").read_bytes()
+    with duckdb.connect("data.duckdb") as database:
+        database.sql(
+            "CREATE TABLE raw AS FROM 'raw.csv'; CREATE VIEW recent AS FROM raw; CREATE VIEW "
+            "\"outer\" AS FROM recent; CREATE VIEW external AS FROM 'r*.csv'; CREATE TABLE gone "
+            "AS SELECT 1; CREATE VIEW broken AS FROM gone; DROP TABLE gone"
+        )
+    cli("impute", "data.duckdb", "--table", table, "--direct", "-o", *output.split(), status=2)
+    with duckdb.connect("data.duckdb") as database:
+        assert database.sql('SELECT n FROM "outer"').fetchall() == [(1,), (None,)]
+    assert Path("raw.csv").read_bytes() == content

@@ -11,7 +11,7 @@ from jaccal.donors.models.network import Network
 from jaccal.donors.rehearsal import Training
 from jaccal.donors.relevance import relevance
 from jaccal.similarity.choices import GaussianModel
-from jaccal.threads import in_parallel
+from jaccal.system.threads import in_parallel
 
 
 @dataclass(frozen=True)

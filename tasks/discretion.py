@@ -1,0 +1,55 @@
+"""Keep respondents' data out of Prefect, which records the text of every exception."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from polars.exceptions import PanicException
+
+from jaccal.errors import JaccalError, TransientError
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+Error = TypeVar("Error", bound=BaseException)
+
+PASSING = (TransientError, OSError)  # They speak of files and servers, never of what is in them.
+
+
+def discreet(
+    function: Callable[Parameters, Result], *, reads_answers: bool = True
+) -> Callable[Parameters, Result]:
+    """Make a task or a flow raise stand-ins for the errors that may quote an id or an answer.
+
+    A bug's text may hold anything. If the function reads no answers, jaccal's own errors are safe,
+    unless they say that they quote a file.
+    """
+
+    @functools.wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        try:
+            return function(*args, **kwargs)
+        except (Exception, PanicException) as error:
+            is_safe = isinstance(error, JaccalError) and not (reads_answers or error.quotes)
+            if is_safe or isinstance(error, PASSING) or in_full(error) is not error:
+                raise
+            kind = type(error) if isinstance(error, JaccalError) else RuntimeError
+            where = function.__name__
+            message = (
+                f"{where} ended in {type(error).__name__}. The text may quote respondents, so it "
+                "is kept from Prefect: see `jaccal runs`, or what the command printed."
+            )
+            stand_in = standing_for(error, kind(message)).with_traceback(error.__traceback__)
+        raise stand_in  # Out here, it has no context for a traceback to show.
+
+    return call
+
+
+def standing_for(error: BaseException, stand_in: Error) -> Error:
+    """Attach an error to the one that Prefect may see in its place."""
+    stand_in.withheld = error  # type: ignore[attr-defined]
+    return stand_in
+
+
+def in_full(error: BaseException) -> BaseException:
+    """Return the error that was withheld, or the same one if none was."""
+    return getattr(error, "withheld", error)
