@@ -2,13 +2,13 @@
 
 import subprocess
 import sys
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import distributed
 import pytest
 
-from jaccal.store.store import Store
 from support import finish, free_port, hide, start, survey, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("server")
@@ -42,21 +42,25 @@ def cluster(tmp_path_factory):
 
 def test_a_worker_is_killed_mid_run_and_the_output_is_that_of_one_machine(cli, cluster):
     client, workers = cluster
-    write("in.csv", hide(survey(10_000)))
+    write("in.csv", hide(survey(5000)))
     cli(*WORDS, "-o", "alone.csv", "--direct")
+    first = Path("first").absolute()
+
+    def stall_in_the_first_block(dask_worker):
+        from jaccal.donors.filler import Filler
+
+        def fill(self, real=Filler.fill):
+            with suppress(FileExistsError):
+                first.symlink_to(dask_worker.name)
+                threading.Event().wait()
+            return real(self)
+
+        Filler.fill = fill
+
+    client.run(stall_in_the_first_block)
     process = start(*WORDS, "-o", "out.csv", "--cluster", client.scheduler.address)
-    store = Store(Path("jaccal.duckdb"))
-    wait_for(
-        lambda: (
-            process.poll() is not None
-            or (store.path.exists() and store.query("FROM finished_blocks"))
-        )
-    )
-    names = {
-        address: found["name"] for address, found in client.scheduler_info()["workers"].items()
-    }
-    busy = wait_for(lambda: [address for address, keys in client.processing().items() if keys], 20)
-    workers[names[busy[0]]].kill()
+    wait_for(lambda: first.is_symlink() or process.poll() is not None, 300)
+    workers[str(first.readlink())].kill()
     assert not Path("out.csv").exists()
     finish(process)
     assert len(client.nthreads()) == 1

@@ -5,17 +5,14 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from jaccal import TransientError
 from jaccal.formats import files
-from jaccal.store.store import Store
 from jaccal.survey.codebook import FileOptions
-from support import finish, hide, start, survey, wait_for, write
+from support import finish, hide, paused, start, survey, write
 
 pytestmark = pytest.mark.usefixtures("server")
 WORDS = ["impute", "in.csv", "--fill", "draw", "--memory", "0.7GB"]
@@ -32,24 +29,11 @@ def runs(cli):
     return json.loads(cli("runs", "--json").out)
 
 
-def under_way(process, stage="encode"):
-    """Wait until a process's run has entered a stage."""
-    sql = "FROM runs JOIN stages USING (run) WHERE pid = ? AND stage = ?"
-    store = Store(Path("jaccal.duckdb"))
-    wait_for(
-        lambda: (
-            process.poll() is not None
-            or (store.path.exists() and store.query(sql, process.pid, stage))
-        )
-    )
-    return process
-
-
 def test_after_sigkill_at_any_moment_the_same_command_resumes(cli, server, expected):
-    random = np.random.default_rng(0)
-    for stage in ("ingest", "estimate", "tune", "fill"):
-        process = under_way(start(*WORDS, "-o", "out.csv"), stage)
-        time.sleep(random.uniform(0, 0.25))
+    within_a_transaction, among_blocks = "jaccal.store.artefacts:insert", "jaccal.store.gaps:save"
+    points = [("ingest", 1), (within_a_transaction, 3), ("estimate", 1), ("tune", 1)]
+    for point, call in [*points, (among_blocks, 2), ("os:replace", 3)]:
+        process = paused(point, *WORDS, "-o", "out.csv", call=call)
         process.kill()
         finish(process, -signal.SIGKILL)
         assert not Path("out.csv").exists() or Path("out.csv").read_bytes() == expected
@@ -63,11 +47,33 @@ def test_after_sigkill_at_any_moment_the_same_command_resumes(cli, server, expec
 
 @pytest.mark.parametrize(("number", "stage"), [(signal.SIGTERM, "tune"), (signal.SIGINT, "fill")])
 def test_a_signal_ends_a_run_cleanly(cli, expected, number, stage):
-    process = under_way(start(*WORDS, "-o", "out.csv"), stage)
+    process = paused(stage, *WORDS, "-o", "out.csv")
     process.send_signal(number)
+    process.wait(300)
     assert "Stopped" in finish(process, 128 + number)[1]
     assert runs(cli)[0]["state"] == "interrupted" and runs(cli)[0]["finished"]
     assert {path.name for path in Path().iterdir()} == {"in.csv", "expected.csv", "jaccal.duckdb"}
+
+
+@pytest.mark.parametrize("rename", [1, 2, 3])
+def test_a_kill_between_the_renames_never_pairs_an_output_with_other_flags(cli, rename):
+    def published():
+        names = ("out.csv", "out.flags.csv")
+        return [Path(name).read_bytes() if Path(name).exists() else None for name in names]
+
+    words = ["impute", "in.csv", "-o", "out.csv", "--direct", "--method", "mode"]
+    pairs = []
+    for seed in (1, 2):
+        write("in.csv", hide(survey(30), seed=seed))
+        cli(*words)
+        pairs.append(published())
+    write("in.csv", hide(survey(30), seed=1))
+    process = paused("os:replace", *words, call=rename)
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    assert published() in [*pairs, *([output, None] for output, _ in pairs)]
+    cli(*words)
+    assert published() == pairs[0] and not list(Path().glob(".*"))
 
 
 def with_room_for(size):
@@ -112,7 +118,11 @@ def test_a_held_store_is_waited_for_and_its_holder_named(cli):
 
 
 def test_two_runs_share_a_store(cli, expected):
-    for process in [start(*WORDS, "-o", f"{name}.csv") for name in "ab"]:
+    both = [paused("fill", *WORDS, "-o", f"{name}.csv") for name in "ab"]
+    for process in both:
+        process.stdin.write("\n")
+        process.stdin.flush()
+    for process in both:
         finish(process)
     assert Path("a.csv").read_bytes() == Path("b.csv").read_bytes() == expected
     assert Path("a.flags.csv").read_bytes() == Path("b.flags.csv").read_bytes()

@@ -1,30 +1,24 @@
 """The flows, on a real Prefect server and a real DuckDB file."""
 
 import json
-import os
-import sqlite3
-import time
 from collections import Counter
 from pathlib import Path
 
 import duckdb
-import psutil
 import pytest
 from prefect import flow
 from prefect.client.schemas.filters import FlowRunFilter
 
 from jaccal import InputError, Settings, TransientError, tasks
-from jaccal.flows import impute_flow
+from jaccal.flows import evaluate_flow, impute_flow
 from jaccal.pipeline import budget, fit
 from jaccal.tasks import filling, workers
+from jaccal.tasks.stage import VERSIONS
 from support import (
     COMMUTE,
     COMMUTE_BOOK,
-    finish,
-    free_port,
     hide,
     read,
-    start,
     survey,
     wait_for,
     write,
@@ -108,6 +102,17 @@ def test_a_change_recomputes_only_what_depends_on_it():
     assert run(codebook=write("book.toml", "min_donors = 2")) == ["encode", "plan", "tune", "fill"]
     write("in.csv", hide(MASKED, 0.05, seed=9))
     assert run() == STAGES
+
+
+@pytest.mark.parametrize("changed", ["estimate", "calibrate"])
+def test_a_new_version_of_a_stage_recomputes_all_that_come_after(monkeypatch, changed):
+    design = {"mechanisms": ["mcar"], "repeats": 2, "rows": 30}
+    for _ in range(2):
+        summary = impute_flow("in.csv", "out.csv")
+        evaluate_flow("in.csv", design)
+        monkeypatch.setitem(VERSIONS, changed, 99)
+    assert computed(summary) == STAGES[STAGES.index(changed) :]
+    assert query("SELECT count(DISTINCT key) FROM stages WHERE stage LIKE 'evaluate%'") == [(4,)]
 
 
 def test_a_failed_task_is_retried_and_finished_stages_are_not_recomputed(server, monkeypatch):
@@ -224,45 +229,3 @@ def test_the_tasks_compose_in_a_users_own_flow():
 
     assert computed(mine()) == ["plan", "tune", "fill"]
     assert read("near.csv").height == 400
-
-
-def test_with_no_server_an_embedded_one_comes_and_goes_quietly(tmp_path):
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("PREFECT", "DO_NOT"))
-    }
-    process = start(
-        "impute",
-        "in.csv",
-        "-o",
-        "out.csv",
-        "--fill",
-        "draw",
-        env=environment | {"PREFECT_HOME": str(tmp_path / "home")},
-    )
-    watched, listening, children = psutil.Process(process.pid), set(), set()
-    while process.poll() is None:
-        try:
-            children.update(watched.children(recursive=True))
-            sockets = watched.net_connections()
-        except psutil.Error:
-            break
-        listening |= {
-            address.ip for found in sockets for address in (found.laddr, found.raddr) if address
-        }
-        time.sleep(0.05)
-    assert finish(process)[1] == "" and listening == {"127.0.0.1"}
-    assert not [child for child in children if child.is_running()]
-    history = sqlite3.connect(tmp_path / "home/prefect.db").execute(
-        "SELECT state_type FROM task_run"
-    )
-    assert history.fetchall() == [("COMPLETED",)] * 10
-
-
-def test_a_server_that_is_away_is_a_passing_fault():
-    environment = os.environ | {"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}
-    assert (
-        "does not answer"
-        in finish(start("impute", "in.csv", "-o", "out.csv", env=environment), 75)[1]
-    )

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import signal
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
@@ -13,6 +14,7 @@ from prefect.states import Scheduled
 
 from jaccal.jobs import intake
 from jaccal.jobs.job import Job
+from jaccal.store.store import Store
 from support import (
     COMMUTE,
     COMMUTE_BOOK,
@@ -56,15 +58,16 @@ def test_new_content_is_cleaned_once_and_a_bad_file_stops_no_other(cli):
 
     Path("site/drop/b.csv").rename("site/drop/renamed.csv")
     write("site/drop/a.csv", hide(survey(40, seed=2)))
-    outcome = json.loads(once(cli, "--json", "--seed", 3).out)
+    outcome = json.loads(once(cli, "--json", "--wait", 30).out)
     assert [Path(found["input"]).name for found in outcome["cleaned"]] == ["a.csv"]
     assert [Path(name).name for name in outcome["skipped"]] == ["renamed.csv"]
     last = json.loads(cli("runs", "--store", "site/jaccal.duckdb", "--json").out)[-1]
-    assert (last["job"], last["settings"]["seed"], last["settings"]["fill"]) == (
+    assert (last["job"], last["settings"]["wait"], last["settings"]["fill"]) == (
         "nightly",
-        3,
+        30,
         "draw",
     )
+    assert len(json.loads(once(cli, "--json", "--seed", 3).out)["cleaned"]) == 2
 
 
 def test_a_file_still_being_written_waits(cli, monkeypatch):
@@ -103,6 +106,42 @@ def test_an_input_given_by_hand_is_named_as_a_pass_would_name_it(cli):
     assert Path("jaccal.duckdb").exists() and not Path("site/jaccal.duckdb").exists()
 
 
+def test_inputs_with_one_stem_overwrite_nothing(cli):
+    job(text=JOB.replace("drop/*.csv", "drop/*"))
+    write("site/drop/a.csv", hide(survey(30)))
+    once(cli)
+    published = Path("site/clean/a.csv").read_bytes()
+    hide(survey(30, seed=5)).write_parquet("site/drop/a.parquet")
+    write("site/drop/b.csv", hide(survey(30, seed=6)))
+    assert "would both be written to" in once(cli, status=2).err
+    assert Path("site/clean/a.csv").read_bytes() == published and read("site/clean/b.csv").height
+
+
+def test_the_latest_donors_of_a_job_are_never_another_jobs(cli):
+    def donors_of(name, seed):
+        write(f"site/drop/{name}{seed}.csv", hide(survey(30, seed=seed)))
+        cli("impute", "--job", f"site/{name}.toml")
+        last = json.loads(cli("runs", "--store", "site/jaccal.duckdb", "--json").out)[-1]
+        return last["run"], last["settings"]["donors"]
+
+    job('donors = "latest"', text=JOB.replace("*", "nightly*"))
+    write("site/other.toml", JOB.replace("*", "other*"))
+    assert donors_of("other", 1) == (1, None)
+    write("site/drop/nightly0.csv", hide(survey(30)))
+    assert "by hand or in the job 'nightly'" in once(cli, status=2).err
+    seeding = ["--store", "site/jaccal.duckdb", "--codebook", "site/book.toml"]
+    cli("impute", Path("site/drop/nightly0.csv").rename("first.csv"), "-o", "out.csv", *seeding)
+    assert donors_of("nightly", 2) == (4, "3")
+    assert donors_of("other", 3) == (5, None)
+    assert donors_of("nightly", 4) == (6, "4")
+    assert once(cli).out.count("Skipped") == 2
+
+
+@pytest.mark.parametrize("cron", ["0 2 LW * *", "0 2 * * 5L"])
+def test_a_schedule_that_prefect_lacks_is_refused_with_its_line(cli, cron):
+    assert "line 6: Prefect cannot schedule" in cli("serve", job(f'cron = "{cron}"'), status=2).err
+
+
 def test_passes_of_one_job_do_not_overlap(cli):
     with intake.alone(Job.read(job())):
         assert "still under way" in once(cli, "--wait", 0.2, status=75).err
@@ -116,6 +155,10 @@ def test_passes_of_one_job_do_not_overlap(cli):
         (JOB.replace("{stem}", "all"), "needs {stem}"),
         (JOB.replace("{stem}", "{date}"), "no other braces"),
         (JOB.replace("clean/{stem}", "drop/{stem}-clean"), "would be read as an input"),
+        (JOB.replace("clean/{stem}.csv", "drop/{stem}.xlsx"), "Write the flags to another"),
+        (JOB + 'flags = "clean/../drop/{stem}.why.csv"', "Write the flags to another"),
+        (JOB.replace("drop/", "dorp/"), "dorp: No such file"),
+        (JOB + "x = " + "[" * 5000, "nested too deeply"),
         (JOB + 'folder = "elsewhere"', "Unknown key 'folder'"),
         (JOB + 'cron = "61 * * * *"', "line 6: cron"),
         (JOB + 'timezone = "Mars/Olympus"', "time zone"),
@@ -207,3 +250,51 @@ def test_with_no_server_serve_starts_one_and_prints_its_page(tmp_path):
     finish(serving)
     with pytest.raises(httpx.ConnectError):
         httpx.get(page)
+
+
+def test_a_serve_that_is_killed_in_a_pass_finishes_the_work_when_restarted(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    environment |= {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    path, port = job('cron = "0 2 1 1 *"').rename("site/R&D.toml"), free_port()
+    api, store = f"http://127.0.0.1:{port}/api", Store.open(Path("site/jaccal.duckdb"), create=True)
+
+    @contextmanager
+    def serving():
+        with Path("log").open("a") as log:
+            options = {"stdout": log, "stderr": log, "start_new_session": True}
+            process = start("serve", path, "--port", port, env=environment, **options)
+        try:
+            yield wait_for(deployments, 300)[0]
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def deployments():
+        with suppress(httpx.TransportError):
+            return httpx.post(f"{api}/deployments/filter", timeout=60).json()
+
+    def make_a_pass(deployment):
+        scheduled = {"state": {"type": "SCHEDULED"}}
+        url = f"{api}/deployments/{deployment['id']}/create_flow_run"
+        httpx.post(url, json=scheduled, timeout=60).raise_for_status()
+
+    def states():
+        ended = {"flow_runs": {"state": {"type": {"not_any_": ["SCHEDULED"]}}}}
+        found = httpx.post(f"{api}/flow_runs/filter", json=ended, timeout=60).json()
+        return sorted(run["state_type"] for run in found if run["deployment_id"])
+
+    write("site/drop/a.csv", hide(survey(40)))
+    with store.holding(), serving() as deployment:  # The pass stands still, waiting for the store.
+        make_a_pass(deployment)
+        wait_for(lambda: states() == ["RUNNING"], 300)
+    assert deployment["name"] == "R-D" and not Path("site/clean").exists()
+    with serving() as deployment:
+        wait_for(lambda: states() == ["COMPLETED", "CRASHED"], 300)
+        assert read("site/clean/a.csv").height == 40
+        write("site/drop/b.csv", "id,q\nsecret,a\nsecret,b\n")
+        make_a_pass(deployment)
+        wait_for(lambda: states() == ["COMPLETED", "CRASHED", "FAILED"], 300)
+    assert "Duplicate ids: 'secret'" in Path("log").read_text()
+    assert not any(
+        b"'secret'" in file.read_bytes() for file in tmp_path.glob("home/**/prefect.db*")
+    )

@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +10,9 @@ import duckdb
 import pytest
 
 from jaccal.donors.fills import Status
-from jaccal.store import lease, migrations, runs
+from jaccal.store import migrations, runs
 from jaccal.store.store import Store
-from support import COMMUTE, COMMUTE_BOOK, hide, read, survey, wait_for, write
+from support import COMMUTE, COMMUTE_BOOK, hide, read, survey, write
 
 pytestmark = pytest.mark.usefixtures("server")
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -67,15 +68,15 @@ def test_what_every_release_stored_still_opens_whole(cli, folder):
 
 def test_an_older_store_is_migrated_in_one_transaction(cli, monkeypatch):
     Store.open(STORE, create=True)
-    monkeypatch.setattr(
-        migrations, "STEPS", [lambda c: c.execute("CREATE TABLE added (x INT)"), lambda _: 1 / 0]
-    )
+    now = migrations.current_version()
+    added = [lambda c: c.execute("CREATE TABLE added (x INT)"), lambda _: 1 / 0]
+    monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, *added])
     with pytest.raises(ZeroDivisionError):
         Store.open(STORE)
-    assert query("FROM jaccal_format") == [(1,)]
+    assert query("FROM jaccal_format") == [(now,)]
     migrations.STEPS.pop()
     cli("runs")
-    assert query("FROM jaccal_format") == [(2,)] and query("FROM added") == []
+    assert query("FROM jaccal_format") == [(now + 1,)] and query("FROM added") == []
 
 
 def test_statuses_mean_the_same_in_the_store_and_in_the_code():
@@ -124,29 +125,38 @@ def test_runs_lists_state_hash_settings_version_and_timings(cli):
     cli("impute", COMMUTE, "-o", "out.csv", "--codebook", COMMUTE_BOOK, "--seed", 7)
     out = cli("runs").out
     digest = hashlib.sha256(COMMUTE.read_bytes()).hexdigest()[:12]
-    assert all(word in out for word in ("completed", digest, "seed 7", "jaccal 0.", "calibrate 0."))
+    assert all(word in out for word in ("completed", digest, "seed 7", "jaccal 0."))
+    assert re.search(r"calibrate \d+\.\d s", out)
     assert query("SELECT DISTINCT parquet[:4] FROM artefact_parts") == [(b"PAR1",)]
 
 
-def test_a_run_reuses_its_connection_yet_lets_go_of_an_idle_store(monkeypatch):
+def test_a_run_holds_the_store_only_within_a_scope():
     store = Store.open(STORE, create=True)
     analyst = [sys.executable, "-c", "import duckdb; duckdb.connect('jaccal.duckdb')"]
 
     def is_free():
         return subprocess.run(analyst, capture_output=True, check=False).returncode == 0
 
-    monkeypatch.setattr(lease, "LONGEST_SECONDS", 600)
     with runs.under_way(store, command="impute", input="in.csv", settings="{}"):
-        wait_for(is_free)
-        monkeypatch.setattr(lease, "IDLE_SECONDS", 600)
-        with store.writing() as first:
-            first.execute("UPDATE runs SET job = 'kept'")
-        with pytest.raises(ZeroDivisionError), store.writing() as second:
-            second.execute("UPDATE runs SET job = 'undone'")
-            _ = 1 / 0
-        assert second is first
+        assert is_free()
+        with store.holding():
+            with store.writing() as connection:
+                connection.execute("UPDATE runs SET job = 'kept'")
+            with pytest.raises(ZeroDivisionError), store.writing() as connection:
+                connection.execute("UPDATE runs SET job = 'undone'")
+                _ = 1 / 0
+            assert not is_free()
         assert store.query("SELECT job FROM runs") == [{"job": "kept"}]
     assert is_free()
+
+
+def test_no_list_is_stored_empty_as_duckdb_1_could_not_read_it(cli):
+    write("book.toml", "\n".join(f"questions.q{n}.impute = false" for n in range(8)))
+    cli("impute", write("in.csv", hide(survey(30))), "-o", "out.csv", "--codebook", "book.toml")
+    assert query("SELECT DISTINCT len(rules), len(related) FROM survey_questions") == [(1, 1)]
+    assert query("SELECT DISTINCT len(neighbours), len(parts) FROM gaps") == [(1, 1)]
+    assert query("SELECT DISTINCT len(rules) FROM questions") == [(0,)]
+    assert query("FROM neighbours") == []
 
 
 def test_a_run_killed_in_another_container_shows_as_interrupted(cli):
