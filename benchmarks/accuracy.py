@@ -14,7 +14,8 @@ import numpy as np
 import polars as pl
 from harness import accuracy, announce, knn_imputer, read, show, timed
 
-from jaccal import Settings, direct
+from jaccal import Settings
+from jaccal.chain import direct
 from jaccal.evaluation.scores import table_errors
 from jaccal.similarity.responses import Layout
 

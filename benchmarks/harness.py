@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from jaccal.arrays import Floats
+from jaccal.system.arrays import Floats
 from jaccal.system.threads import cores
 
 Result = TypeVar("Result")

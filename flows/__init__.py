@@ -3,9 +3,7 @@
 from jaccal.tasks import telemetry  # noqa: F401 - must come before anything imports Prefect
 
 # isort: split
-from jaccal.flows.evaluate import evaluate_flow
-from jaccal.flows.fill import classify_flow, impute_flow
+from jaccal.flows.commands import classify_flow, evaluate_flow, impute_flow, similarity_flow
 from jaccal.flows.job import job_flow
-from jaccal.flows.similarity import similarity_flow
 
 __all__ = ["classify_flow", "evaluate_flow", "impute_flow", "job_flow", "similarity_flow"]

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from prefect import get_run_logger
 
+from jaccal.chain.settings import Settings
 from jaccal.errors import JaccalError
-from jaccal.flows.fill import impute_flow
+from jaccal.flows.commands import impute_flow
 from jaccal.flows.served import flow, tell_operator
 from jaccal.jobs import history, intake
 from jaccal.jobs.job import Job
-from jaccal.pipeline.settings import Settings
-from jaccal.pipeline.summary import Summary
+from jaccal.results.summary import Summary
 from jaccal.tasks.discretion import in_full, standing_for
 
 

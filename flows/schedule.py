@@ -15,7 +15,6 @@ from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 from prefect.types.names import BANNED_CHARACTERS
 
-from jaccal import progress
 from jaccal.errors import BusyError, InputError
 from jaccal.flows.job import job_flow
 from jaccal.flows.served import prefect_api
@@ -24,6 +23,7 @@ from jaccal.jobs import history, intake
 from jaccal.jobs.job import Job
 from jaccal.survey.findings import Finding
 from jaccal.survey.toml_file import TomlFile
+from jaccal.system import progress
 
 USUAL_PORT = 4200
 UNDER_WAY = ["PENDING", "RUNNING", "CANCELLING"]

@@ -15,10 +15,9 @@ from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings, temporary_settings
 
-from jaccal import progress
 from jaccal.errors import BusyError, InputError, JaccalError
 from jaccal.flows.server import embedded_server, keep_history
-from jaccal.system import faults
+from jaccal.system import faults, progress
 from jaccal.tasks.discretion import discreet, in_full
 
 Parameters = ParamSpec("Parameters")

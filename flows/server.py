@@ -26,9 +26,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings, temporary_settings
 
-from jaccal import progress
 from jaccal.errors import TransientError
-from jaccal.system import faults
+from jaccal.system import faults, progress
 from jaccal.system.privacy import PRIVATE_FOLDER
 from jaccal.system.startup import starting_up
 from jaccal.tasks.stage import last_task_run

@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaccal.chain.settings import Settings as Settings
     from jaccal.errors import CheckError as CheckError
     from jaccal.errors import ConvergenceWarning as ConvergenceWarning
     from jaccal.errors import InputError as InputError
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from jaccal.estimators.imputer import JaccardImputer as JaccardImputer
     from jaccal.estimators.kernel import CalibratedJaccard as CalibratedJaccard
     from jaccal.evaluation.pooling import pool_shares as pool_shares
-    from jaccal.pipeline.settings import Settings as Settings
     from jaccal.similarity.calibration import calibrate as calibrate
     from jaccal.similarity.calibration import calibrate_blocks as calibrate_blocks
     from jaccal.similarity.estimate import estimate_jaccard as estimate_jaccard
@@ -33,7 +33,7 @@ _HOMES = {
     "JaccalError": "errors",
     "JaccardClassifier": "estimators.classifier",
     "JaccardImputer": "estimators.imputer",
-    "Settings": "pipeline.settings",
+    "Settings": "chain.settings",
     "TransientError": "errors",
     "calibrate": "similarity.calibration",
     "calibrate_blocks": "similarity.calibration",

@@ -1,6 +1,6 @@
 """One Prefect task a stage. Each loads its inputs by key, stores its result, and returns a key.
 
-They run inside `recorded`, as `jaccal.flows` shows.
+They run inside `recorded`. `jaccal.chain.order` shows their order.
 """
 
 from jaccal.tasks import telemetry  # noqa: F401 - must come before anything imports Prefect

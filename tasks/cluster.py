@@ -14,8 +14,8 @@ from prefect.settings import get_current_settings
 from prefect_dask.task_runners import DaskTaskRunner
 
 from jaccal.errors import BusyError, InputError, TransientError
-from jaccal.pipeline.blocks import Done, Kit, Work
-from jaccal.tasks.workers import BlockRunner, Sealed, submitted
+from jaccal.model.fill import BlockInput, Result, Runner, Shared
+from jaccal.tasks.workers import Sealed, submitted
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
@@ -24,7 +24,7 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def check_reachable(address: str) -> None:
-    """Fail before any long work if the scheduler is away, or its workers could not report back."""
+    """Fail before any long block if the scheduler is away, or its workers could not report back."""
     if address == "local":
         return
     try:
@@ -48,7 +48,7 @@ def check_reachable(address: str) -> None:
 
 
 @contextmanager
-def on_cluster(address: str, workers: int) -> Iterator[BlockRunner]:
+def on_cluster(address: str, workers: int) -> Iterator[Runner]:
     """Connect to a scheduler, or start a local one on loopback."""
     with ExitStack() as stack:
         try:
@@ -65,7 +65,7 @@ def on_cluster(address: str, workers: int) -> Iterator[BlockRunner]:
                 address = stack.enter_context(local).scheduler_address
             options = {"timeout": CONNECT_SECONDS, "set_as_default": False}
             runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs=options))
-            yield lambda kit, works: _run(runner, kit, works)
+            yield lambda shared, blocks: _run(runner, shared, blocks)
         except (OSError, CancelledError, distributed.KilledWorker) as error:
             raise TransientError(
                 f"The Dask cluster at {address} failed ({type(error).__name__}). Finished blocks "
@@ -73,12 +73,12 @@ def on_cluster(address: str, workers: int) -> Iterator[BlockRunner]:
             ) from None
 
 
-def _run(runner: DaskTaskRunner, kit: Kit, works: Iterable[Work]) -> Iterator[Done]:
+def _run(runner: DaskTaskRunner, shared: Shared, blocks: Iterable[BlockInput]) -> Iterator[Result]:
     client = runner.client
     threads = _threads(client)
     # A task rather than a scatter, so that the scheduler can replace it if its holder dies.
-    shared = client.submit(copy, Sealed(kit), pure=False)
-    for future in submitted(runner, shared, works, 3 * threads):
+    held = client.submit(copy, Sealed(shared), pure=False)
+    for future in submitted(runner, held, blocks, 3 * threads):
         while not _is_done(client, future):
             _threads(client)
         yield future.result().content

@@ -1,8 +1,8 @@
-"""The evaluation stage."""
+"""The stages of an evaluation."""
 
-from jaccal.evaluation import trials
 from jaccal.evaluation.design import Design
-from jaccal.survey.survey import Survey
+from jaccal.evaluation.trials import Trial
+from jaccal.evaluation.verdict import Evaluation
 from jaccal.tasks.run import Run
 from jaccal.tasks.stage import once, stage
 
@@ -11,18 +11,15 @@ from jaccal.tasks.stage import once, stage
 def evaluate(run: Run, survey: str, design: Design, trial: int) -> str:
     """Run one of a design's trials: hide some answers, and score every method on them."""
     mechanism, repeat = design.trials[trial]
-    inputs = (
-        survey,
-        mechanism,
-        repeat,
-        design.share,
-        design.rows,
-        run.settings.seed,
-        run.settings.memory,
-    )
     return once(
         run,
         f"evaluate {mechanism} {repeat + 1}",
-        inputs,
-        lambda _: trials.run(run.load(survey, Survey), run.settings, design, trial),
+        (survey, design.share, design.rows, run.stages.fit_settings),
+        lambda _: run.stages.evaluate(run.survey(survey), design, trial),
     )
+
+
+@stage
+def conclude(run: Run, survey: str, design: Design, trials: list[str]) -> Evaluation:
+    """Sum up the trials."""
+    return run.stages.conclude(run.wave(survey), design, [run.load(key, Trial) for key in trials])

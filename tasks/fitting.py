@@ -1,40 +1,40 @@
-"""Estimate, calibrate, plan and tune: the stages that make a fit."""
+"""Estimate, calibrate, plan and tune: the stages that make a model."""
 
 import json
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
-from jaccal.donors.plan import Plan
-from jaccal.donors.rehearsal import VOTING_TOL
-from jaccal.errors import InputError
+from jaccal.chain.stages import REBUILT
+from jaccal.donors.holdout import VOTING_TOL
+from jaccal.formats.publish import digest_of
+from jaccal.model.fill import INHERITED
+from jaccal.model.fit import fit
+from jaccal.model.model import Model
 from jaccal.names import SimilarityName
-from jaccal.pipeline import fit
-from jaccal.pipeline.budget import Budget
-from jaccal.pipeline.fit import Fit, Tuned
-from jaccal.pipeline.settings import FIXED_BY_THE_FIT
 from jaccal.similarity.estimate import Estimate
-from jaccal.similarity.measures import Measure
-from jaccal.store import artefacts, runs
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.survey import Survey
+from jaccal.store import artefacts, gaps, models, runs, survey_tables
 from jaccal.tasks.run import Run
-from jaccal.tasks.stage import once, stage
+from jaccal.tasks.stage import AsTasks, once, stage
+
+PARTS = ("donors", "similarity", "neighbourhoods", "tuning")
 
 
 @dataclass(frozen=True)
 class FitKeys:
-    """The artefacts that together are a fit."""
+    """The artefacts that together are a model."""
 
     survey: str
     calibrate: str
     plan: str
     tune: str
 
-    def load(self, run: Run) -> Fit:
-        """Load them."""
-        measure: Measure = artefacts.load(run.store, self.calibrate, Measure)
-        plan, tuned = run.load(self.plan, Plan), run.load(self.tune, Tuned)
-        return Fit(run.load(self.survey, Survey), measure, plan, tuned)
+    def load(self, run: Run) -> Model:
+        """Load them, with the last wave if the run has taken one over."""
+        return models.load(run.store, runs.model_parts(run.store, run.number) | self.parts)
+
+    @property
+    def parts(self) -> dict[str, str]:
+        """The keys, by the part of the model that each holds."""
+        return dict(zip(PARTS, vars(self).values(), strict=True))
 
 
 @stage
@@ -43,93 +43,79 @@ def estimate(run: Run, survey: str) -> str:
 
     The key comes from their answers alone, so a change that leaves those alone costs nothing.
     """
-    encoded = run.load(survey, Survey)
-    budget = Budget.of(encoded, run.settings)
-    inputs = fit.anchors(encoded, budget), budget.exact
-    return once(run, "estimate", inputs, lambda _: fit.estimate(encoded, budget))
+    encoded = run.survey(survey)
+    inputs = run.stages.anchors(encoded), run.stages.budget(encoded).exact
+    return once(run, "estimate", inputs, lambda _: run.stages.estimate(encoded))
 
 
 @stage
 def calibrate(run: Run, survey: str, initial: str, tol: float = VOTING_TOL) -> str:
     """Calibrate an estimate."""
-
-    def compute(_: str) -> Measure:
-        encoded = run.load(survey, Survey)
-        return fit.calibrate(
-            encoded, Budget.of(encoded, run.settings), run.load(initial, Estimate), tol
-        )
-
-    return once(run, "calibrate", (initial, tol), compute)
+    return once(
+        run,
+        "calibrate",
+        (initial, tol, run.stages.fit_settings.constants),
+        lambda _: run.stages.calibrate(run.survey(survey), run.load(initial, Estimate), tol),
+    )
 
 
 @stage
 def skip_calibration(run: Run, survey: str, similarity: SimilarityName) -> str:
     """Store the initial or the expected similarity in place of the calibrated one."""
-
-    def compute(_: str) -> Measure:
-        encoded = run.load(survey, Survey)
-        return fit.measure(encoded, Budget.of(encoded, run.settings), similarity)
-
-    return once(run, "calibrate", (survey, similarity), compute)
+    inputs = survey, similarity, run.stages.fit_settings.constants
+    return once(
+        run,
+        "similarity",
+        inputs,
+        lambda _: run.stages.skip_calibration(run.survey(survey), similarity),
+    )
 
 
 @stage
 def plan(run: Run, survey: str) -> str:
     """Split the survey into neighbourhoods that fit in memory."""
-    encoded = run.load(survey, Survey)
-    budget = Budget.of(encoded, run.settings)
-    inputs = survey, budget.pool, budget.reach
-    return once(run, "plan", inputs, lambda _: fit.plan(encoded, budget))
+    budget = run.stages.budget(run.survey(survey))
+    inputs = survey, budget.pool, budget.reach, run.stages.fit_settings.constants
+    return once(run, "plan", inputs, lambda _: run.stages.plan(run.survey(survey)))
 
 
 @stage
 def tune(run: Run, survey: str) -> str:
     """Fit the method."""
-    encoded, settings = run.load(survey, Survey), run.settings
-    budget = Budget.of(encoded, settings)
-    chosen = settings.method, settings.ranking, settings.k, settings.seed, budget.rehearsed
-    inputs = survey, chosen, fit.is_weighted(encoded, settings)
-    return once(run, "tune", inputs, lambda _: fit.tune(encoded, budget, settings))
+    inputs = survey, run.stages.fit_settings
+    return once(run, "tune", inputs, lambda _: run.stages.tune(run.survey(survey)))
 
 
 @stage
 def stored_fit(run: Run, label: str | None = None) -> FitKeys:
-    """Take over the fit of the run that `donors` names."""
-    earlier = runs.find_filled(run.store, run.settings.donors, job=run.job)
-    number, keys, now = earlier["run"], earlier["keys"], run.settings.model_dump(mode="json")
-    found = FitKeys(
-        keys.get("donors", keys["encode"]), keys["calibrate"], keys["plan"], keys["tune"]
-    )
-    fitted = run.load(found.survey, Survey)
-    if run.origin and _meaning(run.codebook) != _meaning(fitted.declared):
-        raise InputError(
-            f"Run {number} was fitted with another codebook than {run.origin.name}, and its waves "
-            "keep that one. Undo the change, or leave out `donors` to fit afresh."
-        )
-    if fitted.label != label:
-        remedy = f"classify --label {fitted.label!r}" if fitted.label else "impute"
-        raise InputError(f"The donors of run {number} were fitted for `jaccal {remedy}`. Use that.")
-    fixed = {name: earlier["settings"][name] for name in FIXED_BY_THE_FIT}
-    for name in run.settings.model_fields_set & fixed.keys():
-        if now[name] != fixed[name]:
-            raise InputError(
-                f"Run {number} was fitted with {name} = {fixed[name]!r}, which its waves keep. "
-                f"Leave out `{name}`, or leave out `donors` to fit afresh."
-            )
-    run.update(settings=json.dumps(now | fixed | {"donors": str(number)}))
-    claimed = {
-        "donors": found.survey,
-        "calibrate": found.calibrate,
-        "plan": found.plan,
-        "tune": found.tune,
-    }
-    for name, key in (
-        claimed | {"earlier survey": keys["encode"], "earlier fills": keys["fill"]}
-    ).items():
-        runs.enter_stage(run.store, run.number, name, key)
+    """Take over the model that the settings name: a file's, or an earlier run's."""
+    changes = {}
+    if path := run.settings.model:
+        keys = _imported(run, digest_of(path), run.stages.stored_fit(label))
+    else:
+        earlier = runs.find_filled(run.store, run.settings.donors, job=run.stages.job)
+        keys, changes = earlier["keys"] | models.as_last(earlier), {"donors": str(earlier["run"])}
+        if "tuning" not in keys:
+            run.stages.notes.add(REBUILT.format(earlier["run"]))
+            as_then = replace(run.stages, fit_settings=models.fit_settings(earlier))
+            keys |= fit(AsTasks(replace(run, stages=as_then)), keys["donors"]).parts
+    runs.use_parts(run.store, run.number, {k: keys[k] for k in (*PARTS, "last_wave", "last_fills")})
+    found = FitKeys(*(keys[part] for part in PARTS))
+    settings = run.settings.following(run.stages.accepted(found.load(run), label))
+    run.update(settings=json.dumps(settings.model_dump(mode="json") | changes))
     return found
 
 
-def _meaning(book: Codebook) -> dict[str, Any]:
-    """Leave out what each wave may choose for itself."""
-    return book.model_dump(exclude={"file", "blank_respondents"})
+def _imported(run: Run, digest: str, model: Model) -> dict[str, str]:
+    """Put a file's model in the store, so that this run can be explained and followed."""
+    assert model.last_fills
+    wave, rows = model.last_wave or model.survey, model.last_fills.gaps
+    fills = replace(model.last_fills, gaps=rows.clear())
+    values = model.survey, model.measure, model.neighbourhoods, model.tuned, wave, fills
+    keys = {part: artefacts.key_of(digest, part) for part in (*PARTS, "last_wave", "last_fills")}
+    runs.use_parts(run.store, run.number, keys)
+    gaps.save(run.store, keys["last_fills"], {INHERITED: rows})
+    for (part, key), value in zip(keys.items(), values, strict=True):
+        tables = survey_tables.rows_of(model.survey) if part == "donors" else {}
+        artefacts.save(run.store, key, part, value, tables)
+    return keys

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
@@ -14,16 +13,15 @@ from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
-from jaccal import progress
+from jaccal.chain.settings import Settings
+from jaccal.chain.stages import InMemory
 from jaccal.errors import CheckError, InputError, JaccalError
 from jaccal.formats.publish import check_writable
-from jaccal.pipeline.outputs import Outputs
-from jaccal.pipeline.settings import Settings
-from jaccal.store import artefacts, runs
+from jaccal.store import artefacts, models, runs
 from jaccal.store.store import Store
-from jaccal.survey.codebook import Codebook
 from jaccal.survey.survey import Survey
-from jaccal.survey.toml_file import TomlFile
+from jaccal.survey.table import Table
+from jaccal.system import progress
 from jaccal.system.privacy import Readers
 from jaccal.tasks.discretion import in_full
 from jaccal.tasks.display import ProgressArtifacts
@@ -31,27 +29,40 @@ from jaccal.tasks.display import ProgressArtifacts
 Value = TypeVar("Value")
 LAST_WORD_WAIT = 5.0  # Seconds. A run that cannot record its end shows as interrupted.
 
-# Nearly every task reads the survey, and a wave's tasks the donors' too. A key fixes its content.
-_load_survey: Any = lru_cache(maxsize=2)(artefacts.load)
-
 
 @dataclass(frozen=True)
 class Run:
     """What every task is given: where to read and store, and with what settings."""
 
     number: int
-    source: Path
-    settings: Settings
     store: Store
-    outputs: Outputs | None
-    codebook: Codebook  # Read once, so that an edit cannot reach half of a run.
-    origin: TomlFile | None
-    job: str | None = None
+    stages: InMemory  # What each task wraps.
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("source", "settings", "outputs", "codebook", "origin"):
+            raise AttributeError(name)
+        return getattr(self.stages, name)
 
     def load(self, key: str, kind: type[Value]) -> Value:
         """Load an artefact."""
-        loaded: Value = (_load_survey if kind is Survey else artefacts.load)(self.store, key, kind)
+        loaded: Value = artefacts.load(self.store, key, kind)
         return loaded
+
+    def survey(self, key: str) -> Survey:
+        """Load a survey."""
+        return models.survey(self.store, key)
+
+    def table(self, key: str) -> Table:
+        """Load the input's cells. They may have been stored from a file of another name."""
+        return replace(self.load(key, Table), source=str(self.source))
+
+    def wave(self, key: str) -> Survey:
+        """Load the input's survey, likewise."""
+        survey, source = self.survey(key), str(self.source)
+        if survey.source == source:
+            return survey
+        moved = (replace(f, file=source) if f.file == survey.source else f for f in survey.findings)
+        return replace(survey, source=source, findings=tuple(moved))
 
     def update(self, **changes: Any) -> None:
         """Set columns of the run's record."""
@@ -63,14 +74,12 @@ def recorded(
     command: str, source: Path, output: Path | None, settings: Settings, job: str | None = None
 ) -> Iterator[Run]:
     """Check the paths, open the store, and record a run and how it ends."""
-    codebook, origin = settings.read_codebook()
-    flagged = command in runs.FILLING_COMMANDS
-    outputs = Outputs.checked(source, output, settings, flagged=flagged) if output else None
+    stages = InMemory.of(command, source, output, settings, job)
     if not source.is_file():
         raise InputError(f"Cannot read {source}: there is no such file. Check the path.")
     check_writable([settings.store], [source])
     store = Store.open(settings.store, settings.wait, create=not settings.donors)
-    store.restrict(Readers.of(source))
+    store.restrict(Readers.of(source, settings.model))
     record = runs.under_way(
         store,
         command=command,
@@ -82,7 +91,7 @@ def recorded(
     )
     with record as (number, dead), _ending(store, number), progress.listening(ProgressArtifacts()):
         _mark_crashed(dead)
-        yield Run(number, source, settings, store, outputs, codebook, origin, job)
+        yield Run(number, store, stages)
 
 
 @contextmanager
@@ -100,7 +109,7 @@ def _ending(store: Store, number: int) -> Iterator[None]:
             )
         raise
     finally:
-        _load_survey.cache_clear()
+        models.survey.cache_clear()
     runs.update(store, number, state="completed", finished=runs.now())
 
 

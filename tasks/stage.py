@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
 
@@ -23,13 +24,14 @@ RETRY_SECONDS: list[float] = [1, 3, 9]
 
 VERSIONS = {
     "ingest": 2,
-    "encode": 1,
-    "estimate": 1,
-    "calibrate": 1,
-    "plan": 1,
-    "tune": 1,
-    "fill": 1,
-    "evaluate": 1,
+    "encode": 2,
+    "estimate": 2,
+    "calibrate": 2,
+    "similarity": 2,
+    "plan": 2,
+    "tune": 2,
+    "fill": 2,
+    "evaluate": 2,
 }
 """Raise a stage's number whenever its result for the same inputs changes.
 
@@ -37,6 +39,7 @@ A key holds the numbers of the stages before it too, as a later one may run them
 """
 
 
+_TASKS: dict[str, Callable[..., Any]] = {}
 last_task_run: deque[UUID] = deque(maxlen=1)
 """Once a server has recorded this task run, it has all those before it."""
 
@@ -67,7 +70,21 @@ def stage(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
         on_completion=[_remember],
         on_failure=[_remember],
     )
-    return decorate(discreet(function))
+    made = _TASKS[function.__name__] = decorate(discreet(function))
+    return made
+
+
+class AsTasks:
+    """A run's stages as the chain calls them, with a task in the place of each."""
+
+    def __init__(self, run: Run) -> None:
+        from jaccal.tasks.fitting import FitKeys
+
+        self._run, self.assemble = run, FitKeys
+        self.settings, self.fit_settings = run.settings, run.stages.fit_settings
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(_TASKS[name], self._run)
 
 
 def once(

@@ -1,7 +1,7 @@
 """Run block tasks on this machine's threads or on a Dask cluster. Workers never open the store."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,11 +13,11 @@ from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from jaccal.errors import InputError
-from jaccal.pipeline.blocks import Done, Kit, Work, run_block
+from jaccal.model import fill
+from jaccal.model.fill import BlockInput, Result, Runner, Shared
 from jaccal.tasks.discretion import discreet
 
 Content = TypeVar("Content")
-BlockRunner = Callable[[Kit, Iterable[Work]], Iterator[Done]]
 
 
 class Sealed(Generic[Content]):
@@ -29,12 +29,12 @@ class Sealed(Generic[Content]):
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 @discreet
-def fill_block(kit: Sealed[Kit], work: Sealed[Work]) -> Sealed[Done]:
+def fill_block(shared: Sealed[Shared], block: Sealed[BlockInput]) -> Sealed[Result]:
     """Fill one block. It has no side effect, so it may safely run twice."""
-    return Sealed(run_block(kit.content, work.content))
+    return Sealed(fill.fill_block(shared.content, block.content))
 
 
-def block_runner(cluster: str | None, workers: int) -> AbstractContextManager[BlockRunner]:
+def block_runner(cluster: str | None, workers: int) -> AbstractContextManager[Runner]:
     """Start the workers, and yield a function that runs blocks on them."""
     return _on_threads(workers) if cluster is None else _dask().on_cluster(cluster, workers)
 
@@ -46,12 +46,12 @@ def check_cluster(cluster: str | None) -> None:
 
 
 def submitted(
-    runner: TaskRunner[Any], kit: Any, works: Iterable[Work], window: int
-) -> Iterator[PrefectFuture[Sealed[Done]]]:
+    runner: TaskRunner[Any], shared: Any, blocks: Iterable[BlockInput], window: int
+) -> Iterator[PrefectFuture[Sealed[Result]]]:
     """Yield each block's future, with no more than `window` submitted ahead."""
-    pending: deque[PrefectFuture[Sealed[Done]]] = deque()
-    for work in works:
-        pending.append(runner.submit(fill_block, {"kit": kit, "work": Sealed(work)}))
+    pending: deque[PrefectFuture[Sealed[Result]]] = deque()
+    for block in blocks:
+        pending.append(runner.submit(fill_block, {"shared": shared, "block": Sealed(block)}))
         if len(pending) >= window:
             yield pending.popleft()
     while pending:
@@ -59,10 +59,11 @@ def submitted(
 
 
 @contextmanager
-def _on_threads(workers: int) -> Iterator[BlockRunner]:
+def _on_threads(workers: int) -> Iterator[Runner]:
     with ThreadPoolTaskRunner[Any](max_workers=workers) as runner:
-        yield lambda kit, works: (
-            future.result().content for future in submitted(runner, Sealed(kit), works, 3 * workers)
+        yield lambda shared, blocks: (
+            future.result().content
+            for future in submitted(runner, Sealed(shared), blocks, 3 * workers)
         )
 
 

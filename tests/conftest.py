@@ -8,12 +8,10 @@ from pathlib import Path
 import pytest
 
 # Before anything imports Prefect: no telemetry, no server of the developer's, a home of our own.
-# Tests run side by side, so each takes one BLAS thread.
 _home = tempfile.TemporaryDirectory()
 for _name in [name for name in os.environ if name.startswith("PREFECT_")]:
     del os.environ[_name]
 os.environ.update(
-    OPENBLAS_NUM_THREADS="1",
     DO_NOT_TRACK="1",
     PREFECT_HOME=_home.name,
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
@@ -22,6 +20,12 @@ os.environ.update(
     PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
     PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL="CRITICAL",
 )
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "server" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @dataclass
@@ -34,6 +38,16 @@ class Outcome:
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _side_by_side():
+    """Two workers share the cores, where idle BLAS threads would only spin."""
+    import scipy.linalg  # noqa: F401 - so that the limit covers SciPy's BLAS too
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

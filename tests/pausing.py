@@ -9,8 +9,8 @@ import os
 import pkgutil
 import sys
 
-from jaccal import progress
 from jaccal.cli.main import main
+from jaccal.system import progress
 
 point, wanted, calls = sys.argv.pop(1), int(sys.argv.pop(1)), itertools.count(1)
 

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from jaccal import Settings, direct
-from jaccal.pipeline.summary import Summary
+from jaccal import Settings
+from jaccal.chain import direct
+from jaccal.results.summary import Summary
 
 ROOT = Path(__file__).parent.parent
 COMMUTE, COMMUTE_BOOK = ROOT / "data/commute.csv", ROOT / "data/commute.toml"

@@ -63,9 +63,9 @@ def impute(
     if input is None or output is None:
         raise InputError("Give the table and where to write: jaccal impute INPUT -o OUTPUT.")
     if direct:
-        from jaccal.direct import fill
+        from jaccal.chain.direct import fill
 
-        summary = fill(input, output, settings)
+        summary = fill(input, output, settings, job=name)
     else:
         summary = orchestration.flows_for(input, output, settings).impute_flow(
             input, output, settings, name
@@ -96,7 +96,7 @@ def classify(
     """
     settings = settings_of(meaning, method, extras, storing, layout)
     if direct:
-        from jaccal.direct import fill
+        from jaccal.chain.direct import fill
 
         summary = fill(input, output, settings, label)
     else:
@@ -127,9 +127,10 @@ def similarity(
     """
     settings = settings_of(meaning, method, storing, layout)
     if direct:
-        from jaccal import direct as chain
+        from jaccal.chain import order
+        from jaccal.chain.stages import InMemory
 
-        summary = chain.similarity(input, output, settings, top)
+        summary = order.compare(InMemory.of("similarity", input, output, settings), top)
     else:
         flows = orchestration.flows_for(input, output, settings, flagged=False)
         summary = flows.similarity_flow(input, output, top, settings)

@@ -10,7 +10,7 @@ from jaccal.errors import InputError
 from jaccal.names import FillName, MethodName, SimilarityName, Vendor
 
 if TYPE_CHECKING:
-    from jaccal.pipeline.settings import Settings
+    from jaccal.chain.settings import Settings
 
 Input = Annotated[
     Path, Parameter(help="The table: CSV, TSV, Parquet, Excel, SPSS, Stata, SAS or DuckDB.")
@@ -95,6 +95,8 @@ class Choosing(Comparing):
     """What to do with those who answered nothing. Default fill."""
     donors: str | None = None
     """Fill from the stored fit of this run: its number, or `latest`."""
+    model: Path | None = None
+    """Fill from the model in this file."""
     cluster: str | None = None
     """A Dask scheduler's address, or `local`."""
 
@@ -110,6 +112,8 @@ class Extras:
     """Write no flags."""
     report: Path | None = None
     """Also write an HTML report."""
+    save_model: Path | None = None
+    """Also write the fitted model, which holds the donors' answers."""
     output_table: str | None = None
     """The table to write in a DuckDB file. By default the file's name."""
 
@@ -127,7 +131,7 @@ class Storing:
 
 def settings_of(*groups: object, **more: Any) -> "Settings":
     """Gather the options that were given."""
-    from jaccal.pipeline.settings import Settings, checked
+    from jaccal.chain.settings import Settings, checked
 
     values = {key: value for key, value in more.items() if value is not None}
     for group in groups:

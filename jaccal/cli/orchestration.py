@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from jaccal.system.startup import starting_up
 
 if TYPE_CHECKING:
-    from jaccal.pipeline.settings import Settings
+    from jaccal.chain.settings import Settings
 
 QUICK_TO_READ = 20 * 10**6  # Bytes. Reading such a file twice costs less than starting Prefect.
 
@@ -41,8 +41,8 @@ def flows_for(
 
     A server that is running needs no start, so there the flow finds a bad input, and shows it.
     """
-    from jaccal import direct
-    from jaccal.pipeline.outputs import Outputs
+    from jaccal.chain import direct
+    from jaccal.chain.outputs import Outputs
     from jaccal.store.store import Store
 
     if output:
@@ -50,6 +50,6 @@ def flows_for(
     if settings.store.exists() or settings.donors:
         Store.open(settings.store, settings.wait)
     is_quick = not source.is_file() or source.stat().st_size < QUICK_TO_READ
-    if is_quick and not settings.donors and not os.environ.get("PREFECT_API_URL"):
+    if is_quick and not settings.is_wave and not os.environ.get("PREFECT_API_URL"):
         direct.read(source, settings, label)
     return flows()

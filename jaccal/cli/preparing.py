@@ -41,7 +41,7 @@ def codebook(
     missing
         A code that is a gap.
     """
-    from jaccal import direct
+    from jaccal.chain import direct
     from jaccal.formats import publish
     from jaccal.survey.draft import draft
     from jaccal.system.privacy import Readers
@@ -68,7 +68,7 @@ def check(
     layout: Layout | None = None,
 ) -> None:
     """List every problem in the codebook, and in the data against it. Compute nothing."""
-    from jaccal.pipeline.checking import check_table
+    from jaccal.chain.checking import check_table
 
     checked = check_table(input, settings_of(meaning, layout))
     terminal.present(checked, summaries.of_check, json=json)
@@ -104,16 +104,17 @@ def evaluate(
     rows
         The most respondents in a trial. Default 2000.
     """
+    from jaccal.chain.settings import checked
     from jaccal.evaluation.design import Design
-    from jaccal.pipeline.settings import checked
 
     given = {"mechanisms": mechanism, "share": share, "repeats": repeats, "rows": rows}
     design = checked(Design, {key: value for key, value in given.items() if value is not None})
     settings = settings_of(meaning, method, storing, layout)
     if direct:
-        from jaccal import direct as chain
+        from jaccal.chain import order
+        from jaccal.chain.stages import InMemory
 
-        evaluation = chain.evaluate(input, design, settings)
+        evaluation = order.evaluate(InMemory.of("evaluate", input, None, settings), design)
     else:
         evaluation = orchestration.flows_for(input, None, settings).evaluate_flow(
             input, design, settings

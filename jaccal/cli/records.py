@@ -52,13 +52,13 @@ def report(run: str | None = None, /, *, output: Output, storing: Storing | None
         The run's number. By default the latest.
     """
     from jaccal.formats import publish
-    from jaccal.report import stored
+    from jaccal.report import earlier
     from jaccal.system.privacy import Readers
 
     store = _open(storing)
     publish.check_page(output)
     publish.check_writable([output], [store.path])
-    publish.publish_text(output, stored.render(store, run), Readers.of(store.path))
+    publish.publish_text(output, earlier.render(store, run), Readers.of(store.path))
     terminal.say(f"Wrote {output}.")
 
 

@@ -7,10 +7,10 @@ from jaccal.cli.terminal import table
 from jaccal.errors import brief, some
 
 if TYPE_CHECKING:
+    from jaccal.chain.checking import Checked
     from jaccal.evaluation.verdict import Evaluation, Figure
     from jaccal.flows.job import JobOutcome
-    from jaccal.pipeline.checking import Checked
-    from jaccal.pipeline.summary import Summary
+    from jaccal.results.summary import Summary
     from jaccal.store.prune import Pruned
 
 MOST_NAMES, LONGEST_NAME, MOST_CONFUSED = 12, 40, 12
@@ -114,7 +114,7 @@ def of_evaluation(evaluation: "Evaluation") -> Iterator[str]:
 
 def of_runs(runs: list[dict[str, Any]]) -> Iterator[str]:
     """Give each run a line, with its settings and timings beneath."""
-    from jaccal.pipeline.settings import Settings
+    from jaccal.chain.settings import Settings
 
     usual = Settings().model_dump(mode="json")
     for run in runs:

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
-from jaccal import progress
 from jaccal.errors import brief
-from jaccal.system import faults
+from jaccal.system import faults, progress
 
 Result = TypeVar("Result")
 

@@ -9,25 +9,26 @@ with the overall shares as the last part.
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from jaccal.arrays import Floats, Ints
+from jaccal.system.arrays import Floats, Ints
 
-FLOOR = 0.003  # Added to each probability, so that no single part can veto a level.
 PRIOR_CELLS = 60  # How firmly a small table's weights stay at the prior.
 NEWTON_STEPS = 6
 
 
-def pool(opinions: Floats, weights: Floats) -> Floats:
+def pool(opinions: Floats, weights: Floats, floor: float) -> Floats:
     """Return the pooled probabilities, by cell and level."""
-    base, evidence = _logs(opinions)
+    base, evidence = _logs(opinions, floor)
     return np.asarray(softmax(base + np.tensordot(weights, evidence, 1), axis=-1))
 
 
-def fit(opinions: Floats, truth: Ints, counts: Floats, prior: Floats) -> tuple[Floats, float]:
+def fit(
+    opinions: Floats, truth: Ints, counts: Floats, prior: Floats, floor: float
+) -> tuple[Floats, float]:
     """Return the likeliest weights, none negative, and their penalised log loss.
 
     Each cell has its true level, and `counts` for its respondent's survey weight.
     """
-    base, evidence = _logs(opinions)
+    base, evidence = _logs(opinions, floor)
     cells = np.arange(len(truth))
     weights = prior.astype(np.float64)
     for _ in range(NEWTON_STEPS):
@@ -44,7 +45,7 @@ def fit(opinions: Floats, truth: Ints, counts: Floats, prior: Floats) -> tuple[F
     return weights, float(loss + PRIOR_CELLS / 2 * ((weights - prior) ** 2).sum())
 
 
-def _logs(opinions: Floats) -> tuple[Floats, Floats]:
+def _logs(opinions: Floats, floor: float) -> tuple[Floats, Floats]:
     """Return the log shares, and each part's evidence. A share of 0 marks a level as padding."""
-    logs = np.log(opinions + FLOOR).astype(np.float64)
+    logs = np.log(opinions + floor).astype(np.float64)
     return np.where(opinions[-1] > 0, logs[-1], -np.inf), logs[:-1] - logs[-1]

@@ -1,14 +1,16 @@
 """Some recipients, and the pool of donors that they draw on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from jaccal.arrays import Floats, Ints
 from jaccal.similarity import answers
+from jaccal.similarity.constants import Constants
 from jaccal.similarity.measures import Located, Measure
 from jaccal.similarity.responses import Responses
+from jaccal.system.arrays import Floats, Ints
 
 BARRED = np.float32(-1e6)  # Added to the closeness of a donor who may not give.
 
@@ -21,6 +23,7 @@ class Block:
     donors: Responses
     weights: Floats  # Of the donors, with a mean near 1.
     measure: Measure
+    constants: Constants
 
     @cached_property
     def located(self) -> tuple[Located, Located]:
@@ -90,9 +93,12 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Ballot:
+class Prediction:
     """A method's answer to a request."""
 
     probabilities: Floats  # By row and level.
     closeness: Floats  # By row and donor, with `barred` added.
     parts: tuple[Floats, ...] = ()  # Where several parts were blended, each one's probabilities.
+
+
+Predict = Callable[[Request], Prediction]

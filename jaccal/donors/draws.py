@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaccal.arrays import Floats, Ints
+from jaccal.system.arrays import Floats, Ints
 
 
 def independent(probabilities: Floats, random: np.random.Generator) -> Ints:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaccal.arrays import Bools, Ints
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE, is_open
+from jaccal.system.arrays import Bools, Ints
 
 
 @dataclass(frozen=True)

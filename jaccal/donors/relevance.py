@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from jaccal.arrays import Floats
+from jaccal.similarity.constants import Constants
 from jaccal.similarity.responses import Responses
-
-MOST_CELLS = 2**24
-MOST_RELATED = 10  # More add nothing, and a fixed number keeps a wide table's cost linear.
-SHARPNESS = 1.5  # A power, since many weak questions repeat what one strong question says.
-FLOOR = 1e-4  # In nats. With no evidence either way, questions count alike.
+from jaccal.system.arrays import Floats
 
 
-def relevance(responses: Responses) -> Floats:
+def relevance(responses: Responses, constants: Constants) -> Floats:
     """Return, for each question, weights over the others that add up to 1 and are mostly 0."""
     layout = responses.layout
-    levels = responses.levels[: max(5000, MOST_CELLS // int(layout.widths.sum()))]
+    levels = responses.levels[: max(5000, constants.relevance_cells // int(layout.widths.sum()))]
     ones, given = layout.one_hot(levels), (levels >= 0).astype(np.float32)
     joint, both = ones.T @ ones, np.maximum(given.T @ given, 1)
     margins = layout.totals(joint)  # Of each level, among those who answered each question.
@@ -25,8 +21,10 @@ def relevance(responses: Responses) -> Floats:
     freedom = np.maximum(seen - 1, 0) * np.maximum(seen.T - 1, 0)
     information = (layout.totals(layout.totals(terms).T) - freedom / 2) / both
 
-    weights = (np.maximum(information, 0) + FLOOR) ** SHARPNESS * layout.compared
+    weights = (
+        np.maximum(information, 0) + constants.relevance_floor
+    ) ** constants.relevance_power * layout.compared
     np.fill_diagonal(weights, 0)
-    weakest = np.argsort(-weights, axis=1, kind="stable")[:, MOST_RELATED:]
+    weakest = np.argsort(-weights, axis=1, kind="stable")[:, constants.related_questions :]
     np.put_along_axis(weights, weakest, 0, axis=1)
     return np.asarray(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30), np.float32)

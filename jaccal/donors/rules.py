@@ -9,8 +9,8 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from jaccal.arrays import Bools, Ints
 from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, is_open
+from jaccal.system.arrays import Bools, Ints
 
 
 @dataclass(frozen=True)
@@ -40,24 +40,24 @@ class Rules:
 
     @cached_property
     def order(self) -> tuple[int, ...]:
-        """All questions, with every gate before its follow-ups."""
-        return tuple(TopologicalSorter(dict(enumerate(self._gates))).static_order())
+        """All questions, with every filter question before its follow-ups."""
+        return tuple(TopologicalSorter(dict(enumerate(self._filters))).static_order())
 
     @cached_property
-    def gates(self) -> tuple[int, ...]:
+    def filters(self) -> tuple[int, ...]:
         """The questions that others depend on, in order."""
-        named = {gate for gates in self._gates for gate in gates}
+        named = {filter_ for filters in self._filters for filter_ in filters}
         return tuple(question for question in self.order if question in named)
 
     def ancestors(self, question: int) -> list[int]:
-        """Return a question's gates, and theirs."""
-        return [gate for gate in self.gates if question in self._behind[gate]]
+        """Return a question's filters, and theirs."""
+        return [filter_ for filter_ in self.filters if question in self._behind[filter_]]
 
     def route(self, given: Ints, after: int | None = None) -> Ints:
         """Settle which cells apply: everywhere, or only behind the question `after`.
 
         A blank that is routed past becomes not applicable, and so does an answer given against
-        its gate, which therefore opens no follow-up and is never donated.
+        its filter, which therefore opens no follow-up and is never donated.
         """
         levels = given.copy()
         for question in self.order if after is None else self._behind.get(after, ()):
@@ -105,14 +105,16 @@ class Rules:
         return allowed
 
     @cached_property
-    def _gates(self) -> list[list[int]]:
+    def _filters(self) -> list[list[int]]:
         return [sorted({t.question for c in clauses for t in c}) for clauses in self.asked_if]
 
     @cached_property
     def _behind(self) -> dict[int, tuple[int, ...]]:
-        """For each gate, the questions that depend on it at any remove, in order."""
+        """For each filter, the questions that depend on it at any remove, in order."""
         reach: dict[int, set[int]] = {}
         for question in reversed(self.order):
-            for gate in self._gates[question]:
-                reach.setdefault(gate, set()).update({question}, reach.get(question, ()))
-        return {gate: tuple(q for q in self.order if q in found) for gate, found in reach.items()}
+            for filter_ in self._filters[question]:
+                reach.setdefault(filter_, set()).update({question}, reach.get(question, ()))
+        return {
+            filter_: tuple(q for q in self.order if q in found) for filter_, found in reach.items()
+        }

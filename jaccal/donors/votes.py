@@ -8,12 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaccal.arrays import Floats
 from jaccal.donors.block import BARRED
-
-# Donors this much farther than the K-th still have a say.
-TIE = 0.001  # Enough for the K-th itself to count.
-NOISE = 0.01  # Enough that the noise in a model's guesses cannot split a tie.
+from jaccal.system.arrays import Floats
 
 
 def cutoffs(closeness: Floats, ks: Sequence[int]) -> Floats:
@@ -31,14 +27,14 @@ def equal(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
     return [_shares((closeness >= cut[:, None]) @ offers) for cut in cutoffs(closeness, ks).T]
 
 
-def tapered(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
+def tapered(closeness: Floats, offers: Floats, ks: Sequence[int], tie: float) -> list[Floats]:
     """For each K, weigh the K nearest donors by how much closer they are than the last."""
-    return [_shares(_lead(closeness, cut - NOISE) @ offers) for cut in cutoffs(closeness, ks).T]
+    return [_shares(_lead(closeness, cut - tie) @ offers) for cut in cutoffs(closeness, ks).T]
 
 
-def steep(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
+def steep(closeness: Floats, offers: Floats, ks: Sequence[int], tie: float) -> list[Floats]:
     """For each K, weigh them by the square of that, for a closeness that is computed exactly."""
-    return [_shares(_lead(closeness, cut - TIE) ** 2 @ offers) for cut in cutoffs(closeness, ks).T]
+    return [_shares(_lead(closeness, cut - tie) ** 2 @ offers) for cut in cutoffs(closeness, ks).T]
 
 
 def _lead(closeness: Floats, cut: Floats) -> Floats:

@@ -11,8 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jaccal.chain.settings import Settings, checked
 from jaccal.formats import frames
-from jaccal.pipeline.settings import Settings, checked
+from jaccal.model.budget import Budget
+from jaccal.model.model import Model
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.encode import encode
 from jaccal.survey.survey import Survey
@@ -64,12 +66,26 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         survey = encode(
             table, book.model_copy(update={"questions": specs | book.questions}), label, origin
         )
-        for message in (*survey.warnings, *(finding.describe() for finding in survey.findings)):
-            warnings.warn(
-                message.replace("pass --missing", "add to the codebook's `missing`:"), stacklevel=3
-            )
+        self._warned: set[str] = set()
+        self._warn([*survey.warnings, *(finding.describe() for finding in survey.findings)])
         self.codebook_ = survey.codebook.model_dump(mode="json", exclude_defaults=True)
         return survey
+
+    def _adopt(self, model: Model, settings: Settings) -> None:
+        self._model, self._fitted_settings, self.k_ = model, settings, model.tuned.method.voters
+        self.codebook_ = model.survey.codebook.model_dump(mode="json", exclude_defaults=True)
+
+    def _workers(self, wave: Survey, imputations: int | None = None) -> int:
+        settings = self._fitted_settings
+        return Budget.of(wave, settings.memory, settings.method, imputations or 1).workers
+
+    def _warn(self, messages: list[str], *, remember: bool = True) -> None:
+        """Warn of whatever `fit` has not."""
+        for message in (message for message in messages if message not in self._warned):
+            text = message.replace("pass --missing", "add to the codebook's `missing`:")
+            warnings.warn(text, stacklevel=4)
+        if remember:
+            self._warned.update(messages)
 
     def _codebook(self) -> tuple[Codebook, TomlFile | None]:
         if isinstance(self.codebook, str | os.PathLike):

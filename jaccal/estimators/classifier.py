@@ -8,15 +8,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
-from jaccal.arrays import Floats
 from jaccal.errors import InputError
 from jaccal.estimators.base import SurveyEstimator
 from jaccal.formats import frames
+from jaccal.model.fill import fill
+from jaccal.model.fit import Fitting, fit
 from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName
-from jaccal.pipeline.blocks import Filling
-from jaccal.pipeline.fit import fit
 from jaccal.survey.codebook import Kind
 from jaccal.survey.encode import MOST_LABELS, encode_wave
+from jaccal.system.arrays import Floats
 
 
 class JaccardClassifier(ClassifierMixin, SurveyEstimator):  # type: ignore[misc]
@@ -53,7 +53,7 @@ class JaccardClassifier(ClassifierMixin, SurveyEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Take the rows of `X`, with their labels `y`, as the donors."""
-        self._fitted_settings, table = self._settings(), self._table(X, fitting=True)
+        settings, table = self._settings(), self._table(X, fitting=True)
         with frames.as_bad_input():
             labels = column_or_1d(y, warn=True)
             labels = check_array(labels, dtype=None, ensure_2d=False, input_name="y")
@@ -66,17 +66,18 @@ class JaccardClassifier(ClassifierMixin, SurveyEstimator):  # type: ignore[misc]
             )
         self._shares = np.bincount(numbers) / len(numbers)
         labelled = table.with_columns({"label": pl.Series(numbers)})
-        self._fit = fit(self._encode(labelled, labelled.columns[-1].name), self._fitted_settings)
-        self.k_ = self._fit.tuned.method.k
+        survey = self._encode(labelled, labelled.columns[-1].name)
+        self._adopt(fit(Fitting(settings.for_fit()), survey), settings)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's probability of each of `classes_`."""
-        wave = encode_wave(self._table(X, fitting=False), self._fit.survey, identified=False)
+        wave = encode_wave(self._table(X, fitting=False), self._model.survey, strict=False)
+        fills = fill(self._model, wave, self._fitted_settings.for_fill(), self._workers(wave))
         # A row that the codebook leaves without donors gets the overall shares.
         probabilities = np.tile(self._shares, (len(wave), 1))
-        for rows, chances in Filling(self._fit, wave, self._fitted_settings).run().chances.values():
-            probabilities[wave.file_rows[rows]] = chances
+        rows, chances = fills.chances(wave.numbers[str(wave.label)])
+        probabilities[wave.file_rows[rows]] = chances
         return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))
 
     def predict(self, X: Any) -> Any:

@@ -1,23 +1,34 @@
 """The imputer."""
 
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from jaccal.donors.fills import Fills
-from jaccal.estimators.base import SurveyEstimator
-from jaccal.formats import frames
+from jaccal.chain.settings import Settings, checked
+from jaccal.errors import InputError
+from jaccal.estimators.base import SETTINGS, SurveyEstimator
+from jaccal.formats import frames, publish
+from jaccal.model import file
+from jaccal.model.fill import fill
+from jaccal.model.fills import Fills
+from jaccal.model.fit import Fitting, fit
+from jaccal.model.model import Model
 from jaccal.names import DEFAULT_MEMORY, FillName, MethodName, SimilarityName
-from jaccal.pipeline.blocks import Filled, Filling
-from jaccal.pipeline.completed import flags_table, with_fills, written_cells
-from jaccal.pipeline.fit import fit
-from jaccal.pipeline.settings import Settings, checked
+from jaccal.results import completed
+from jaccal.results.summary import summarise, table_warnings
+from jaccal.survey import drift
 from jaccal.survey.codebook import Kind
 from jaccal.survey.encode import encode_wave
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
+from jaccal.system.privacy import Readers
 
 
 class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  # type: ignore[misc]
@@ -25,7 +36,8 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
 
     A Polars frame, a pandas frame or a NumPy array comes back as the same, with its columns and
     types. After `fit`, a row's probabilities and its likeliest answers do not depend on the rows
-    beside it; draws and a cap on donors do.
+    beside it; draws and a cap on donors do. It gives the values and the warnings of the command,
+    with each `transform` as a wave that follows the fitted table.
 
     Parameters
     ----------
@@ -81,16 +93,11 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take `X` as the donors, and learn how to choose among them."""
-        self._fitted_settings, data = self._settings(), frames.as_frame(X)
+        settings, data = self._settings(), frames.as_frame(X)
         table = self._table(data, fitting=True)
-        self._fit = fit(self._encode(table), self._fitted_settings)
-        self.k_ = self._fit.tuned.method.k
-        # Each spelling's own object, so that a fill has the type that the donor's cell had.
-        self._objects = {}
-        for name, spec in self._fit.survey.codebook.questions.items():
-            for column in spec.members(name) if spec.kind != "ignore" else ():
-                values = frames.values_of(data, table.positions[column])
-                self._objects[column] = dict(zip(table.text(column), values, strict=True))
+        self._adopt(fit(Fitting(settings.for_fit()), self._encode(table)), settings)
+        self._objects = frames.objects_by_text(data, table, self._model.survey.columns_of_questions)
+        self._warn(table_warnings(self._model.survey, self._model.survey))
         return self
 
     def transform(self, X: Any) -> Any:
@@ -99,32 +106,78 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
 
     def impute_many(self, X: Any, imputations: int) -> list[Any]:
         """Return several completed copies of `X`, drawn properly for multiple imputation."""
-        check_is_fitted(self)
-        chosen = self._fitted_settings.model_dump() | {"fill": "draw", "imputations": imputations}
-        return self._completed(X, checked(Settings, chosen))
+        return self._completed(X, checked(Settings, {"imputations": imputations}).imputations)
 
     def flags(self, X: Any) -> pl.DataFrame:
         """List the gaps of `X`: `row`, `question`, and the `value`, `status` and `probability`."""
-        _, wave, filled = self._filled(X, None)
-        flags = flags_table(wave, self._fit.survey, filled, long=False).named_frame()
-        return flags.select((pl.col("id").cast(pl.Int64) - 1).alias("row"), pl.exclude("id"))
+        _, wave, fills = self._filled(X, None)
+        flags = completed.flags(wave, self._model.survey, fills).named_frame()
+        rows = pl.Series("row", wave.file_rows).gather(fills.gaps["respondent"])
+        return flags.select(rows, pl.exclude("id"))
 
-    def _filled(self, X: Any, settings: Settings | None) -> tuple[Table, Survey, Filled]:
-        table = self._table(X, fitting=False)
-        wave = encode_wave(table, self._fit.survey, identified=False)
-        return table, wave, Filling(self._fit, wave, settings or self._fitted_settings).run()
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file that later versions, and `--model`, can read.
 
-    def _completed(self, X: Any, settings: Settings | None) -> list[Any]:
+        The file holds the donors' ids and answers, and so only its owner may read it.
+        """
+        check_is_fitted(self)
+        writers = {Path(path): partial(file.write, self._remembering())}
+        publish.check_writable(list(writers), [])
+        publish.publish(writers, Readers(everyone=False))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Return a fitted imputer, from a file that `save` or `--save-model` wrote."""
+        model = file.read(Path(path))
+        if model.survey.label:
+            raise InputError(f"{path} was fitted for `jaccal classify`. Use that.")
+        settings = Settings().following(model)
+        chosen = {name: getattr(settings, name) for name in SETTINGS}
+        book = model.survey.declared.model_dump(mode="json", exclude_unset=True)
+        imputer = cls(**chosen, codebook=book, random_state=settings.seed)
+        imputer._names = list(model.survey.columns)
+        imputer.n_features_in_, imputer._objects, imputer._warned = len(imputer._names), {}, set()
+        if imputer._names != [f"x{place}" for place in range(imputer.n_features_in_)]:
+            imputer.feature_names_in_ = np.array(imputer._names, object)
+        imputer._adopt(model, settings)
+        return imputer
+
+    def _remembering(self) -> Model:
+        """Return the model as it stands once its own table is filled, as a command leaves it."""
+        if not self._with_own_fills:
+            model, settings = self._model, self._fitted_settings.for_fill()
+            if model.last_fills is None:
+                own = fill(
+                    model, model.survey, settings, self._workers(model.survey), explained=True
+                )
+                model = model.after(model.survey, own)
+            self._with_own_fills.append(model)
+        return self._with_own_fills[0]
+
+    def _adopt(self, model: Model, settings: Settings) -> None:
+        super()._adopt(model, settings)
+        self._with_own_fills: list[Model] = []  # Made when first needed.
+
+    def _filled(self, X: Any, imputations: int | None) -> tuple[Table, Survey, Fills]:
+        table, model = self._table(X, fitting=False), self._model
+        wave, settings = (
+            encode_wave(table, model.survey, strict=False),
+            self._fitted_settings.for_fill(),
+        )
+        returning = 0 if imputations else wave.paired_with(model.survey)[2].sum()
+        # The likeliest answers of a few returning rows are found again sooner than everyone's.
+        least = 1 if settings.fill == "draw" else len(model.survey) / 2
+        if wave.policy.max_donor_uses or returning >= least:
+            model = self._remembering()
+        if imputations:
+            settings = replace(settings, fill="draw", imputations=imputations)
+        fills = fill(model, wave, settings, self._workers(wave, imputations))
+        found = drift.compare(table, wave, model.survey)
+        self._warn(summarise(model, wave, fills, found).warnings, remember=False)
+        return table, wave, fills
+
+    def _completed(self, X: Any, imputations: int | None) -> list[Any]:
         data = frames.as_frame(X)
-        table, wave, filled = self._filled(data, settings)
-        return [self._with(data, table, wave, fills) for fills in filled.imputations]
-
-    def _with(self, data: Any, table: Table, wave: Survey, fills: Fills) -> Any:
-        if isinstance(data, pl.DataFrame):
-            frame = with_fills(table, wave, self._fit.survey, fills).frame
-            return frame.rename(dict(zip(frame.columns, data.columns, strict=True)))
-        changes = {
-            table.positions[name]: (rows, [self._objects[name][text] for text in texts])
-            for name, rows, texts in written_cells(wave, self._fit.survey, fills)
-        }
-        return frames.with_changes(data, changes)
+        (table, wave, fills), donors = self._filled(data, imputations), self._model.survey
+        copies = (completed.cells(wave, donors, fills, number) for number in fills.settings.numbers)
+        return [frames.with_cells(data, table, cells, self._objects) for cells in copies]

@@ -5,15 +5,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from jaccal.arrays import Floats
 from jaccal.errors import InputError
 from jaccal.estimators.base import SurveyEstimator
+from jaccal.model.fit import Fitting, measure
 from jaccal.names import DEFAULT_MEMORY
-from jaccal.pipeline import fit
-from jaccal.pipeline.budget import Budget
+from jaccal.similarity.measures import Calibrated
 from jaccal.survey.codebook import Kind
 from jaccal.survey.encode import encode_wave
 from jaccal.survey.survey import Survey
+from jaccal.system.arrays import Floats
 
 
 class CalibratedJaccard(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SurveyEstimator):  # type: ignore[misc]
@@ -54,15 +54,15 @@ class CalibratedJaccard(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Surve
         if not (isinstance(self.tol, float | np.floating) and 0 < self.tol < 1):
             raise InputError(f"`tol` must lie between 0 and 1, not {self.tol}.")
         self._survey = survey = self._encode(self._table(X, fitting=True))
-        budget = Budget.of(survey, self._settings())
-        self._measure = fit.calibrate(survey, budget, fit.estimate(survey, budget), self.tol)
+        stages = Fitting(self._settings().for_fit())
+        self._measure: Calibrated = measure(stages, survey, "calibrated", self.tol)
         self._fitted_points, self._n_features_out = self._points(survey), len(survey)
         self.converged_ = self._measure.converged
         return self
 
     def transform(self, X: Any) -> Floats:
         """Return the similarity of each row of `X` to each fitted row."""
-        wave = encode_wave(self._table(X, fitting=False), self._survey, identified=False)
+        wave = encode_wave(self._table(X, fitting=False), self._survey, strict=False)
         return self._points(wave) @ self._fitted_points.T
 
     def _points(self, survey: Survey) -> Floats:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jaccal.arrays import Floats, Ints
 from jaccal.similarity.responses import Layout
+from jaccal.system.arrays import Floats, Ints
 
 
 def table_errors(layout: Layout, truth: Ints, levels: Ints, weights: Floats) -> tuple[float, float]:

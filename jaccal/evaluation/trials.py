@@ -8,19 +8,19 @@ from typing import TypeVar
 
 import numpy as np
 
-from jaccal.arrays import Bools, Ints
-from jaccal.donors.fills import NOBODY, Status
+from jaccal.donors.status import Status
 from jaccal.errors import InputError
 from jaccal.evaluation.design import Design
 from jaccal.evaluation.hiding import hidden_cells
 from jaccal.evaluation.scores import table_errors
+from jaccal.model.fill import fill
+from jaccal.model.fills import Fills, FillSettings
+from jaccal.model.fit import Fitting, fit, measure
+from jaccal.model.model import FitSettings
 from jaccal.names import MethodName, SimilarityName
-from jaccal.pipeline import fit
-from jaccal.pipeline.blocks import Filled, Filling
-from jaccal.pipeline.budget import Budget
-from jaccal.pipeline.settings import Settings
 from jaccal.similarity.responses import GAP, is_open
 from jaccal.survey.survey import Survey
+from jaccal.system.arrays import Bools, Ints
 
 Result = TypeVar("Result")
 LEAST_HIDDEN = 10
@@ -45,7 +45,7 @@ class Trial:
     right: dict[str, Ints]
 
 
-def run(survey: Survey, settings: Settings, design: Design, trial: int) -> Trial:
+def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Trial:
     """Run one trial. The hidden answers are gone from the survey that the methods are given."""
     mechanism, repeat = design.trials[trial]
     random = np.random.default_rng([settings.seed, repeat, *mechanism.encode()])
@@ -60,33 +60,22 @@ def run(survey: Survey, settings: Settings, design: Design, trial: int) -> Trial
     masked = replace(sample, cells=np.where(hidden, GAP, sample.cells).astype(np.int32))
     unclassed = hidden[:, list(sample.policy.classes)]
     masked = replace(masked, classes=np.where(unclassed, GAP, sample.classes).astype(np.int32))
-    budget = Budget.of(masked, settings)
-    plan = fit.plan(masked, budget)
+    stages = Fitting(settings)
 
     def errors(levels: Ints, suffix: str = "") -> dict[str, float]:
         shares, crosstabs = table_errors(layout, truth, levels, sample.weights)
         return {f"share_error{suffix}": shares, f"crosstab_error{suffix}": crosstabs}
 
-    measures = {
-        name: _timed(partial(fit.measure, masked, budget, name))
-        for name in ("calibrated", "initial")
-    }
-    figures, right = {}, {}
+    measures = {n: _timed(partial(measure, stages, masked, n)) for n in ("calibrated", "initial")}
+    figures, right, workers = {}, {}, stages.budget(masked).workers
+    best, draw = FillSettings("best", seed=settings.seed), FillSettings("draw", seed=settings.seed)
     for name, (method, similarity) in CONTENDERS.items():
-        best = Settings(
-            method=method, similarity=similarity, seed=settings.seed, memory=settings.memory
-        )
-        draw = best.model_copy(update={"fill": "draw"})
-        measure, measuring = measures[similarity]
-        tuned, tuning = _timed(partial(fit.tune, masked, budget, best))
-        fitted = fit.Fit(masked, measure, plan, tuned)
-        filled, filling = _timed(Filling(fitted, masked, best, keep_evidence=True).run)
-        if fit.is_weighted(masked, draw):
-            fitted = replace(fitted, tuned=fit.tune(masked, budget, draw))
-        levels, drawn = (
-            _completed(masked, filled),
-            _completed(masked, Filling(fitted, masked, draw).run()),
-        )
+        own = Fitting(replace(settings, method=method, similarity=similarity, k=None))
+        found, measuring = measures[similarity]
+        model, tuning = _timed(partial(fit, own, masked, found))
+        filled, filling = _timed(partial(fill, model, masked, best, workers, explained=True))
+        levels = _completed(masked, filled)
+        drawn = _completed(masked, fill(model, masked, draw, workers))
         right[name] = ((levels == truth) & hidden).sum(axis=0)
         figures[name] = {
             "accuracy": 100 * right[name].sum() / hidden.sum(),
@@ -107,21 +96,19 @@ def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
     return work(), time.perf_counter() - start
 
 
-def _completed(survey: Survey, filled: Filled) -> Ints:
-    fills = filled.imputations[0]
-    fills = fills.take(fills.donors != NOBODY)
+def _completed(survey: Survey, fills: Fills) -> Ints:
     levels = survey.responses.levels.copy()
-    levels[fills.rows, fills.questions] = survey.given[fills.donors, fills.questions]
+    for question, rows, donors in fills.given():
+        levels[rows, question] = survey.given[donors, question]
     return levels
 
 
-def _brier(filled: Filled, truth: Ints, hidden: Bools) -> float:
+def _brier(fills: Fills, truth: Ints, hidden: Bools) -> float:
     """Return the mean Brier score. A cell with no probabilities scores 1, and a deduced one 0."""
-    scores = np.ones(truth.shape)
-    fills = filled.imputations[0]
-    deduced = fills.take(fills.statuses == Status.DEDUCED)
-    scores[deduced.rows, deduced.questions] = 0
-    for question, (rows, chances) in filled.chances.items():
+    scores, deduced = np.ones(truth.shape), fills.gaps.filter(status=Status.DEDUCED.value)
+    scores[deduced["respondent"], deduced["question"]] = 0
+    for question in range(truth.shape[1]):
+        rows, chances = fills.chances(question)
         target = np.arange(chances.shape[1]) == truth[rows, question, None]
         scores[rows, question] = ((chances - target) ** 2).sum(axis=1)
     return float(scores[hidden].mean())

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from jaccal.errors import some
 from jaccal.evaluation.design import Design
 from jaccal.evaluation.trials import CONTENDERS, Trial
-from jaccal.survey import routing
+from jaccal.results.summary import table_warnings
 from jaccal.survey.survey import Survey
 
 LEAST_GAIN = 0.1  # Points of accuracy. Less is not worth a change of setting.
@@ -101,7 +101,7 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
         )
         for mechanism in design.mechanisms
     }
-    warnings = [*survey.warnings, *routing.describe(survey, routing.suspect_routing(survey))]
+    warnings = [*survey.warnings, *table_warnings(survey, survey)]
     return Evaluation(
         survey.source,
         min(len(survey), design.rows),

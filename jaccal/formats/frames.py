@@ -1,7 +1,7 @@
 """Tables in memory: Polars and pandas frames, and NumPy arrays."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 import scipy.sparse
 
-from jaccal.arrays import Ints
 from jaccal.errors import InputError, InputTypeError, JaccalError
-from jaccal.survey.table import Column, Table, unique_names
+from jaccal.survey.spelling import as_text, from_text
+from jaccal.survey.table import Cells, Column, Table, unique_names
+from jaccal.system.arrays import Ints
 
-Changes = Mapping[int, tuple[Ints, list[Any]]]
-"""By column: some rows, and their new values."""
+Objects = Mapping[str, Mapping[str | None, Any]]
+"""By column and text: the cell that was spelt so."""
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def table_of(data: Any, names: list[str] | None = None) -> Table:
     columns = (
         data
         if isinstance(data, pl.DataFrame)
-        else (_series(values_of(data, i)) for i in range(len(names)))
+        else (_series(_values_of(data, i)) for i in range(len(names)))
     )
     frame = pl.DataFrame([series.alias(str(place)) for place, series in enumerate(columns)])
     return Table(
@@ -78,7 +79,7 @@ def table_of(data: Any, names: list[str] | None = None) -> Table:
     )
 
 
-def values_of(data: Any, place: int) -> Any:
+def _values_of(data: Any, place: int) -> Any:
     """Return one column as an array, with None or NaN for a blank."""
     if isinstance(data, np.ndarray):
         return data[:, place]
@@ -90,8 +91,38 @@ def values_of(data: Any, place: int) -> Any:
     return np.where(column.isna(), None, column.astype(object))
 
 
-def with_changes(data: Any, changes: Changes) -> Any:
-    """Return a copy of an array or a pandas frame with some cells set, in its own types."""
+def objects_by_text(data: Any, table: Table, names: Iterable[str]) -> Objects:
+    """Keep each spelling's own object, so that a fill has the type that the donor's cell had."""
+    pairs = ((n, table.text(n), _values_of(data, table.positions[n])) for n in names)
+    return {name: dict(zip(texts, values, strict=True)) for name, texts, values in pairs}
+
+
+def with_cells(data: Any, table: Table, cells: Iterable[Cells], known: Objects) -> Any:
+    """Return a copy of a frame or an array with some cells set from text, in its own types."""
+    if isinstance(data, pl.DataFrame):
+        frame = table.with_cells(cells).frame
+        return frame.rename(dict(zip(frame.columns, data.columns, strict=True)))
+    changes = {}
+    for name, rows, texts in cells:
+        objects = known.get(name) or _objects_like(data, table, name, texts)
+        changes[table.positions[name]] = rows, [objects[text] for text in texts]
+    return _with_values(data, changes)
+
+
+def _objects_like(data: Any, table: Table, name: str, texts: pl.Series) -> dict[str | None, Any]:
+    """Read texts as a column's other cells are. A saved model keeps no objects."""
+    own = {t: v for t, v in objects_by_text(data, table, [name])[name].items() if t is not None}
+    samples = list(own.values()) or _values_of(data, table.positions[name])[:1]
+    are_numbers = all(isinstance(value, int | float | np.number | np.bool_) for value in samples)
+    parsed: dict[str | None, Any] = {text: text for text in texts}
+    for dtype in (pl.Float64(), pl.Int64(), pl.Boolean()) if are_numbers else ():
+        values = from_text(texts, dtype)
+        spelt = zip(texts, values, as_text(values), strict=True)
+        parsed |= {text: value for text, value, again in spelt if again == text}
+    return parsed | own
+
+
+def _with_values(data: Any, changes: Mapping[int, tuple[Ints, list[Any]]]) -> Any:
     if isinstance(data, np.ndarray):
         dtype = data.dtype
         new = [value for _, values in changes.values() for value in values]

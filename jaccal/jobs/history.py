@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jaccal.jobs.job import Job
-from jaccal.pipeline.settings import FIXED_BY_THE_FIT, Settings
+from jaccal.chain.settings import FIXED_BY_THE_FIT, Settings
+from jaccal.formats.publish import digest_of
+from jaccal.jobs.job import PATHS, Job
 from jaccal.store.store import Store
 
-# These say where and whether a result is written, and not what it is.
-NO_PART_OF_THE_RESULT = ("codebook", "gates", "flags", "report", "store", "wait", "cluster")
+# These say where and whether a result is written, and not what it is. Files go by their hashes.
+NO_PART_OF_THE_RESULT = (*PATHS, "gates", "wait", "cluster")
 Run = dict[str, Any]
 
 
@@ -50,12 +51,14 @@ def _runs(job: Job, condition: str, *parameters: str, state: str = "completed") 
 def _is_made_alike(job: Job, run: Run) -> bool:
     then = Settings().model_dump(mode="json") | json.loads(run["settings"])
     now = job.model_dump(mode="json", include={*Settings.model_fields})
-    ignored = {*NO_PART_OF_THE_RESULT, *(FIXED_BY_THE_FIT if job.donors else ())}
+    inherited = {*FIXED_BY_THE_FIT, "seed", "id", "missing"} - job.model_fields_set
+    ignored = {*NO_PART_OF_THE_RESULT, *(inherited if job.is_wave else ())}
     if job.donors == "latest" and then["donors"]:
         ignored.add("donors")  # Each of the job's own runs is the next one's latest.
-    codebook = job.read_codebook()[0].digest
-    same_codebook = _digests(run).get("codebook", codebook) == codebook
-    return same_codebook and all(then[key] == now[key] for key in now.keys() - ignored)
+    read, codebook = _digests(run), job.read_codebook()[0].digest
+    same_files = read.get("codebook", codebook) == codebook
+    same_files &= read.get("earlier model") == (job.model and digest_of(job.model))
+    return same_files and all(then[key] == now[key] for key in now.keys() - ignored)
 
 
 def _stands(job: Job, run: Run, source: Path) -> bool:

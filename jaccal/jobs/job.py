@@ -11,18 +11,20 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import Field, field_validator, model_validator
 
+from jaccal.chain.outputs import Outputs
+from jaccal.chain.settings import Settings
 from jaccal.errors import InputError
 from jaccal.formats import files
 from jaccal.names import FillName
-from jaccal.pipeline.outputs import Outputs
-from jaccal.pipeline.settings import Gates, Settings
+from jaccal.results.quality import Gates
 from jaccal.survey.codebook import overlaid
 from jaccal.survey.findings import refuse_fatal
 from jaccal.survey.toml_file import TomlFile
 from jaccal.system import faults
 
 PLACEHOLDERS = ("stem", "name", "hash")
-PATHS = ("codebook", "store", "flags", "report")
+BESIDE = ("flags", "report", "save_model")
+PATHS = ("codebook", "store", "model", *BESIDE)
 
 
 class Job(Settings):
@@ -97,9 +99,7 @@ class Job(Settings):
         chosen = {
             key: getattr(self, key) for key in self.model_fields_set & Settings.model_fields.keys()
         }
-        chosen |= {
-            k: filled(chosen[k]) for k in ("flags", "report") if isinstance(chosen.get(k), Path)
-        }
+        chosen |= {k: filled(chosen[k]) for k in BESIDE if isinstance(chosen.get(k), Path)}
         return filled(Path(self.output)), Settings(**chosen)
 
     def outputs_for(self, source: Path, digest: str) -> Outputs:
@@ -139,7 +139,7 @@ class Job(Settings):
 
     @model_validator(mode="after")
     def _outputs_differ(self) -> Self:
-        for key in ("output", "flags", "report"):
+        for key in ("output", *BESIDE):
             if isinstance(pattern := getattr(self, key), str | Path):
                 used = {name for _, name, _, _ in string.Formatter().parse(str(pattern))} - {None}
                 if used - {*PLACEHOLDERS}:

@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from jaccal.arrays import Bools, Floats, Ints, chunks
 from jaccal.errors import brief
+from jaccal.system.arrays import Bools, Floats, Ints, chunks
 
 MAIN, PALE, GREY, WARM = "#1f6f8b", "#a9cbd8", "#8a939b", "#c8553d"
 WIDTH, ROW_HEIGHT, LABEL_SHARE = 8.0, 0.23, 0.46  # Inches, and a share of the width.

@@ -71,7 +71,7 @@ def explain(
         raise InputError(
             f"Run {run['run']} has {summary['imputations']} imputation(s), not {imputation}."
         )
-    survey, donors = keys["encode"], keys.get("donors", keys["encode"])
+    survey, donors = keys["encode"], keys["donors"]
     with store.reading() as connection:
         questions = records(
             connection, "FROM survey_questions WHERE key = ? ORDER BY question", survey

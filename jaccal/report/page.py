@@ -7,11 +7,10 @@ import jinja2
 import numpy as np
 
 from jaccal import __version__
-from jaccal.donors.fills import NOBODY, Fills
-from jaccal.pipeline.blocks import Filled
-from jaccal.pipeline.summary import QuestionSummary, Summary
+from jaccal.model.fills import Fills
 from jaccal.report import charts
 from jaccal.report.wording import STATUSES
+from jaccal.results.summary import QuestionSummary, Summary
 from jaccal.similarity import answers
 from jaccal.similarity.measures import Calibrated, Measure
 from jaccal.survey.survey import Survey
@@ -34,21 +33,22 @@ _TEMPLATES.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format}
 def render(
     summary: Summary,
     wave: Survey,
-    filled: Filled,
-    measure: Measure,
+    fills: Fills,
+    measure: Measure | None,
     settings: dict[str, Any],
     stopped: str | None = None,
 ) -> str:
     """Return the page. `stopped` is what a gate said, if one stopped the run."""
     numbered = list(enumerate(summary.questions, 1))
     incomplete = [(number, q) for number, q in numbered if q.gaps or q.not_applicable]
+    shown = _flat(settings | {"fill": summary.fill})  # Imputations are draws, whatever `fill` is.
     with charts.styled():
         sections = {
             "gaps": _gaps(incomplete, summary.rows) if incomplete else [],
             "patterns": _patterns(wave),
             "moved": _moved(numbered),
             "accuracy": _accuracy([entry for entry in numbered if entry[1].filled] or numbered),
-            "reuse": _reuse(filled.imputations[0]),
+            "reuse": _reuse(fills),
             "calibration": _calibration(measure),
         }
     return _TEMPLATES.get_template("page.html").render(
@@ -60,7 +60,7 @@ def render(
         complete=len(numbered) - len(incomplete),
         weight=wave.codebook.weight,
         statuses=STATUSES,
-        settings={key: value for key, value in _flat(settings).items() if value not in (None, [])},
+        settings={key: value for key, value in shown.items() if value not in (None, [])},
         version=__version__,
         **sections,
     )
@@ -141,18 +141,15 @@ def _accuracy(numbered: Numbered) -> list[Any]:
 
 
 def _reuse(fills: Fills) -> dict[str, Any] | None:
-    fills = fills.take(fills.donors != NOBODY)
-    if not len(fills.rows):
+    donors = [givers for _, _, givers in fills.given()]
+    if not donors:
         return None
-    _, uses = np.unique(fills.donors.astype(np.int64) << 16 | fills.questions, return_counts=True)
-    return {
-        "chart": charts.reuse(uses),
-        "donors": len(np.unique(fills.donors)),
-        "most": int(uses.max()),
-    }
+    uses = np.concatenate([np.unique(givers, return_counts=True)[1] for givers in donors])
+    count = len(np.unique(np.concatenate(donors)))
+    return {"chart": charts.reuse(uses), "donors": count, "most": int(uses.max())}
 
 
-def _calibration(measure: Measure) -> dict[str, Any] | None:
+def _calibration(measure: Measure | None) -> dict[str, Any] | None:
     if not isinstance(measure, Calibrated):
         return None
     initial = answers.estimate(measure.anchors.take(slice(SPECTRUM_ROWS)))

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaccal.arrays import Floats
 from jaccal.similarity.estimate import Estimate, ratio, with_unit_diagonal
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE, Responses, is_open
+from jaccal.system.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaccal.arrays import Floats, chunks
 from jaccal.errors import ConvergenceWarning, InputError
 from jaccal.similarity import cone, dual, dykstra
 from jaccal.similarity.blas import matmul
@@ -19,6 +18,7 @@ from jaccal.similarity.problem import (
     Solution,
     checked_problem,
 )
+from jaccal.system.arrays import Floats, chunks
 
 Solver = Literal["auto", "dykstra"]
 MOST_ITERATIONS = {"auto": 500, "dykstra": 5000}

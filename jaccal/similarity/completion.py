@@ -1,29 +1,34 @@
 """A Gaussian model of bits, which completes a row with the conditional mean of its unknown ones."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from jaccal.arrays import Floats
 from jaccal.similarity import cone
-
-MOST_AXES = 256  # Keeps the cost of a row linear in its width. What lies beyond is mostly noise.
-SOLVER_STEPS = 12  # Of conjugate gradients. The ridge keeps the system well conditioned.
-RIDGE = 1.3  # In units of the noise in the covariance.
+from jaccal.similarity.constants import Constants
+from jaccal.system.arrays import Floats
 
 
 @dataclass(frozen=True)
 class BitModel:
     """Means, and the covariance `axes @ axes.T + ridge * I` of the bits times `scale`."""
 
-    mean: Floats
-    scale: Floats
-    axes: Floats
-    ridge: float
+    mean: Annotated[Floats, "mean"]
+    scale: Annotated[Floats, "scale"]
+    axes: Annotated[Floats, "axes"]
+    ridge: Annotated[float, "ridge"]
+    steps: Annotated[int, "steps"]
 
     @classmethod
     def fit(
-        cls, ones: Floats, observed: Floats, weights: Floats, mean: Floats, scale: Floats
+        cls,
+        ones: Floats,
+        observed: Floats,
+        weights: Floats,
+        mean: Floats,
+        scale: Floats,
+        constants: Constants,
     ) -> "BitModel":
         """Estimate each covariance from the rows that have both bits.
 
@@ -37,16 +42,16 @@ class BitModel:
         rows_per_pair = known.T @ known + 1
         covariance = centred.T @ centred / rows_per_pair
         spread = max(float(covariance.diagonal().mean()), 1e-3)
-        ridge = RIDGE * spread * np.sqrt(len(mean) / np.median(rows_per_pair))
-        axes = np.ascontiguousarray(cone.project(covariance)[:, :MOST_AXES])
-        return cls(mean, scale, axes, float(ridge))
+        ridge = constants.gaussian_ridge * spread * np.sqrt(len(mean) / np.median(rows_per_pair))
+        axes = np.ascontiguousarray(cone.project(covariance)[:, : constants.gaussian_axes])
+        return cls(mean, scale, axes, float(ridge), constants.gaussian_steps)
 
     def scores(self, ones: Floats, observed: Floats) -> Floats:
         """Return each row's expected position along the axes, given its observed bits."""
         residual = (ones - self.mean) * self.scale * observed
         direction, size = residual.copy(), _row_dot(residual, residual)
         scores = np.zeros((len(ones), self.axes.shape[1]), np.float32)
-        for _ in range(SOLVER_STEPS):
+        for _ in range(self.steps):
             along = direction @ self.axes
             image = along @ self.axes.T * observed + self.ridge * direction
             length = size / (_row_dot(direction, image) + 1e-20)

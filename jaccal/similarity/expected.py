@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jaccal.arrays import Floats
 from jaccal.similarity.completion import BitModel
+from jaccal.similarity.constants import Constants
 from jaccal.similarity.estimate import ratio
 from jaccal.similarity.sets import PartialSets, checked_sets, dense, inner
+from jaccal.system.arrays import Floats
 
 MOST_MODELLED = 2048  # Features, commonest first. The rarer have too few ones to learn from.
 
@@ -48,7 +49,7 @@ def _probabilities(known_ones: Floats, known: Floats) -> Floats:
     if observed.all():
         return ones
     mean = ones.sum(axis=0) / observed.sum(axis=0)
-    model = BitModel.fit(ones, observed, np.ones(len(ones)), mean, np.ones_like(mean))
+    model = BitModel.fit(ones, observed, np.ones(len(ones)), mean, np.ones_like(mean), Constants())
     return np.where(known, ones, model.means(ones, observed).clip(0, 1))
 
 

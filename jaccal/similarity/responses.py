@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
-from jaccal.arrays import Bools, Floats, Ints
+from jaccal.system.arrays import Bools, Floats, Ints
 
 # A cell holds its level, counted from 0, or one of these.
 GAP = -1
-GATED = -2  # A gap behind an unanswered gate: it may yet turn out not to apply.
+GATED = -2  # A gap behind an unanswered filter question: it may yet turn out not to apply.
 NOT_APPLICABLE = -3
 
 
@@ -26,10 +27,12 @@ class Layout:
     except for multi-selects and flags, which it sees as their ticks.
     """
 
-    widths: Ints  # Levels of each question; at least 1.
-    compared: Bools  # Whether each question counts in the similarity.
-    tick_questions: Ints  # The question of each tick.
-    tick_weights: Floats  # Multiples of 1/64, so that sums of them are exact.
+    widths: Annotated[Ints, "level_counts"]  # Levels of each question; at least 1.
+    compared: Annotated[Bools, "compared"]  # Whether each question counts in the similarity.
+    tick_questions: Annotated[Ints, "tick_questions"]  # The question of each tick.
+    tick_weights: Annotated[
+        Floats, "tick_weights"
+    ]  # Multiples of 1/64, so that sums of them are exact.
 
     @cached_property
     def starts(self) -> Ints:
@@ -79,9 +82,9 @@ class Layout:
 class Responses:
     """Respondents by questions, and the ticks of their multi-selects and flags."""
 
-    levels: Ints
-    ticks: Bools
-    layout: Layout
+    levels: Annotated[Ints, "levels"]
+    ticks: Annotated[Bools, "ticks"]
+    layout: Annotated[Layout, "layout"]
 
     def __len__(self) -> int:
         """Count the respondents."""

@@ -7,18 +7,18 @@ from typing import Any
 
 import polars as pl
 
-from jaccal.arrays import chunks
 from jaccal.errors import InputError
-from jaccal.store import codec
 from jaccal.store.connection import Connection, insert
 from jaccal.store.store import Store
+from jaccal.system import documents
+from jaccal.system.arrays import chunks
 
 PIECE_BYTES = 2**23  # DuckDB holds several copies of a value while it writes it.
 
 
 def key_of(*inputs: Any) -> str:
     """Hash a stage's name, its algorithm's version, its settings and its inputs' keys or values."""
-    body, parts = codec.encode(inputs)
+    body, parts = documents.pack(inputs)
     digest = hashlib.sha256(json.dumps(json.loads(body), sort_keys=True).encode())
     for part in parts:
         digest.update(part)
@@ -34,7 +34,7 @@ def save(
     store: Store, key: str, stage: str, value: Any, tables: Mapping[str, pl.DataFrame] | None = None
 ) -> None:
     """Store a value, and any rows for the queryable tables, in one transaction."""
-    body, parts = codec.encode(value)
+    body, parts = documents.pack(value)
     pieces = [
         (key, number, piece.start // PIECE_BYTES, part[piece])
         for number, part in enumerate(parts)
@@ -62,4 +62,4 @@ def load(store: Store, key: str, kind: Any) -> Any:
     parts: dict[int, list[bytes]] = {}
     for number, _, piece in sorted(pieces):
         parts.setdefault(number, []).append(piece)
-    return codec.decode(kind, bodies[0][0], [b"".join(part) for part in parts.values()])
+    return documents.unpack(kind, bodies[0][0], [b"".join(part) for part in parts.values()])

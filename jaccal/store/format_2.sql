@@ -10,3 +10,23 @@ SELECT
     CASE WHEN q.rules[1] IS NULL THEN []::VARCHAR[] ELSE q.rules END AS rules
 FROM run_keys k
 JOIN survey_questions q ON q.key = k.survey;
+
+-- The artefacts that make up the model of a run. They may be another run's work.
+CREATE TABLE model_parts (run INTEGER NOT NULL, part VARCHAR NOT NULL, key VARCHAR NOT NULL);
+INSERT INTO model_parts
+SELECT run, 'donors', donors FROM run_keys WHERE fills IS NOT NULL
+UNION ALL
+SELECT run, 'similarity', key FROM stages JOIN runs USING (run)
+WHERE stage = 'calibrate' AND (summary->>'similarity') = 'calibrated';
+
+CREATE OR REPLACE VIEW run_keys AS
+SELECT s.run, s.survey, coalesce(p.key, s.survey) AS donors, s.fills
+FROM (
+    SELECT
+        run,
+        max(CASE WHEN stage = 'encode' THEN key END) AS survey,
+        max(CASE WHEN stage = 'fill' THEN key END) AS fills
+    FROM stages
+    GROUP BY run
+) s
+LEFT JOIN model_parts p ON p.run = s.run AND p.part = 'donors';

@@ -1,22 +1,26 @@
 """The store's format version, and the steps from each to the next.
 
-To change a table, or the fields of a dataclass that artefacts hold, append a step here and add a
-store of the new format to `tests/store/fixtures`. Every older fixture must still open.
+To change a table or a stored name, append a step here, and add a store of the new format to
+`tests/releases`. Every older one must still open.
 """
 
 from collections.abc import Callable
 from importlib.resources import files
 
+from jaccal.store import from_format_1
 from jaccal.store.connection import Connection
 
 
-def _script(name: str) -> Callable[[Connection], object]:
-    return lambda connection: connection.execute(
-        files("jaccal.store").joinpath(name).read_text("utf-8")
-    )
+def _run_script(connection: Connection, name: str) -> None:
+    connection.execute(files("jaccal.store").joinpath(name).read_text("utf-8"))
 
 
-STEPS: list[Callable[[Connection], object]] = [_script("format_2.sql")]
+def _to_format_2(connection: Connection) -> None:
+    _run_script(connection, "format_2.sql")
+    from_format_1.rename_artefacts(connection)
+
+
+STEPS: list[Callable[[Connection], object]] = [_to_format_2]
 """`STEPS[0]` takes format 1 to format 2, and so on."""
 
 
@@ -37,7 +41,7 @@ def stored_version(connection: Connection) -> int | None:
 def create(connection: Connection) -> None:
     """Lay out an empty file as a store of the current format."""
     connection.begin()
-    _script("schema.sql")(connection)
+    _run_script(connection, "schema.sql")
     upgrade(connection)
     connection.commit()
 

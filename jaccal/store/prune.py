@@ -75,7 +75,9 @@ def _choose(connection: Connection, cutoff: object, forget: bool) -> None:
     connection.execute(
         """
         CREATE TEMP TABLE kept_keys AS
-        SELECT DISTINCT key FROM stages JOIN kept_runs USING (run)
+        SELECT DISTINCT key
+        FROM (SELECT run, stage, key FROM stages UNION ALL FROM model_parts)
+        JOIN kept_runs USING (run)
         WHERE is_recent OR (summary IS NOT NULL AND NOT list_contains(?, split_part(stage, ' ', 1)))
         """,
         [HEAVY_STAGES],

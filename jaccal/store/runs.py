@@ -3,7 +3,7 @@
 import json
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -79,6 +79,21 @@ def stages(store: Store, run: int) -> dict[str, dict[str, Any]]:
     return {row.pop("stage"): row for row in rows}
 
 
+def use_parts(store: Store, run: int, keys: Mapping[str, str]) -> None:
+    """Record parts of a run's model, which keeps a prune off them."""
+    with store.writing() as connection:
+        connection.execute("DELETE FROM model_parts WHERE run = ? AND part IN ?", [run, [*keys]])
+        connection.execute(
+            "INSERT INTO model_parts SELECT ?, unnest(?), unnest(?)",
+            [run, [*keys], [*keys.values()]],
+        )
+
+
+def model_parts(store: Store, run: int) -> dict[str, str]:
+    """Return the key of each part of a run's model."""
+    return {row["part"]: row["key"] for row in store.query("FROM model_parts WHERE run = ?", run)}
+
+
 def mark_dead(store: Store, connection: Connection) -> list[str]:
     """Record the runs whose process is gone as interrupted, and return their flow runs."""
     running = records(connection, "FROM runs WHERE state = 'running'")
@@ -106,7 +121,7 @@ def listed(store: Store) -> list[dict[str, Any]]:
 def find_filled(
     store: Store, wanted: str | None, *, published: bool = True, job: str | None = None
 ) -> dict[str, Any]:
-    """Return a run that filled gaps, by number or the latest, with its stages' `keys`.
+    """Return a run that filled gaps, by number or the latest, with its stages' and model's `keys`.
 
     Unless it must be `published`, one that a gate stopped will do, if it is asked for by number.
     To a `job`, the latest is its own or, until it has one, the latest that no job made.
@@ -126,7 +141,7 @@ def find_filled(
             raise InputError(f"{store.path} has {what}. `jaccal runs` lists what it has.")
         run = _readable(store, found[0])
         keys = connection.execute("SELECT stage, key FROM stages WHERE run = ?", [run["run"]])
-        run["keys"] = dict(keys.fetchall())
+        run["keys"] = dict(keys.fetchall()) | model_parts(store, run["run"])
     usable = run["state"] == "completed" or (not published and run["summary"])
     if not usable or run["command"] not in FILLING_COMMANDS:
         raise InputError(

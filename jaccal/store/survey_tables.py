@@ -47,9 +47,9 @@ def _rules(book: Codebook, name: str) -> list[str]:
     if asked_if := book.questions[name].conditions:
         rules.append(f"It is asked only if {_any_of(asked_if)}.")
     rules += [
-        f"{gate!r} in turn is asked only if {_any_of(book.questions[gate].conditions)}."
-        for gate in _gates(book, name)
-        if book.questions[gate].conditions
+        f"{other!r} in turn is asked only if {_any_of(book.questions[other].conditions)}."
+        for other in _filters(book, name)
+        if book.questions[other].conditions
     ]
     follow_ups: dict[str, list[str]] = {}
     for other, spec in book.questions.items():
@@ -75,12 +75,12 @@ def _rules(book: Codebook, name: str) -> list[str]:
     ]
 
 
-def _gates(book: Codebook, name: str) -> list[str]:
-    """List a question's gates, and theirs in turn, nearest first."""
+def _filters(book: Codebook, name: str) -> list[str]:
+    """List a question's filter questions, and theirs in turn, nearest first."""
     found = [name]
     for question in found:
-        named = (gate for condition in book.questions[question].conditions for gate in condition)
-        found += [gate for gate in dict.fromkeys(named) if gate not in found]
+        named = (other for condition in book.questions[question].conditions for other in condition)
+        found += [other for other in dict.fromkeys(named) if other not in found]
     return found[1:]
 
 
@@ -89,7 +89,7 @@ def _related(book: Codebook, name: str) -> list[str]:
     follow_ups = [
         q for q, spec in book.questions.items() if any(name in c for c in spec.conditions)
     ]
-    return sorted(set(book.classes).union(_gates(book, name), *groups, follow_ups) - {name})
+    return sorted(set(book.classes).union(_filters(book, name), *groups, follow_ups) - {name})
 
 
 def _any_of(conditions: tuple[Condition, ...]) -> str:

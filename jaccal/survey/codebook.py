@@ -4,11 +4,10 @@ import hashlib
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from jaccal.names import Vendor
 
-Kind = Literal["nominal", "ordinal", "multi", "flag", "numeric", "ignore"]
 LARGEST = 10**15  # Of any count. It is more than any table has, and leaves room in 64 bits.
 Count = Annotated[int, Field(ge=1, le=LARGEST)]
 Rows = Annotated[int, Field(ge=0, le=LARGEST)]
@@ -22,6 +21,15 @@ def _spelt(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
 
+def _known(kind: str) -> str:
+    from jaccal.survey.kinds import KINDS  # Each kind reads a codebook in turn.
+
+    if kind not in (*KINDS, "ignore"):
+        raise ValueError(f"Input should be {', '.join(map(repr, KINDS))} or 'ignore'")
+    return kind
+
+
+Kind = Annotated[str, AfterValidator(_known)]
 Texts = Annotated[tuple[Annotated[str, BeforeValidator(_spelt)], ...], BeforeValidator(_listed)]
 
 

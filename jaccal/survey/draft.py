@@ -103,8 +103,8 @@ def _extent(question: Question) -> str:
     """Say what `levels` does not show."""
     if not question.answers.keys:
         return "Nobody answered."
-    numbers = spelling.numbers(pl.Series(question.answers.keys)).drop_nulls().to_numpy()
-    is_range = question.scale.kind == "numeric" and len(numbers)
+    numbers = question.answers.numbers[~np.isnan(question.answers.numbers)]
+    is_range = question.kind.is_quantity and len(numbers)
     return f"From {numbers.min():.10g} to {numbers.max():.10g}." if is_range else ""
 
 
@@ -127,7 +127,7 @@ def _routing_advice(survey: Survey, suspicion: Suspicion | None) -> Iterator[str
     if suspicion:
         yield f"# Nobody else answered, which would explain {suspicion.blanks:,} blanks:"
         condition = tomlkit.inline_table()
-        condition[suspicion.gate] = _opening(survey, suspicion)
+        condition[suspicion.filter_] = _opening(survey, suspicion)
         yield f"# asked_if = {condition.as_string()}"
 
 
@@ -149,17 +149,17 @@ def _is_lone_negative(key: str, keys: tuple[str, ...]) -> bool:
 
 
 def _opening(survey: Survey, suspicion: Suspicion) -> Any:
-    """Name the gate's answers after which the question is asked."""
-    gate = survey[suspicion.gate]
-    keys, asked = np.array(gate.answers.keys), np.array(suspicion.asked)[gate.level_of]
-    if gate.scale.kind == "multi":
+    """Name the filter's answers after which the question is asked."""
+    filter_ = survey[suspicion.filter_]
+    keys, asked = np.array(filter_.answers.keys), np.array(suspicion.asked)[filter_.level_of]
+    if filter_.scale.kind == "multi":
         closed = set[str]().union(*map(choices_of, keys[~asked]))
         return sorted(set[str]().union(*map(choices_of, keys[asked])) - closed)
-    if gate.scale.kind != "numeric":
-        return [text.strip() for text in np.array(gate.answers.texts)[asked].tolist()]
+    if not filter_.kind.is_quantity:
+        return [text.strip() for text in np.array(filter_.answers.texts)[asked].tolist()]
     # A band may straddle the threshold, so take the ends from those who did answer.
     cells = survey.cells[
-        survey.cells[:, survey.numbers[suspicion.question]] >= 0, survey.numbers[gate.name]
+        survey.cells[:, survey.numbers[suspicion.question]] >= 0, survey.numbers[filter_.name]
     ]
     cells = cells[cells >= 0]
     answered = spelling.numbers(pl.Series(keys)).gather(cells[asked[cells]]).drop_nulls()

@@ -8,7 +8,6 @@ import numpy as np
 from jaccal.errors import some
 from jaccal.similarity.responses import NOT_APPLICABLE
 from jaccal.survey import spelling
-from jaccal.survey.answers import choices_of
 from jaccal.survey.survey import Question, Survey
 from jaccal.survey.table import Table
 
@@ -72,9 +71,7 @@ def _is_heir(table: Table, column: str, question: Question) -> bool:
 
 def _levels(now: Question, before: Question) -> list[Drift]:
     name, old, new = now.name, before.answers, now.answers
-    if now.scale.kind == "numeric" or (now.scale.lumps and now.scale.kind != "multi"):
-        return []
-    counts_before, counts_now = _tally(before), _tally(now)
+    counts_before, counts_now = (q.kind.tally(q.scale, q.answers) for q in (before, now))
     scale = new.counts.sum() / max(old.counts.sum(), 1)
     added = {k: v for k, v in counts_now.items() if k not in counts_before}
     gone = {k: v for k, v in counts_before.items() if k not in counts_now and v[1] * scale >= SURE}
@@ -92,20 +89,6 @@ def _levels(now: Question, before: Question) -> list[Drift]:
         listed = some(repr(text) for text, _ in gone.values())
         found.append(Drift("lost_level", name, f"Nobody answers {listed} to {name!r} any more."))
     return found
-
-
-def _tally(question: Question) -> dict[str, tuple[str, int]]:
-    """Return the text and the count of each answer, or of each option of a multi-select."""
-    answers, tally = question.answers, dict[str, tuple[str, int]]()
-    for key, text, count in zip(answers.keys, answers.texts, answers.counts.tolist(), strict=True):
-        named = (
-            {o: o for o in sorted(choices_of(key))}
-            if question.scale.kind == "multi"
-            else {key: text}
-        )
-        for part, shown in named.items():
-            tally[part] = shown, tally.get(part, (shown, 0))[1] + count
-    return tally
 
 
 def _gap_rate(wave: Survey, fitted: Survey, name: str) -> list[Drift]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from jaccal.arrays import Ints
 from jaccal.errors import InputError
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE
 from jaccal.survey import respondents, validation
@@ -13,11 +12,12 @@ from jaccal.survey.answers import read_answers
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.findings import Finding, refuse_fatal
 from jaccal.survey.guess import Completed, complete, refuse_too_many_questions
+from jaccal.survey.kinds import KINDS
 from jaccal.survey.references import check_names, check_rules, without_faulty
-from jaccal.survey.scale import Scale, marks_of
 from jaccal.survey.survey import Question, Survey
 from jaccal.survey.table import Table
 from jaccal.survey.toml_file import TomlFile
+from jaccal.system.arrays import Ints
 
 MOST_LEVELS, LEAST_LEVELS = 100, 8  # Of one question, before its rarest answers share a level.
 MOST_LABELS = 1_000
@@ -54,22 +54,20 @@ def examine(
     return replace(survey, findings=tuple(placed), declared=codebook)
 
 
-def encode_wave(table: Table, fitted: Survey, *, identified: bool = True) -> Survey:
-    """Encode a later table with the codebook and the levels of an earlier one."""
+def encode_wave(table: Table, fitted: Survey, *, strict: bool = True) -> Survey:
+    """Encode a later table with the codebook and the levels of an earlier one.
+
+    Unless `strict`, rows whose ids are blank or repeated, as a resample's are, go without ids.
+    """
     book = fitted.codebook
-    if not identified:
+    if not strict and respondents.read_ids(table, book.id or ())[1]:
         book = book.model_copy(update={"id": ()})
     if book.weight not in table.positions:
         book = book.model_copy(update={"weight": None})
     refuse_fatal(check_names(table, Codebook(id=book.id or ()), None))
     survey = _encode(table, Completed(book, {}, (), ()), fitted.label, fitted)
     refuse_fatal(survey.findings)
-    if not any(
-        c in table.positions
-        for n, s in book.questions.items()
-        for c in s.members(n)
-        if n in survey.numbers
-    ):
+    if not table.positions.keys() & survey.columns_of_questions:
         raise InputError(
             f"{table.source} has none of the questions of the fitted table, {fitted.source}."
         )
@@ -80,7 +78,8 @@ def _encode(table: Table, completed: Completed, label: str | None, fitted: Surve
     book = completed.codebook
     names = [name for name, spec in book.questions.items() if spec.kind != "ignore"]
     refuse_too_many_questions(table, len(names))
-    read = [read_answers(table, name, book) for name in names]
+    kinds = {name: KINDS[str(book.questions[name].kind)] for name in names}
+    read = [read_answers(table, name, book, kind) for name, kind in kinds.items()]
     cells = np.array([numbers for _, numbers in read], np.int32).reshape(-1, table.frame.height).T
     _skip_other_forms(cells, table, book)
     most = _most_levels([len(answers.keys) for answers, _ in read])
@@ -91,11 +90,9 @@ def _encode(table: Table, completed: Completed, label: str | None, fitted: Surve
         scale = (
             fitted[name].scale
             if fitted
-            else Scale.fit(spec, answers, MOST_LABELS if name == label else most)
+            else kinds[name].scale(spec, answers, MOST_LABELS if name == label else most)
         )
-        scale, level_of = scale.assign(
-            answers, marks_of(book.matches(name), spec, answers, column), column
-        )
+        scale, level_of = scale.assign(kinds[name], answers, book.matches(name), column)
         width = fitted[name].width if fitted else len(scale.levels)
         present = any(member in table.positions for member in spec.members(name))
         fillable = name == label if label else spec.impute and present
@@ -122,6 +119,7 @@ def _encode(table: Table, completed: Completed, label: str | None, fitted: Surve
         notes=(*table.guesses, *completed.notes),
         warnings=(*completed.warnings, *respondents.doubtful_rows(table)),
         findings=tuple(findings),
+        columns=tuple(table.positions),
     )
     return replace(survey, classes=_classes(survey, fitted or survey))
 
@@ -161,6 +159,6 @@ def _classes(survey: Survey, fitted: Survey) -> Ints:
     classes = np.empty((len(survey), len(survey.codebook.classes)), np.int32)
     for place, name in enumerate(survey.codebook.classes):
         levels = survey.routed[:, survey.numbers[name]]
-        by_level = (levels < 0) | (survey[name].scale.kind == "numeric")
+        by_level = (levels < 0) | survey[name].kind.is_quantity
         classes[:, place] = np.where(by_level, levels, survey.answers_as_in(fitted, name))
     return classes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Annotated
 
 from jaccal.errors import InputError, some
 
@@ -10,12 +11,14 @@ from jaccal.errors import InputError, some
 class Finding:
     """A fatal finding stops a run. Any finding fails `jaccal check`."""
 
-    message: str
-    fatal: bool = False
-    file: str = ""
-    lines: tuple[int, ...] = ()
-    column: str = ""
-    key: tuple[str | int, ...] = ()  # Where in the codebook, if the fault lies there.
+    message: Annotated[str, "message"]
+    fatal: Annotated[bool, "fatal"] = False
+    file: Annotated[str, "file"] = ""
+    lines: Annotated[tuple[int, ...], "lines"] = ()
+    column: Annotated[str, "column"] = ""
+    key: Annotated[
+        tuple[str | int, ...], "key"
+    ] = ()  # Where in the codebook, if the fault lies there.
 
     def describe(self, most_lines: int = 5) -> str:
         """Say where it is, and what."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from jaccal.errors import InputError, some
 from jaccal.survey import codes, lore, multiselect, spelling
 from jaccal.survey.codebook import Codebook, QuestionSpec, overlaid
-from jaccal.survey.kinds import SENTENCE, Guess, guess_kind
+from jaccal.survey.guess_kind import SENTENCE, Guess, guess_kind
 from jaccal.survey.table import Table
 
 MOST_QUESTIONS = 2_000

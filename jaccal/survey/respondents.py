@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from jaccal.arrays import Floats, Ints
 from jaccal.errors import some
 from jaccal.survey import lore, spelling
 from jaccal.survey.findings import Finding
 from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Table
+from jaccal.system.arrays import Floats, Ints
 
 ID_JOINER = "|"
 MOST_NAMED = 20

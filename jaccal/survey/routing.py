@@ -5,33 +5,33 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from jaccal.arrays import Bools, Floats, Ints
 from jaccal.errors import brief, some
 from jaccal.similarity.responses import GAP
 from jaccal.survey.survey import Question, Survey
+from jaccal.system.arrays import Bools, Floats, Ints
 
 MOST_CELLS = 2**24
-SKIPPED = 0.97  # The share of blanks at which a gate's level is taken to route past a question.
-LEAST_EXPLAINED = 0.4  # Of the blanks among those who answered the gate.
+SKIPPED = 0.97  # The share of blanks at which a filter_'s level is taken to route past a question.
+LEAST_EXPLAINED = 0.4  # Of the blanks among those who answered the filter_.
 MOST_CHANCE = 1e-3  # Of so many blanks falling together, allowing for every pair that is tried.
-LEAST_SKIPPERS, LEAST_SKIPPING = 20, 0.1  # A count and a share, for a block that has no gate.
+LEAST_SKIPPERS, LEAST_SKIPPING = 20, 0.1  # A count and a share, for a block that has no filter_.
 
 
 @dataclass(frozen=True)
 class Suspicion:
-    """A question that nobody answers after certain answers to a gate."""
+    """A question that nobody answers after certain answers to a filter."""
 
     question: str
-    gate: str
-    asked: tuple[bool, ...]  # By level of the gate.
+    filter_: str
+    asked: tuple[bool, ...]  # By level of the filter_.
     blanks: int
 
 
 def suspect_routing(survey: Survey) -> list[Suspicion]:
-    """For each question with no `asked_if`, find the gate that explains most of its blanks."""
+    """For each question with no `asked_if`, find the filter that explains most of its blanks."""
     layout, levels = survey.responses.layout, _sample(survey)
     ones = layout.one_hot(levels)
-    blanks = (levels == GAP).T.astype(np.float32) @ ones  # By question, and level of a gate.
+    blanks = (levels == GAP).T.astype(np.float32) @ ones  # By question, and level of a filter_.
     people = blanks + (levels >= 0).T.astype(np.float32) @ ones
     skips = (blanks >= SKIPPED * people) & (people > 0)
     explained = layout.totals(blanks * skips)
@@ -44,49 +44,51 @@ def suspect_routing(survey: Survey) -> list[Suspicion]:
     for place, question in enumerate(survey.questions):
         if not _is_undeclared(survey, question):
             continue
-        # Gates come earlier in a questionnaire, so a later column must explain clearly more.
+        # Filters come earlier in a questionnaire, so a later column must explain clearly more.
         merit = explained[place] * plausible[place] * np.where(np.arange(len(rest)) < place, 1, 0.8)
-        for gate in np.argsort(-merit, kind="stable")[: np.count_nonzero(merit)].tolist():
-            if not _leads_to(found, gate, place) and place not in survey.rules.ancestors(gate):
-                found[place] = gate
+        for filter_ in np.argsort(-merit, kind="stable")[: np.count_nonzero(merit)].tolist():
+            if not _leads_to(found, filter_, place) and place not in survey.rules.ancestors(
+                filter_
+            ):
+                found[place] = filter_
                 break
     return [
         Suspicion(
             survey.questions[place].name,
-            survey.questions[gate].name,
-            tuple((~skips[place, layout.bits(gate)]).tolist()),
-            round(float(explained[place, gate]) * len(survey) / len(levels)),
+            survey.questions[filter_].name,
+            tuple((~skips[place, layout.bits(filter_)]).tolist()),
+            round(float(explained[place, filter_]) * len(survey) / len(levels)),
         )
-        for place, gate in found.items()
+        for place, filter_ in found.items()
     ]
 
 
 def describe(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
-    """Warn of all blanks that may be routing, with a gate in the table or without."""
-    return describe_gated(survey, suspicions) + _describe_gateless(survey, suspicions)
+    """Warn of all blanks that may be routing, with a filter in the table or without."""
+    return describe_filtered(survey, suspicions) + _describe_unexplained(survey, suspicions)
 
 
-def describe_gated(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
-    """Write one warning for each gate."""
-    by_gate: dict[str, list[Suspicion]] = {}
+def describe_filtered(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
+    """Write one warning for each filter."""
+    by_filter: dict[str, list[Suspicion]] = {}
     for suspicion in suspicions:
-        by_gate.setdefault(suspicion.gate, []).append(suspicion)
+        by_filter.setdefault(suspicion.filter_, []).append(suspicion)
     warnings = []
-    for gate, found in by_gate.items():
-        names = survey[gate].level_names
+    for filter_, found in by_filter.items():
+        names = survey[filter_].level_names
         skipping = [name for name, asked in zip(names, found[0].asked, strict=True) if not asked]
         alike = all(suspicion.asked == found[0].asked for suspicion in found)
         when = f"is {some(map(repr, skipping), 3)}" if alike else "has certain answers"
         warnings.append(
             f"Blanks in {some((repr(brief(s.question)) for s in found), 3)} look like routing: "
-            f"nobody answers when {brief(gate)!r} {when}. Filling them invents answers. Declare "
+            f"nobody answers when {brief(filter_)!r} {when}. Filling them invents answers. Declare "
             "`asked_if` in a codebook (`jaccal codebook` suggests it)."
         )
     return warnings
 
 
-def _describe_gateless(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
-    """Warn of questions that the same people skip, where no gate in the table says why.
+def _describe_unexplained(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
+    """Warn of questions that the same people skip, where no filter in the table says why.
 
     Only blanks with an answer after them count: the others may be a broken-off interview.
     """
@@ -107,7 +109,7 @@ def _describe_gateless(survey: Survey, suspicions: list[Suspicion]) -> list[str]
     return [
         f"The same respondents skip {some((repr(brief(name)) for name in names), 3)}. If their "
         "answers belong together, as an amount and its unit do, declare them `linked`. If routing "
-        "hid them, set `impute = false`. A split ballot can be filled as it is."
+        "hid them, set `impute = false`. A split prediction can be filled as it is."
         for names in blocks.values()
         if len(names) > 1 and not any({*names} <= {*group} for group in survey.codebook.linked)
     ]
@@ -131,7 +133,7 @@ def _beyond_chance(explained: Floats, rest: Floats, rest_blank: Floats) -> Bools
     return np.asarray((rest > 0) & (log_ratio < np.log(MOST_CHANCE / explained.size)))
 
 
-def _leads_to(gates: dict[int, int], start: int, goal: int) -> bool:
-    while start != goal and start in gates:
-        start = gates[start]
+def _leads_to(filters: dict[int, int], start: int, goal: int) -> bool:
+    while start != goal and start in filters:
+        start = filters[start]
     return start == goal

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache, lru_cache
 
 import polars as pl
 
 _NUMBER = r"^[+-]?(0|[1-9]\d*)(\.\d*)?$"
 _SPAN = r"^(?<sign>-?)(?<hours>\d{1,9}):(?<minutes>\d\d):(?<seconds>\d\d)(\.(?<part>\d{1,9}))?$"
+_TEXT = pl.first().cast(pl.String)
+_NOT_BLANK = pl.when(_TEXT.str.strip_chars() != "").then(_TEXT).alias("text")
 _TICKS = {"ms": 10**3, "us": 10**6, "ns": 10**9}  # In a second.
 _LAST_DAY = 90_000_000  # From 1970. Polars cannot spell a later one, such as SQL's `infinity`.
 
@@ -23,8 +26,7 @@ def as_text(cells: pl.Series) -> pl.Series:
         cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     elif cells.dtype.is_temporal():
         cells = _spelt_times(cells)
-    text = cells.cast(pl.String).alias("text")
-    return text.set(text.str.strip_chars() == "", None)
+    return cells.to_frame().select(_NOT_BLANK).to_series()
 
 
 def from_text(texts: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -74,19 +76,27 @@ def _spelt_times(cells: pl.Series) -> pl.Series:
 
 def keys(text: pl.Series, decimal_comma: bool = False) -> pl.Series:
     """Fold case, spacing, accents' composition and trailing decimal zeros. `01` is not `1`."""
+    return text.to_frame("key").select(_folding(decimal_comma)).to_series()
+
+
+def keys_of(texts: Iterable[str]) -> list[str]:
+    """Return the keys of a few texts, such as a codebook's levels."""
+    return list(_keys_of(tuple(texts)))
+
+
+@lru_cache(maxsize=256)  # The same few lists are asked about for question after question.
+def _keys_of(texts: tuple[str, ...]) -> list[str]:
+    return keys(pl.Series(texts, dtype=pl.String)).to_list()
+
+
+@cache
+def _folding(decimal_comma: bool) -> pl.Expr:
     key = pl.first().str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
     key = key.str.to_lowercase().str.replace(r"^\u2212", "-")
     if decimal_comma:
         key = key.str.replace(r"^([+-]?\d+),(\d+)$", "${1}.${2}")
     number = key.str.replace(r"(\.\d*?)0+$", "${1}").str.strip_suffix(".").str.strip_prefix("+")
-    folded = pl.when(key.str.contains(_NUMBER)).then(number).otherwise(key)
-    return text.to_frame("key").select(folded.alias("key")).to_series()
-
-
-def keys_of(texts: Iterable[str]) -> list[str]:
-    """Return the keys of a few texts, such as a codebook's levels."""
-    texts = list(texts)
-    return keys(pl.Series(texts, dtype=pl.String)).to_list() if texts else []
+    return pl.when(key.str.contains(_NUMBER)).then(number).otherwise(key).alias("key")
 
 
 def numbers(key: pl.Series) -> pl.Series:

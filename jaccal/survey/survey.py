@@ -2,31 +2,41 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 import polars as pl
 
-from jaccal.arrays import Bools, Floats, Ints
 from jaccal.donors.eligibility import DonorPolicy
 from jaccal.donors.rules import Clause, Rules, Term
 from jaccal.similarity.responses import GAP, Layout, Responses, is_open
 from jaccal.survey.answers import Answers
 from jaccal.survey.codebook import Codebook, Condition
 from jaccal.survey.findings import Finding
+from jaccal.survey.kinds import KINDS
+from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.scale import Scale
+from jaccal.system.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
 class Question:
     """One question, as one table answers it."""
 
-    name: str
-    wording: str
-    answers: Answers
-    scale: Scale
-    level_of: Ints  # By answer.
-    width: int  # The levels of the fitted table. Any beyond are new in this wave.
-    fillable: bool
+    name: Annotated[str, "name"]
+    wording: Annotated[str, "wording"]
+    answers: Annotated[Answers, "answers"]
+    scale: Annotated[Scale, "scale"]
+    level_of: Annotated[Ints, "level_by_answer"]  # By answer.
+    width: Annotated[
+        int, "fitted_levels"
+    ]  # The levels of the fitted table. Any beyond are new in this wave.
+    fillable: Annotated[bool, "fillable"]
+
+    @property
+    def kind(self) -> Choice:
+        """How its answers are read and grouped."""
+        return KINDS[self.scale.kind]
 
     @property
     def level_names(self) -> list[str]:
@@ -41,22 +51,33 @@ class Survey:
     That order is shuffled, so the first rows are a fair sample of the whole.
     """
 
-    source: str
-    codebook: Codebook  # Complete: it names every question and its kind.
-    label: str | None
-    questions: tuple[Question, ...]
-    cells: Ints  # By row and question: the number of an answer, GAP or NOT_APPLICABLE.
-    classes: Ints  # By row and class question, numbered as in the fitted table.
-    weights: Floats  # With a mean of 1.
-    ids: pl.Series
-    file_rows: Ints  # Each row's place in the table.
-    codes: pl.DataFrame  # What each gap or skip held, unless blank: respondent, question, text.
-    table_bytes: int
-    guessed: dict[str, str]
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
-    findings: tuple[Finding, ...] = ()
-    declared: Codebook = field(default_factory=Codebook)  # As the user gave it.
+    source: Annotated[str, "source"]
+    codebook: Annotated[
+        Codebook, "completed_codebook"
+    ]  # Complete: it names every question and its kind.
+    label: Annotated[str | None, "label"]
+    questions: Annotated[tuple[Question, ...], "questions"]
+    cells: Annotated[
+        Ints, "cells"
+    ]  # By row and question: the number of an answer, GAP or NOT_APPLICABLE.
+    classes: Annotated[
+        Ints, "classes"
+    ]  # By row and class question, numbered as in the fitted table.
+    weights: Annotated[Floats, "weights"]  # With a mean of 1.
+    ids: Annotated[pl.Series, "ids"]
+    file_rows: Annotated[Ints, "file_rows"]  # Each row's place in the table.
+    codes: Annotated[
+        pl.DataFrame, "codes"
+    ]  # What each gap or skip held, unless blank: respondent, question, text.
+    table_bytes: Annotated[int, "table_bytes"]
+    guessed: Annotated[dict[str, str], "guessed"]
+    notes: Annotated[tuple[str, ...], "notes"]
+    warnings: Annotated[tuple[str, ...], "warnings"]
+    findings: Annotated[tuple[Finding, ...], "findings"] = ()
+    declared: Annotated[Codebook, "declared_codebook"] = field(
+        default_factory=Codebook
+    )  # As the user gave it.
+    columns: Annotated[tuple[str, ...], "columns"] = ()  # All the table's, questions or not.
 
     def __len__(self) -> int:
         """Count the respondents."""
@@ -96,7 +117,7 @@ class Survey:
         ticks = np.zeros((len(self), sum(sizes)), bool)
         for place in np.flatnonzero(sizes):
             question, rows = self.questions[place], np.flatnonzero(levels[:, place] >= 0)
-            by_answer = question.scale.ticks(question.answers)
+            by_answer = question.scale.ticks(question.answers.keys)
             ticks[np.ix_(rows, layout.tick_questions == place)] = by_answer[self.cells[rows, place]]
         return Responses(levels, ticks, layout)
 
@@ -136,6 +157,21 @@ class Survey:
         """Where a question applies, or may apply, and has no answer."""
         return is_open(self.routed)
 
+    @cached_property
+    def blank(self) -> Bools:
+        """Whether each respondent answered nothing."""
+        return np.asarray(~((self.given >= 0) & self.responses.layout.compared).any(axis=1))
+
+    @property
+    def leaves_blank_respondents(self) -> bool:
+        """Whether those keep their gaps."""
+        return self.codebook.blank_respondents == "leave"
+
+    @property
+    def columns_of_questions(self) -> list[str]:
+        """The columns that hold answers."""
+        return [c for q in self.questions for c in self.codebook.questions[q.name].members(q.name)]
+
     def __getitem__(self, name: str) -> Question:
         """Return a question by its name."""
         return self.questions[self.numbers[name]]
@@ -152,11 +188,11 @@ class Survey:
         cells = self.cells[:, self.numbers[name]]
         return np.where(cells < 0, cells, numbers[cells.clip(0)])
 
-    def unchanged_since(self, earlier: "Survey") -> tuple[Ints, Ints]:
-        """Pair the rows of two waves that have the same id and the same answers."""
+    def paired_with(self, earlier: "Survey") -> tuple[Ints, Ints, Bools]:
+        """Pair the rows of two waves that have the same id, and say if their answers are too."""
         ours, theirs = (survey.ids.to_frame("id").with_row_index() for survey in (self, earlier))
         now, before = ours.join(theirs, on="id").drop("id").to_numpy().T
         same = np.full(len(now), (self.fillable == earlier.fillable).all())
         for name, place in self.numbers.items():
             same &= self.answers_as_in(earlier, name)[now] == earlier.cells[before, place]
-        return now[same], before[same]
+        return now, before, same

@@ -1,7 +1,7 @@
 """A table as it came from a file or a frame, with all that is needed to write it back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -9,12 +9,13 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from jaccal.arrays import Bools, Ints
 from jaccal.errors import InputError
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.spelling import as_text, from_text
+from jaccal.system.arrays import Bools, Ints
 
 MOST_COLUMNS = 20_000
+Cells = tuple[str, Ints, pl.Series]  # A column's name, some rows, and their text.
 Clock = Literal["", "date", "moment", "time"]  # A time is one of day, or a duration.
 
 
@@ -97,8 +98,14 @@ class Table:
             dialect=replace(self.dialect, preamble="", spare_cells=0) if self.dialect else None,
         )
 
-    def with_cells(self, name: str, rows: Ints, texts: pl.Series) -> "Table":
-        """Set some of a column's cells from text, each as a cell with that text is already held."""
+    def with_cells(self, cells: Iterable[Cells]) -> "Table":
+        """Set cells from text, each as a cell with that text is already held."""
+        table = self
+        for name, rows, texts in cells:
+            table = table._with(name, rows, texts) if name in self.positions else table
+        return table
+
+    def _with(self, name: str, rows: Ints, texts: pl.Series) -> "Table":
         place = self.positions[name]
         cells, native = self.frame.to_series(place), self.native.get(str(place))
         twins = pl.repeat(None, len(texts), dtype=pl.UInt32, eager=True)

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
-from jaccal.arrays import Bools
 from jaccal.errors import brief, some, suggest
 from jaccal.survey import spelling
-from jaccal.survey.answers import choices_of, option_names, with_labelled
+from jaccal.survey.answers import option_names, with_labelled
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.findings import Finding
 from jaccal.survey.references import conditions
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
+from jaccal.system.arrays import Bools
 
 MOST_ANSWERS_NAMED = 20
 
@@ -22,7 +21,8 @@ def check_data(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding
     """Check answers against what the user declared, and conditions against the answers."""
     for question in survey.questions:
         spec = user.questions.get(question.name, QuestionSpec())
-        strangers = list(_unexpected(question, spec, table))
+        declared = _declared(question.name, spec, table)
+        strangers = list(question.kind.unexpected(spec, question.scale, question.answers, declared))
         cells = survey.cells[:, survey.numbers[question.name]]
         for answer, why in strangers[:MOST_ANSWERS_NAMED]:
             text, count = question.answers.texts[answer], question.answers.counts[answer]
@@ -36,7 +36,7 @@ def check_data(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding
 
 
 def check_rules_hold(survey: Survey, table: Table) -> Iterator[Finding]:
-    """Find answers given against their gate, and forbidden combinations."""
+    """Find answers given against their filter question, and forbidden combinations."""
     strays = (survey.given >= 0) & (survey.routed < 0)
     for place in np.flatnonzero(strays.any(axis=0)):
         message = "Answered although `asked_if` routes past it. It is kept, and never donated."
@@ -67,22 +67,6 @@ def _declared(name: str, spec: QuestionSpec, table: Table) -> set[str]:
     return set(with_labelled(table.column(name), named))
 
 
-def _unexpected(question: Question, spec: QuestionSpec, table: Table) -> Iterator[tuple[int, str]]:
-    keys = question.answers.keys
-    if spec.kind == "numeric":
-        for answer in spelling.numbers(pl.Series(keys, dtype=pl.String)).is_null().arg_true():
-            yield answer, "is not a number"
-    elif spec.levels:
-        declared = _declared(question.name, spec, table)
-        for answer, key in enumerate(keys):
-            if not (choices_of(key) if question.scale.kind == "multi" else {key}) <= declared:
-                yield answer, "is not among the codebook's levels"
-    elif spec.kind == "flag" and len(question.scale.options) > 1:
-        for answer, key in enumerate(keys):
-            if key in question.scale.options and key not in ("1", "yes", "true"):
-                yield answer, "counts as present, as the flag has no `levels = [absent, present]`"
-
-
 def _check_conditions(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding]:
     for at, condition in conditions(survey.codebook):
         for name, match in condition.items():
@@ -90,7 +74,7 @@ def _check_conditions(survey: Survey, table: Table, user: Codebook) -> Iterator[
             known = _declared(name, spec, table) | {*question.answers.keys, *question.scale.options}
             labels = set(spelling.keys_of(table.column(name).value_labels.values()))
             for level, key in zip(match.levels, spelling.keys_of(match.levels), strict=True):
-                if key not in known | labels and question.scale.kind != "numeric":
+                if key not in known | labels and not question.kind.is_quantity:
                     # With no declared levels it may be an answer that only this wave lacks.
                     message = (
                         f"{name!r} has no answer {level!r}.{suggest(level, sorted(known)[:1000])}"

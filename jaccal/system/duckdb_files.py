@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING
 
 import duckdb
 
-from jaccal import progress
 from jaccal.errors import BusyError, InputError, TransientError
-from jaccal.system import faults
+from jaccal.system import faults, progress
 from jaccal.system.privacy import Readers
 
 if TYPE_CHECKING:

@@ -77,7 +77,8 @@ def test_flags_can_move_or_go(cli):
         ("impute in.csv -o out.csv --imputations 3 --fill best", "draws"),
         ("impute in.csv -o out.csv --codebook absent.toml", "absent.toml"),
         ("impute in.csv -o out.csv --donors 1", "no store"),
-        ("impute in.csv -o out.csv --donors 1 --direct", "Leave out --direct"),
+        ("impute in.csv -o out.csv --donors 1 --direct", "no store"),
+        ("impute in.csv -o out.csv --cluster local --direct", "Leave out --direct"),
         ("classify in.csv -o out.csv --label q99", "no column 'q99'"),
         ("classify in.csv -o out.csv --label id --id id", "Choose a question"),
         ("similarity in.csv -o out.csv --top 0 --direct", "--top"),
@@ -106,6 +107,7 @@ def test_users_text_is_neither_markup_nor_a_control(cli):
     assert "[red]a[/], b\\x1b[2J" in out and "\x1b" not in out
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
     words = ["impute", "in.csv", "-o", "out.csv", "--direct"]
@@ -140,7 +142,8 @@ def test_classify_fills_the_label_alone_with_probabilities_and_a_held_out_error(
 
 
 def test_the_label_stays_out_of_the_similarity():
-    from jaccal import Settings, direct
+    from jaccal import Settings
+    from jaccal.chain import direct
 
     _, encoded = direct.read(Path("in.csv"), Settings(), "q0")
     _, without = direct.read(write("less.csv", MASKED.drop("q0")), Settings())

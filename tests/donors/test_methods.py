@@ -1,13 +1,16 @@
 """One suite that every method passes, then what is particular to each."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 
 from jaccal.donors import blend, draws, votes
 from jaccal.donors.block import BARRED, Block, Request
+from jaccal.donors.holdout import Holdout, Training
 from jaccal.donors.methods import METHODS
-from jaccal.donors.rehearsal import Rehearsal, Training
+from jaccal.similarity.constants import Constants
 from jaccal.similarity.measures import Initial
 from jaccal.similarity.responses import GAP, Layout, Responses
 from support import accuracy, clean, hide, repeated, survey
@@ -93,12 +96,12 @@ def test_held_out_accuracy_is_chance_on_noise_so_nothing_leaks(method):
     assert found.summary.held_out.accuracy == pytest.approx(0.25, abs=0.06)
 
 
-def test_a_rehearsal_hides_its_cells_from_the_similarity_too():
+def test_a_holdout_hides_its_cells_from_the_similarity_too():
     table = responses(np.random.default_rng(0).integers(3, size=(80, 5)))
-    rehearsal = Rehearsal(Training(table, np.ones(80, np.float32), np.ones(5, bool)))
-    assert len(rehearsal.truth) == 40
-    for seen in (rehearsal.block.donors, rehearsal.block.measure.anchors):
-        assert (seen.levels[rehearsal.rows, rehearsal.questions] == GAP).all()
+    holdout = Holdout(Training(table, np.ones(80, np.float32), np.ones(5, bool), Constants()))
+    assert len(holdout.truth) == 40
+    for seen in (holdout.block.donors, holdout.block.measure.anchors):
+        assert (seen.levels[holdout.rows, holdout.questions] == GAP).all()
 
 
 @pytest.mark.parametrize("method", ["knn", "hamming"])
@@ -112,16 +115,22 @@ def test_k_follows_the_table_unless_given(method):
 def test_hamming_counts_differing_bits_and_a_donors_gap_as_one():
     table = responses([[0, 1, GAP, GAP], [0, 1, 1, 0], [1, 1, 0, 1], [GAP, 0, 1, 1]])
     block = Block(
-        table.take(slice(1)), table.take(slice(1, None)), np.ones(3, np.float32), Initial()
+        table.take(slice(1)),
+        table.take(slice(1, None)),
+        np.ones(3, np.float32),
+        Initial(),
+        Constants(),
     )
-    ballot = METHODS["hamming"](2).poll(block)(
+    prediction = METHODS["hamming"](2).predictor(block)(
         Request(3, np.arange(1), table.levels[:1], np.zeros(3))
     )
-    assert ballot.closeness.tolist() == [[0, -2, -3]]
-    assert ballot.probabilities.tolist() == [[0.5, 0.5]]
+    assert prediction.closeness.tolist() == [[0, -2, -3]]
+    assert prediction.probabilities.tolist() == [[0.5, 0.5]]
 
 
-@pytest.mark.parametrize("vote", [votes.equal, votes.tapered, votes.steep])
+@pytest.mark.parametrize(
+    "vote", [votes.equal, partial(votes.tapered, tie=0.01), partial(votes.steep, tie=0.001)]
+)
 def test_tied_donors_count_alike_and_barred_ones_not_at_all(vote):
     closeness = np.array([[0.5, 0.5, 0.5, 0.1, 0.9 + BARRED], [BARRED] * 5], np.float32)
     offers = np.eye(4, dtype=np.float32)[[0, 1, 1, 2, 3]]
@@ -138,6 +147,7 @@ def test_the_blend_finds_the_part_that_knows():
         draws.independent(knows, random),
         np.ones(4000),
         np.array([0.5, 0.5]),
+        Constants().blend_floor,
     )
     assert weights == pytest.approx([1, 0], abs=0.08)
 

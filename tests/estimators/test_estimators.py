@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaccal import CalibratedJaccard, InputError, JaccardClassifier, JaccardImputer
 from jaccal.donors.methods import METHODS
-from jaccal.pipeline import budget
+from jaccal.model import budget
 from support import COMMUTE, COMMUTE_BOOK, clean, hide, read, survey
 
 TRUTH = survey(200).drop("id")

@@ -42,6 +42,7 @@ def test_table_errors_are_total_variation_in_points():
     )
 
 
+@pytest.mark.slow
 def test_evaluate_compares_every_method_and_says_what_does_not_help(cli):
     table = survey(400).with_columns(
         noise=pl.Series(np.random.default_rng(5).choice(["x", "y"], 400, p=[0.8, 0.2]))

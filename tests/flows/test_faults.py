@@ -30,9 +30,9 @@ def runs(cli):
 
 
 def test_after_sigkill_at_any_moment_the_same_command_resumes(cli, server, expected):
-    within_a_transaction, among_blocks = "jaccal.store.artefacts:insert", "jaccal.store.gaps:save"
+    within_a_transaction, among_blocks = "jaccal.store.artefacts:insert", "jaccal.store.gaps:insert"
     points = [("ingest", 1), (within_a_transaction, 3), ("estimate", 1), ("tune", 1)]
-    for point, call in [*points, (among_blocks, 2), ("os:replace", 3)]:
+    for point, call in [*points, (among_blocks, 1), ("os:replace", 3)]:
         process = paused(point, *WORDS, "-o", "out.csv", call=call)
         process.kill()
         finish(process, -signal.SIGKILL)

@@ -11,8 +11,9 @@ from prefect.client.schemas.filters import FlowRunFilter
 
 from jaccal import InputError, Settings, TransientError, tasks
 from jaccal.flows import evaluate_flow, impute_flow
-from jaccal.pipeline import budget, fit
-from jaccal.tasks import filling, workers
+from jaccal.model import budget, fill
+from jaccal.model.fit import Fitting
+from jaccal.tasks import filling
 from jaccal.tasks.stage import VERSIONS
 from support import (
     COMMUTE,
@@ -85,6 +86,23 @@ def test_the_flow_and_direct_write_the_same_bytes(cli, words):
     assert written[0] == written[1] and "out.csv" in written[0]
 
 
+def test_the_store_records_only_the_stages_that_ran(cli):
+    plain = impute_flow("in.csv", "out.csv", {"similarity": "initial", "save_model": "a.jaccal"})
+    assert list(plain.stages) == ["ingest", "encode", "similarity", "plan", "tune", "fill"]
+    gap = MASKED.filter(MASKED["q0"].is_null())["id"][0]
+    why = json.loads(cli("explain", gap, "q0", "--json").out)
+    for source in ({"donors": "1"}, {"model": "a.jaccal", "store": "other.duckdb"}):
+        wave = impute_flow("in.csv", "out.csv", source)
+        assert list(wave.stages) == ["ingest", "encode", "fill"]
+        store = ["--store", wave.outputs["store"]]
+        cli("prune", *store)
+        assert json.loads(cli("explain", gap, "q0", "--json", *store).out) == why | {
+            "run": wave.run
+        }
+    cli("impute", "in.csv", "-o", "again.csv", "--donors", "latest", *store)
+    assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
+
+
 def test_a_table_with_no_gap_comes_back_as_it_was():
     write("in.csv", survey(30))
     assert impute_flow("in.csv", "out.csv").gaps == 0
@@ -119,7 +137,7 @@ def test_a_failed_task_is_retried_and_finished_stages_are_not_recomputed(server,
     calls = Counter()
 
     def counted(name, fails):
-        real = getattr(fit, name)
+        real = getattr(Fitting, name)
 
         def call(*arguments):
             calls[name] += 1
@@ -127,7 +145,7 @@ def test_a_failed_task_is_retried_and_finished_stages_are_not_recomputed(server,
                 raise TransientError("A passing fault.")
             return real(*arguments)
 
-        monkeypatch.setattr(fit, name, call)
+        monkeypatch.setattr(Fitting, name, call)
 
     counted("estimate", fails=0)
     counted("calibrate", fails=1)
@@ -154,7 +172,7 @@ def test_bad_input_and_bugs_are_not_retried_and_a_rerun_resumes(monkeypatch, err
         raise error("No.")
 
     with monkeypatch.context() as patch, pytest.raises(error):
-        patch.setattr(fit, "tune", fail)
+        patch.setattr(Fitting, "tune", fail)
         impute_flow("in.csv", "out.csv")
     assert len(calls) == 1 and not Path("out.csv").exists()
     assert computed(impute_flow("in.csv", "out.csv")) == ["tune", "fill"]
@@ -164,15 +182,15 @@ def test_bad_input_and_bugs_are_not_retried_and_a_rerun_resumes(monkeypatch, err
 def test_a_rerun_resumes_among_the_blocks(cli, monkeypatch):
     monkeypatch.setattr(budget, "POOL", 40)
     monkeypatch.setattr(filling, "SECONDS_BETWEEN_SAVES", 0)
-    real, ran = workers.run_block, []
+    real, ran = fill.fill_block, []
 
-    def run_block(kit, work):
-        if work.number == 5 and not broken_once:
+    def run_block(shared, block):
+        if block.place[1] == 5 and not broken_once:
             raise ZeroDivisionError
-        ran.append(work.number)
-        return real(kit, work)
+        ran.append(block.place[1])
+        return real(shared, block)
 
-    monkeypatch.setattr(workers, "run_block", run_block)
+    monkeypatch.setattr(fill, "fill_block", run_block)
     broken_once = False
     with pytest.raises(ZeroDivisionError):
         impute_flow("in.csv", "out.csv", {"fill": "draw"})
@@ -185,8 +203,10 @@ def test_a_rerun_resumes_among_the_blocks(cli, monkeypatch):
 
 def test_an_input_that_changes_mid_run_is_not_mixed_in(cli, monkeypatch):
     cli("impute", "in.csv", "-o", "expected.csv", "--direct")
-    real = fit.tune
-    monkeypatch.setattr(fit, "tune", lambda *a: write("in.csv", survey(50, seed=5)) and real(*a))
+    real = Fitting.tune
+    monkeypatch.setattr(
+        Fitting, "tune", lambda *a: write("in.csv", survey(50, seed=5)) and real(*a)
+    )
     impute_flow("in.csv", "out.csv")
     assert Path("out.csv").read_bytes() == Path("expected.csv").read_bytes()
 

@@ -19,6 +19,7 @@ from jaccal import InputError, TransientError
 from jaccal.system import duckdb_files
 from support import finish, free_port, hide, paused, start, survey, unprivileged, write
 
+pytestmark = pytest.mark.slow
 WORDS = ["impute", "in.csv", "-o", "out.csv", "--method", "mode", "--fill", "draw"]
 
 

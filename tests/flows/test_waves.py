@@ -27,7 +27,7 @@ def test_late_returns_never_move_published_values(cli, fill):
     _, third = run("third", EVERYONE, donors="latest")
     assert second[:300].equals(first) and third[:400].equals(second)
     assert third.null_count().sum_horizontal().item() == 0
-    assert summary.drift == [] and summary.stages["tune"]["reused"]
+    assert summary.drift == [] and "tune" not in summary.stages
     for id_ in (
         FIRST.filter(pl.col("q0").is_null())["id"][0],
         LATE.filter(pl.col("q0").is_null())["id"][-1],

@@ -3,7 +3,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from jaccal import InputError, Settings, direct
+from jaccal import InputError, Settings
+from jaccal.chain import direct
 from jaccal.formats.files import read_table
 from jaccal.survey.codebook import FileOptions
 from support import clean, hide, read, survey, write

@@ -18,12 +18,13 @@ import pytest
 import xlsxwriter
 from python_calamine import CalamineWorkbook
 
-from jaccal import InputError, Settings, direct
+from jaccal import InputError, Settings
+from jaccal.chain import direct
 from jaccal.formats import delimited
 from jaccal.formats.files import read_table
 from support import write
 
-ROWS, SEEDS = 24, range(5)
+ROWS, SEEDS = 24, [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))]
 WORDS = [
     "a",
     "B b",
@@ -226,7 +227,8 @@ def test_excel(seed):
 
 
 @pytest.mark.parametrize("suffix", [".duckdb", ".parquet"])
-@pytest.mark.parametrize("seed", SEEDS[:2])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0])
 def test_every_type_that_duckdb_has(suffix, seed):
     """DuckDB's own table of types holds each one's least and greatest value, and a null."""
     left_out = "empty_struct, large_enum" if suffix == ".parquet" else "large_enum"

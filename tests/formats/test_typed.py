@@ -12,7 +12,8 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
-from jaccal import InputError, Settings, direct
+from jaccal import InputError, Settings
+from jaccal.chain import direct
 from jaccal.formats.files import read_table, take_snapshot, write_table
 from jaccal.survey.codebook import FileOptions
 from jaccal.survey.table import Table

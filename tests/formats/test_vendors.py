@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from jaccal import Settings, direct
+from jaccal import Settings
+from jaccal.chain import direct
 from jaccal.formats.files import read_table
 from jaccal.survey.codebook import FileOptions
 from support import read, write

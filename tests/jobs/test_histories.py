@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from jaccal import Settings, direct
+from jaccal import Settings
+from jaccal.chain import direct
 from jaccal.flows import job_flow
 from support import hide, survey, write
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jaccal.donors.fills import Status
+from jaccal.donors.status import Status
 from jaccal.report.wording import STATUSES
 from support import COMMUTE, COMMUTE_BOOK, read, repeated, write
 

@@ -50,6 +50,7 @@ def browse():
         browser.close()
 
 
+@pytest.mark.slow
 def test_the_page_leads_with_its_verdict_and_holds_no_respondent(cli, browse):
     cli(
         "impute",
@@ -75,6 +76,7 @@ def test_the_page_leads_with_its_verdict_and_holds_no_respondent(cli, browse):
     assert page.pdf().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_150_long_and_hostile_questions_stay_readable_and_stay_text(cli, browse):
     hostile = "</text></svg><script>document.title='x'</script><img src=x> $a^{ & {{7*7}}"
     table = hide(survey(80, 150)).with_columns(pl.col("q0").replace("a0", hostile))
@@ -93,6 +95,7 @@ def test_150_long_and_hostile_questions_stay_readable_and_stay_text(cli, browse)
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
+@pytest.mark.slow
 def test_questions_with_no_gap_take_no_chart_or_table(cli, browse):
     table = survey(80, 40)
     write("in.csv", table.with_columns(hide(table)["q7"]))

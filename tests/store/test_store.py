@@ -1,4 +1,3 @@
-import gzip
 import hashlib
 import json
 import re
@@ -9,61 +8,17 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from jaccal.donors.fills import Status
+from jaccal.donors.status import Status
 from jaccal.store import migrations, runs
 from jaccal.store.store import Store
-from support import COMMUTE, COMMUTE_BOOK, hide, read, survey, write
+from support import COMMUTE, COMMUTE_BOOK, hide, survey, write
 
 pytestmark = pytest.mark.usefixtures("server")
-FIXTURES = Path(__file__).parent / "fixtures"
 STORE = Path("jaccal.duckdb")
-
-
-def unpack(folder):
-    for path in folder.iterdir():
-        content = path.read_bytes()
-        write(
-            path.name.removesuffix(".gz"),
-            gzip.decompress(content) if path.suffix == ".gz" else content,
-        )
 
 
 def query(sql):
     return [tuple(row.values()) for row in Store(STORE).query(sql)]
-
-
-def test_the_current_format_has_a_fixture():
-    assert (FIXTURES / f"format-{migrations.current_version()}").is_dir()
-
-
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
-def test_what_every_release_stored_still_opens_whole(cli, folder):
-    """Each holds a run of every method and similarity, with its codebook and job file."""
-    unpack(folder)
-    listed = json.loads(cli("runs", "--json").out)
-    assert {run["settings"]["method"] for run in listed} == {
-        "auto",
-        "knn",
-        "hamming",
-        "gaussian",
-        "mode",
-    }
-    gap = read("flags.csv").filter(status="imputed").row(0, named=True)
-    assert (
-        json.loads(cli("explain", gap["id"], gap["question"], "--run", 1, "--json").out)["value"]
-        == gap["value"]
-    )
-    cli("report", 1, "-o", "page.html")
-    write(
-        "late.csv",
-        read("wave.csv").with_columns(respondent="late " + read("wave.csv")["respondent"]),
-    )
-    for run in listed:
-        summary = json.loads(
-            cli("impute", "late.csv", "-o", "out.csv", "--donors", run["run"], "--json").out
-        )
-        assert summary["filled"] > 0 and not summary["drift"]
-    assert "Filled" in cli("impute", "--job", "job.toml").out
 
 
 def test_an_older_store_is_migrated_in_one_transaction(cli, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 import tomlkit
 
 from jaccal.donors.methods import METHODS
-from jaccal.pipeline import budget
+from jaccal.model import budget
 from support import clean
 
 NAMES = [f"q{i}" for i in range(7)]

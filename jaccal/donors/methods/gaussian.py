@@ -1,47 +1,38 @@
 """`gaussian`: the conditional mean of the gap's bits, under one Gaussian for all the bits."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
-from jaccal.donors.block import Ballot, Block, Request
-from jaccal.donors.models.forecast import Forecast
-from jaccal.donors.rehearsal import HeldOut, Rehearsal, Training
-from jaccal.similarity.choices import GaussianModel
+from jaccal.donors.block import Block, Predict, Prediction
+from jaccal.donors.holdout import HeldOut, Holdout, Training
+from jaccal.donors.methods.method import Method
+from jaccal.donors.predictors.ensemble import Forecast
+from jaccal.donors.predictors.linear import Linear
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class Gaussian(Method):
     """The model chooses the level. Donors only supply the value."""
 
-    model: GaussianModel
+    name = "gaussian"
+    linear: Annotated[Linear, "predictor"]
 
     @classmethod
-    def fit(cls, training: Training) -> tuple["Gaussian", HeldOut]:
+    def fit(cls, training: Training) -> tuple[Self, HeldOut]:
         """Fit the model, and score a twin that never saw the hidden cells."""
-        rehearsal = Rehearsal(training)
-        twin = cls(GaussianModel.fit(rehearsal.responses, training.weights)).poll(rehearsal.block)
-        held_out = rehearsal.score(lambda request: twin(request).probabilities)
-        return cls(GaussianModel.fit(training.responses, training.weights)), held_out
+        holdout = Holdout(training)
+        twin = cls(Linear.fit(replace(training, responses=holdout.responses)))
+        predict = twin.predictor(holdout.block)
+        return twin.refit(training), holdout.score(lambda asked: predict(asked).probabilities)
 
-    def refit(self, training: Training) -> "Gaussian":
+    def refit(self, training: Training) -> Self:
         """Fit the model under other weights."""
-        return Gaussian(GaussianModel.fit(training.responses, training.weights))
+        return replace(self, linear=Linear.fit(training))
 
-    def poll(self, block: Block) -> Callable[[Request], Ballot]:
-        """Prepare to answer requests about one block."""
-        forecast = Forecast([self.model], block.recipients)
-
-        def ballot(request: Request) -> Ballot:
-            (means,) = forecast(request, block.recipients.layout.bits(request.question))
-            return Ballot(means, block.similarity[request.rows] + request.barred)
-
-        return ballot
-
-    @property
-    def k(self) -> None:
-        """No donor votes."""
-
-    @property
-    def blend(self) -> dict[str, float]:
-        """The model stands alone."""
-        return {}
+    def predictor(self, block: Block) -> Predict:
+        """Rank donors by the similarity alone."""
+        forecast, layout = Forecast([self.linear], block.recipients), block.donors.layout
+        return lambda asked: Prediction(
+            forecast(asked, layout.bits(asked.question))[0],
+            block.similarity[asked.rows] + asked.barred,
+        )

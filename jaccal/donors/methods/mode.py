@@ -1,50 +1,31 @@
 """`mode`: the shares among all who may donate. The baseline that other methods must beat."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from jaccal.arrays import Floats
-from jaccal.donors.block import Ballot, Block, Request
-from jaccal.donors.rehearsal import HeldOut, Rehearsal, Training
+from jaccal.donors.block import Block, Predict, Prediction
+from jaccal.donors.holdout import HeldOut, Holdout, Training
+from jaccal.donors.methods.method import Method
 
 
 @dataclass(frozen=True)
-class Mode:
-    """Its ballot is empty, which leaves the filler to fall back on the class's shares."""
+class Mode(Method):
+    """It predicts nothing, which leaves each gap to the shares among its eligible donors."""
+
+    name = "mode"
 
     @classmethod
-    def fit(cls, training: Training) -> tuple["Mode", HeldOut]:
+    def fit(cls, training: Training) -> tuple[Self, HeldOut]:
         """There is nothing to learn but the score."""
-        rehearsal = Rehearsal(training)
-        layout = training.responses.layout
-        shares = layout.shares(rehearsal.responses.levels, training.weights)
+        holdout, layout = Holdout(training), training.responses.layout
+        shares = layout.shares(holdout.responses.levels, training.weights)
+        return cls(), holdout.score(lambda asked: shares[None, layout.bits(asked.question)])
 
-        def overall(request: Request) -> Floats:
-            return shares[None, layout.bits(request.question)]
-
-        return cls(), rehearsal.score(overall)
-
-    def refit(self, training: Training) -> "Mode":
-        """There is no model: the donors' weights come with the block."""
-        return self
-
-    def poll(self, block: Block) -> Callable[[Request], Ballot]:
-        """Prepare to answer requests about one block."""
-
-        def ballot(request: Request) -> Ballot:
-            width = block.recipients.layout.widths[request.question]
-            nothing = np.zeros((len(request.rows), width), np.float32)
-            return Ballot(nothing, block.similarity[request.rows] + request.barred)
-
-        return ballot
-
-    @property
-    def k(self) -> None:
-        """Every donor votes."""
-
-    @property
-    def blend(self) -> dict[str, float]:
-        """The shares stand alone."""
-        return {}
+    def predictor(self, block: Block) -> Predict:
+        """Rank donors by the similarity alone."""
+        return lambda asked: Prediction(
+            np.zeros((len(asked.rows), block.donors.layout.widths[asked.question]), np.float32),
+            block.similarity[asked.rows] + asked.barred,
+        )

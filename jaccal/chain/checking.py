@@ -1,0 +1,34 @@
+"""Every problem with a table and its codebook, found without computing anything."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaccal.chain.settings import Settings, reading_options
+from jaccal.formats import files
+from jaccal.results.summary import table_warnings
+from jaccal.survey.encode import examine
+from jaccal.survey.findings import Finding
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What `jaccal check --json` prints. Warnings are suspicions, and do not fail the check."""
+
+    input: str
+    rows: int
+    questions: int
+    notes: list[str]
+    warnings: list[str]
+    problems: list[Finding]
+
+
+def check_table(source: Path, settings: Settings) -> Checked:
+    """Check the codebook, and then the table against as much of it as is sound."""
+    book, origin, faults = settings.inspect_codebook()
+    table = files.read_table(source, reading_options(book))
+    survey = examine(table, book, None, origin)
+    warnings = [*survey.warnings, *table_warnings(survey, survey)]
+    problems = sorted([*faults, *survey.findings], key=lambda f: (f.file == survey.source, f.lines))
+    return Checked(
+        survey.source, len(survey), len(survey.questions), list(survey.notes), warnings, problems
+    )

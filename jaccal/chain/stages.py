@@ -1,0 +1,200 @@
+"""Each stage of a run, on values in memory. `--direct` calls these, and each task wraps one."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from jaccal.chain.outputs import Outputs, Published
+from jaccal.chain.settings import Settings, reading_options
+from jaccal.errors import InputError
+from jaccal.evaluation import trials, verdict
+from jaccal.evaluation.design import Design
+from jaccal.formats import files, publish
+from jaccal.formats.snapshot import Snapshot
+from jaccal.model import file
+from jaccal.model.budget import Budget
+from jaccal.model.fill import fill
+from jaccal.model.fills import Fills
+from jaccal.model.fit import Fitting, fit
+from jaccal.model.model import Model
+from jaccal.results import completed, neighbours, quality
+from jaccal.results.summary import Summary, opening, summarise
+from jaccal.similarity.measures import Measure
+from jaccal.survey import drift, encode, spelling
+from jaccal.survey.codebook import Codebook, FileOptions, overlaid
+from jaccal.survey.survey import Survey
+from jaccal.survey.table import Table
+from jaccal.survey.toml_file import TomlFile
+from jaccal.system import faults, progress
+
+REBUILT = (
+    "Run {} was fitted by an earlier jaccal, so its fit was rebuilt from the survey that it "
+    "stored. Its respondents keep their values."
+)
+
+
+@dataclass(frozen=True)
+class InMemory(Fitting):
+    """One run's input, settings and outputs."""
+
+    source: Path
+    settings: Settings
+    outputs: Outputs | None
+    codebook: Codebook  # Read once, so that an edit cannot reach half of a run.
+    origin: TomlFile | None
+    job: str | None = None
+    notes: set[str] = field(default_factory=set)  # For the summary.
+
+    @classmethod
+    def of(
+        cls,
+        command: str,
+        source: Path,
+        output: Path | None,
+        settings: Settings,
+        job: str | None = None,
+    ) -> "InMemory":
+        """Read the codebook, and refuse any output that cannot be written."""
+        if command == "classify" and settings.imputations:
+            raise InputError("A classification has probabilities, not imputations. Leave them out.")
+        book, flagged = settings.read_codebook(), command != "similarity"
+        outputs = Outputs.checked(source, output, settings, flagged=flagged) if output else None
+        return cls(settings.for_fit(), source, settings, outputs, *book, job)
+
+    def stored_fit(self, label: str | None = None) -> Model:
+        """Load the model that the settings name: a file, or an earlier run's."""
+        if self.settings.model:
+            return self.accepted(file.read(self.settings.model), label)
+        from jaccal.store import models, runs
+        from jaccal.store.store import Store
+
+        store = Store.open(self.settings.store, self.settings.wait)
+        run = runs.find_filled(store, self.settings.donors, job=self.job)
+        if "tuning" in run["keys"]:
+            return self.accepted(models.load(store, run["keys"] | models.as_last(run)), label)
+        self.notes.add(REBUILT.format(run["run"]))
+        model = fit(Fitting(models.fit_settings(run)), models.survey(store, run["keys"]["donors"]))
+        return self.accepted(models.with_last(store, model, models.as_last(run)), label)
+
+    def accepted(self, model: Model, label: str | None) -> Model:
+        """Refuse a model that was fitted for something else than this run asks."""
+        self.settings.following(model)
+        name, fitted, ours = (
+            self.settings.model or f"Run {self.settings.donors}",
+            model.survey,
+            self.codebook,
+        )
+        name = "The latest run" if self.settings.donors == "latest" else name
+        if fitted.label != label:
+            remedy = f"classify --label {fitted.label!r}" if fitted.label else "impute"
+            raise InputError(f"{name} was fitted for `jaccal {remedy}`. Use that.")
+        own = {"file", "blank_respondents"}  # Each wave may choose these for itself.
+        codes = [spelling.keys_of(book.missing or ()) for book in (ours, fitted.codebook)]
+        differences = {
+            "codebook": self.origin
+            and ours.model_dump(exclude=own) != fitted.declared.model_dump(exclude=own),
+            "id": self.settings.id and self.settings.id != fitted.codebook.id,
+            "list of missing codes": self.settings.missing and not {*codes[0]} <= {*codes[1]},
+        }
+        for what in filter(differences.get, differences):
+            raise InputError(
+                f"{name} was fitted with another {what}, and its waves keep that one. Leave this "
+                "one out, or fit afresh."
+            )
+        return model
+
+    def snapshot(self, donors: Survey | None) -> tuple[Snapshot, FileOptions]:
+        """Read the input's bytes, and say how to parse them."""
+        progress.advance("ingest")
+        options = reading_options(self._as_a_wave(donors) if donors else self.codebook)
+        return files.take_snapshot(self.source, options, self.settings.wait), options
+
+    def ingest(self, donors: Survey | None = None) -> Table:
+        """Read the input's cells."""
+        return files.parse(*self.snapshot(donors))
+
+    def encode(
+        self, table: Table, label: str | None = None, donors: Survey | None = None
+    ) -> Survey:
+        """Encode the table by its codebook and guesses, or as the survey `donors` was."""
+        progress.advance("encode")
+        if donors:
+            return encode.encode_wave(table, replace(donors, codebook=self._as_a_wave(donors)))
+        return encode.encode(table, self.codebook, label, self.origin)
+
+    def screen(self, table: Table | None, wave: Survey, donors: Survey | None = None) -> None:
+        """Stop before any long work for too little memory, or for a quality gate."""
+        self.workers(wave)
+        found = drift.compare(table, wave, donors) if table and donors else []
+        quality.check_input(self.settings.gates, wave, found)
+
+    def workers(self, wave: Survey) -> int:
+        """Count the blocks that the memory allows at once."""
+        settings = self.settings
+        return Budget.of(wave, settings.memory, settings.method, settings.imputations or 1).workers
+
+    def fill(self, model: Model, wave: Survey) -> Fills:
+        """Fill the wave's gaps."""
+        settings, explained = self.settings.following(model), self.settings.save_model is not None
+        return fill(model, wave, settings.for_fill(), self.workers(wave), explained=explained)
+
+    def write(self, table: Table, wave: Survey, model: Model, fills: Fills) -> Summary:
+        """Summarise the fills, and publish them."""
+        return self.publish(table, wave, model, fills, self.summarise(table, wave, model, fills))
+
+    def summarise(self, table: Table, wave: Survey, model: Model, fills: Fills) -> Summary:
+        """Say what was done."""
+        found = drift.compare(table, wave, model.survey) if self.settings.is_wave else []
+        summary, read = summarise(model, wave, fills, found), {"codebook": self.codebook.digest}
+        if self.settings.model:
+            with faults.explaining("read"):
+                read["earlier model"] = publish.digest_of(self.settings.model)
+        return replace(summary, notes=[*summary.notes, *self.notes], digests=read)
+
+    def publish(
+        self, table: Table, wave: Survey, model: Model, fills: Fills, summary: Summary
+    ) -> Summary:
+        """Write all the outputs, or none if a quality gate objects."""
+        assert self.outputs
+        quality.check_result(self.settings.gates, summary)
+        progress.advance("write")
+
+        def report(path: Path) -> None:
+            from jaccal.report import page  # Its charting library takes a second to import.
+
+            settings = self.settings.following(model).model_dump(mode="json")
+            path.write_text(page.render(summary, wave, fills, model.measure, settings), "utf-8")
+
+        published = self.outputs.write(
+            completed.table(table, wave, model.survey, fills),
+            flags=lambda path: files.write_table(completed.flags(wave, model.survey, fills), path),
+            report=report,
+            model=lambda path: file.write(model.after(wave, fills), path),
+        )
+        return self._told(summary, published)
+
+    def screen_similarity(self, survey: Survey, top: int | None) -> Budget:
+        """Refuse a result that cannot fit in memory."""
+        return neighbours.budget_for(survey, self.settings.memory, top)
+
+    def write_similarity(self, survey: Survey, measure: Measure, top: int | None) -> Summary:
+        """Publish the matrix, or each row's `top` neighbours."""
+        assert self.outputs
+        budget, as_array = self.screen_similarity(survey, top), self.outputs.output.suffix == ".npy"
+        published = self.outputs.write(neighbours.result(survey, measure, budget, top, as_array))
+        return self._told(opening("similarity", survey, measure), published)
+
+    def evaluate(self, survey: Survey, design: Design, trial: int) -> trials.Trial:
+        """Run one of a design's trials."""
+        return trials.run(survey, self.fit_settings, design, trial)
+
+    conclude = staticmethod(verdict.conclude)
+
+    def _as_a_wave(self, donors: Survey) -> Codebook:
+        """Treat a wave's file and blank respondents as the fit's were, unless this run differs."""
+        file = overlaid(donors.codebook.file, self.codebook.file)
+        blank = self.codebook.blank_respondents or donors.codebook.blank_respondents
+        return donors.codebook.model_copy(update={"file": file, "blank_respondents": blank})
+
+    def _told(self, summary: Summary, published: Published) -> Summary:
+        notes, digests = summary.notes + published.notes, summary.digests | published.digests
+        return replace(summary, notes=notes, outputs=published.paths, digests=digests)

@@ -1,0 +1,290 @@
+"""Fill one block's gaps, a question at a time: choose a valid level, then a donor who gave it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from jaccal.donors import draws, eligibility
+from jaccal.donors.block import BARRED, Block, Predict, Prediction, Request
+from jaccal.donors.eligibility import DonorPolicy
+from jaccal.donors.rules import Rules
+from jaccal.donors.status import NOBODY, Status
+from jaccal.similarity.estimate import ratio
+from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, is_open
+from jaccal.system.arrays import Bools, Floats, Ints, chunks
+
+Choice = Literal["best", "balanced", "independent"]
+
+NEIGHBOURS_SHOWN = 5
+PENDING = -1
+
+
+@dataclass(frozen=True)
+class FillRules:
+    """How to fill. It is the same for every block."""
+
+    rules: Rules
+    policy: DonorPolicy
+    fillable: Bools  # By question.
+    mixed: Bools  # By bit: whether a level holds several values, as a band does.
+    choice: Choice
+    leaves_blank_respondents: bool
+    keep_evidence: bool
+
+
+@dataclass(frozen=True)
+class RowFacts:
+    """What must be known of a block's rows, beyond what methods see."""
+
+    given: Ints  # The recipients' levels as given: also strays, and levels new to the fit.
+    blank: Bools  # Whether each answered nothing.
+    classes: Ints  # By recipient and class question.
+    weights: Floats  # By recipient.
+    donor_classes: Ints
+    allowance: Ints | None  # Under a cap: the uses left in this block, by donor and question.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What stood behind the fills of one question. Arrays are by filled row first."""
+
+    question: int
+    rows: Ints
+    chances: Floats  # By level: the probabilities that the fill was chosen from.
+    parts: Floats  # By part of the blend, and level.
+    neighbours: Ints  # The nearest donors, then NOBODY. The next three are by neighbour.
+    overlap: Floats
+    initial: Floats
+    similarity: Floats
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of a block's gaps. Arrays are by recipient and question."""
+
+    gaps: Bools
+    statuses: Ints
+    donors: Ints
+    probabilities: Floats  # Of the level filled in; NaN where the gap stays.
+    evidence: list[Evidence]
+
+
+def fill_gaps(
+    block: Block, facts: RowFacts, how: FillRules, predict: Predict, random: np.random.Generator
+) -> Outcome:
+    """Fill a block."""
+    return _State(block, facts, how, predict, random).fill()
+
+
+@dataclass(frozen=True)
+class _Options:
+    """The recipients of one question who have a way to be filled."""
+
+    rows: Ints
+    eligible: Bools  # By row (or one for all) and donor.
+    supply: Floats  # By row and level: the weight of eligible donors, and 0 if a rule forbids it.
+    statuses: Ints
+
+
+class _State:
+    """Holds a block's state as it is filled. Use it once."""
+
+    def __init__(
+        self,
+        block: Block,
+        facts: RowFacts,
+        how: FillRules,
+        predict: Predict,
+        random: np.random.Generator,
+    ) -> None:
+        self._block, self._facts, self._how = block, facts, how
+        self._predict, self._random, self._layout = predict, random, block.donors.layout
+        self._given, self._classes = facts.given.copy(), facts.classes.copy()
+        self._levels = how.rules.route(facts.given)
+        self._known = block.recipients.levels.copy()  # What predictions may rest on.
+        self._gaps = is_open(self._levels)
+        self._statuses = np.full(self._gaps.shape, PENDING, np.int8)
+        self._donors = np.full(self._gaps.shape, NOBODY, np.int32)
+        self._probabilities = np.full(self._gaps.shape, np.nan, np.float32)
+        self._links = {member: list(group) for group in how.rules.linked for member in group}
+        self._uses: dict[int, Ints] = {}
+        self._evidence: list[Evidence] = []
+
+    def fill(self) -> Outcome:
+        """Deduce what follow-ups settle; then fill classes and filters before the rest."""
+        rules = self._how.rules
+        if self._how.leaves_blank_respondents:
+            self._statuses[self._facts.blank] = Status.BLANK_RESPONDENT
+        self._statuses[:, ~self._how.fillable] = Status.NOT_IMPUTED
+        while sum(self._deduce(filter_) for filter_ in rules.filters):
+            pass
+        first = [q for key in self._how.policy.classes for q in (*rules.ancestors(key), key)]
+        for question in dict.fromkeys([*first, *rules.filters, *rules.order]):
+            options = self._options(question)
+            if len(options.rows):
+                self._impute(question, options)
+        self._statuses[(self._levels == GATED) & (self._statuses == PENDING)] = Status.GATE_UNKNOWN
+        self._statuses[self._levels == NOT_APPLICABLE] = Status.NOT_APPLICABLE
+        return Outcome(
+            self._gaps, self._statuses, self._donors, self._probabilities, self._evidence
+        )
+
+    def _waiting(self, question: int) -> Ints:
+        gaps = self._levels[:, question] == GAP
+        return np.flatnonzero(gaps & (self._statuses[:, question] == PENDING))
+
+    def _deduce(self, filter_: int) -> int:
+        """Fill a filter that only one answer would open. Classes and caps do not bind that."""
+        rows, width = self._waiting(filter_), self._layout.widths[filter_]
+        offered = self._block.donors.levels[:, filter_]
+        allowed = self._how.rules.routable(filter_, self._levels[rows], width)
+        levels = allowed.argmax(axis=1)
+        permitted = self._how.rules.permitted(filter_, self._given[rows], width)
+        settled = (allowed.sum(axis=1) == 1) & (allowed & permitted).any(axis=1)
+        settled &= np.isin(levels, offered) & ~self._how.mixed[self._layout.bits(filter_)][levels]
+        # With one level in all, it takes an answered follow-up to make a deduction of it.
+        settled &= self._how.rules.is_followed(filter_, self._levels[rows])
+        rows, levels = rows[settled], levels[settled]
+        if len(rows):
+            donors = _nearest(self._block.similarity[rows], offered, levels)
+            self._record(filter_, rows, donors, Status.DEDUCED, 1.0)
+            self._known[rows, filter_] = levels
+        return len(rows)
+
+    def _options(self, question: int) -> _Options:
+        """Find each waiting recipient's donors and levels, and close the gaps that have none."""
+        rows, policy, rules = self._waiting(question), self._how.policy, self._how.rules
+        donors, width = self._block.donors.levels, self._layout.widths[question]
+        eligible, widened = eligibility.in_class(
+            donors[:, question] >= 0, self._classes[rows], self._facts.donor_classes, policy
+        )
+        in_class = np.broadcast_to(eligible.sum(axis=1), len(rows))
+        if group := self._links.get(question):
+            theirs, filled = self._levels[rows][:, group], self._filled_in_link(rows, group)
+            eligible = eligibility.fit_for_link(eligible, theirs, donors[:, group], filled)
+        supply = np.broadcast_to(eligible @ self._block.offers(question), (len(rows), width))
+        offered = supply.sum(axis=1) > 0
+        supply = supply * rules.routable(question, self._levels[rows], width)
+        supply *= rules.permitted(question, self._given[rows], width)
+        verdicts: list[tuple[Bools, Status]] = [
+            (~offered, Status.NO_DONOR),
+            (in_class < policy.min_donors, Status.TOO_FEW_DONORS),
+            (supply.sum(axis=1) == 0, Status.NO_VALID_VALUE),
+            (widened, Status.WIDER_CLASS),
+            (self._facts.blank[rows], Status.NO_EVIDENCE),
+        ]
+        statuses = np.select(
+            [rule for rule, _ in verdicts], [status for _, status in verdicts], Status.IMPUTED
+        )
+        able = statuses <= Status.WIDER_CLASS
+        self._statuses[rows[~able], question] = statuses[~able]
+        eligible = eligible[able] if len(eligible) == len(rows) else eligible
+        return _Options(rows[able], eligible, supply[able], statuses[able])
+
+    def _impute(self, question: int, options: _Options) -> None:
+        rows, known = options.rows, self._known[options.rows]
+        prediction = self._predict(Request(question, rows, known, BARRED * ~options.eligible))
+        # With no opinion, or nothing to base one on, the shares among the eligible donors stand.
+        chances = prediction.probabilities * (options.supply > 0)
+        informed: Any = chances.any(axis=1) & ((known >= 0) & self._layout.compared).any(axis=1)
+        chances = np.where(informed[:, None], chances, options.supply)
+        chances /= chances.sum(axis=1, keepdims=True)
+        if self._how.keep_evidence:
+            self._evidence.append(_evidence(self._block, question, rows, chances, prediction))
+
+        levels = self._choose(chances, rows)
+        closeness, offered = prediction.closeness, self._block.donors.levels[:, question]
+        if self._how.choice != "best" and self._how.mixed[self._layout.bits(question)].any():
+            luck = self._random.random(closeness.shape, np.float32) ** (1 / self._block.weights)
+            closeness = closeness + self._block.constants.jitter * luck
+        if self._facts.allowance is None:
+            donors = _nearest(closeness, offered, levels)
+        else:
+            donors = self._ration(question, rows, closeness, chances, levels)
+        served = donors != NOBODY
+        self._statuses[rows[~served], question] = Status.DONORS_USED_UP
+        rows, donors = rows[served], donors[served]
+        self._record(
+            question, rows, donors, options.statuses[served], chances[served, offered[donors]]
+        )
+        if group := self._links.get(question):
+            # The latest donor matches the levels filled before, and so gives their values too.
+            at = rows[:, None], group
+            shared = self._filled_in_link(rows, group)
+            self._donors[at] = np.where(shared, donors[:, None], self._donors[at])
+        if self._how.choice != "best":
+            self._known[rows, question] = offered[donors]
+
+    def _choose(self, chances: Floats, rows: Ints) -> Ints:
+        if self._how.choice == "independent":
+            return draws.independent(chances, self._random)
+        if self._how.choice == "balanced":
+            return draws.balanced(chances, self._facts.weights[rows], self._random)
+        return np.asarray(chances.argmax(axis=1))
+
+    def _ration(
+        self, question: int, rows: Ints, closeness: Floats, chances: Floats, levels: Ints
+    ) -> Ints:
+        """Serve recipients in turn from the donors under the cap, at another level if need be."""
+        assert self._facts.allowance is not None
+        group = self._links.get(question, [question])
+        left = self._uses.setdefault(group[0], self._facts.allowance[:, group[0]].copy())
+        offered, donors = self._block.donors.levels[:, question], np.full(len(rows), NOBODY)
+        held = np.where(self._filled_in_link(rows, group), self._donors[rows][:, group], NOBODY)
+        for place, (level, earlier) in enumerate(zip(levels, held.max(axis=1), strict=True)):
+            free = (left > 0) | (np.arange(len(left)) == earlier)
+            free &= (closeness[place] > BARRED / 2) & (chances[place, offered.clip(0)] > 0)
+            if not free.any():
+                continue
+            rest = chances[place] * (np.bincount(offered[free], minlength=chances.shape[1]) > 0)
+            taken = level if rest[level] else self._choose(rest[None], rows[[place]])[0]
+            donors[place] = np.where(free & (offered == taken), closeness[place], BARRED).argmax()
+            left[donors[place]] -= 1
+            if earlier != NOBODY:
+                left[earlier] += 1
+        return donors
+
+    def _filled_in_link(self, rows: Ints, group: list[int]) -> Bools:
+        at = rows[:, None], group
+        return np.asarray((self._donors[at] != NOBODY) & (self._statuses[at] != Status.DEDUCED))
+
+    def _record(
+        self, question: int, rows: Ints, donors: Ints, status: Ints | Status, chance: Floats | float
+    ) -> None:
+        at = rows, question
+        self._statuses[at], self._donors[at], self._probabilities[at] = status, donors, chance
+        self._given[at] = self._levels[at] = self._block.donors.levels[donors, question]
+        if question in self._how.rules.filters:
+            self._levels[rows] = self._how.rules.route(self._levels[rows], question)
+        if question in self._how.policy.classes:
+            key = self._how.policy.classes.index(question)
+            self._classes[rows, key] = self._facts.donor_classes[donors, key]
+
+
+def _nearest(closeness: Floats, offered: Ints, levels: Ints) -> Ints:
+    """Return each row's closest donor among those who gave the row's level."""
+    donors = np.empty(len(levels), np.int64)
+    for level in np.unique(levels):
+        rows = np.flatnonzero(levels == level)
+        donors[rows] = (closeness[rows] + BARRED * (offered != level)).argmax(axis=1)
+    return donors
+
+
+def _evidence(
+    block: Block, question: int, rows: Ints, chances: Floats, prediction: Prediction
+) -> Evidence:
+    neighbours = np.empty((len(rows), NEIGHBOURS_SHOWN), np.int32)
+    for part in chunks(len(rows), 32):
+        rest = prediction.closeness[part].copy()
+        for place in range(NEIGHBOURS_SHOWN):
+            best = np.arange(len(rest)), rest.argmax(axis=1)
+            neighbours[part, place] = np.where(rest[best] > BARRED / 2, best[1], NOBODY)
+            rest[best] = BARRED
+    at = rows[:, None], neighbours
+    shared, union = block.counts
+    parts = np.reshape(prediction.parts, (len(prediction.parts), *chances.shape)).swapaxes(0, 1)
+    initial = ratio(shared[at], union[at])
+    return Evidence(
+        question, rows, chances, parts, neighbours, block.overlap[at], initial, block.similarity[at]
+    )

@@ -1,0 +1,36 @@
+"""What every method offers."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+
+from jaccal.donors.block import Block, Predict
+from jaccal.donors.holdout import HeldOut, Training
+
+
+class Method(ABC):
+    """A way to give a gap's levels their probabilities, and to rank the donors."""
+
+    name: ClassVar[str]
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, training: Training) -> tuple[Self, HeldOut]:
+        """Learn from a table, and report how well its hidden answers were restored."""
+
+    @abstractmethod
+    def predictor(self, block: Block) -> Predict:
+        """Prepare to answer requests about one block."""
+
+    def refit(self, training: Training) -> Self:
+        """Learn again under other weights, keeping what `fit` chose. Donors bring their own."""
+        return self
+
+    @property
+    def voters(self) -> int | None:
+        """How many donors vote, if only some do."""
+        return None
+
+    @property
+    def blend(self) -> dict[str, float]:
+        """The name and weight of each part of a prediction, if it has several."""
+        return {}

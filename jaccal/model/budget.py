@@ -1,0 +1,98 @@
+"""What a memory limit allows. Results depend on it and on the table, never on the cores."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pydantic import ByteSize, TypeAdapter
+
+from jaccal.donors import holdout
+from jaccal.errors import InputError
+from jaccal.survey.survey import Survey
+from jaccal.system.threads import cores
+
+GB, MOST_BYTES = 10**9, 10**18
+# Sizes at 1 GB. They grow with its square root, as each sets the side of a square matrix.
+EXACT_ROWS, POOL = 1500, 2000
+MOST_POOL = 8000  # A larger pool costs time in proportion, and gains next to nothing.
+AUTO_REACH = 0.5  # `auto` is as accurate with half a pool, where `knn` loses up to a point.
+MOST_ANCHORS = 2000  # Placing rows from this many votes as well as calibrating them all does.
+
+# Peak bytes, rounded up from measurements.
+LIBRARIES = 550 * 10**6  # Python, Polars, DuckDB, and Prefect with its server.
+TABLE_COPIES = 2.5
+PER_CELL, PER_GAP = 14, 130
+PER_CALIBRATED_PAIR, PER_BLOCK_PAIR = 64, 48
+PER_POOL_BIT, PER_BIT_PAIR = 60, 40
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How a table is cut up."""
+
+    exact: bool  # Whether every row is calibrated.
+    anchors: int
+    pool: int
+    reach: float  # The share of `pool` that serves each neighbourhood of a larger table.
+    holdout_rows: int
+    workers: int
+
+    @classmethod
+    def of(
+        cls, survey: Survey, memory: str, method: str = "auto", copies: int = 1, held: int = 0
+    ) -> "Budget":
+        """Plan for `copies` imputations beside `held` bytes more, or refuse with the estimate."""
+        within = partial(cls._within, survey, method, copies, held)
+        budget, needed = within(bytes_in(memory))
+        if needed > bytes_in(memory):
+            while (more := within(needed)[1]) > needed:
+                needed = more * 21 // 20
+            raise _too_large(f"{survey.source} ({len(survey):,} rows)", needed, memory)
+        return budget
+
+    @classmethod
+    def _within(
+        cls, survey: Survey, method: str, copies: int, held: int, allowed: int
+    ) -> tuple["Budget", int]:
+        n, side = len(survey), math.sqrt(allowed / GB)
+        exact = n <= EXACT_ROWS * side
+        anchors = n if exact else min(int(EXACT_ROWS * side), MOST_ANCHORS)
+        pool = min(int(POOL * side), MOST_POOL)
+        reach = AUTO_REACH if n > pool and method == "auto" else 1
+        bits, donors = int(survey.responses.layout.widths.sum()), min(pool, n)
+        holdout_rows = min(donors, holdout.MOST_ROWS)
+        table = TABLE_COPIES * survey.table_bytes
+        base = LIBRARIES + held + PER_CELL * survey.cells.size
+        fitting = table + max(
+            PER_CALIBRATED_PAIR * anchors**2,
+            PER_BLOCK_PAIR * holdout_rows**2,
+            PER_BIT_PAIR * bits**2,
+        )
+        filled = copies * (table + PER_GAP * np.count_nonzero(survey.gaps))
+        block = 1 + donors * (PER_BLOCK_PAIR * min(pool // 4, n) + PER_POOL_BIT * bits)
+        workers = int(np.clip((allowed - base - filled) // block, 1, cores()))
+        needed = int(base + max(fitting, filled + block))
+        return cls(exact, anchors, pool, reach, holdout_rows, workers), needed
+
+
+def bytes_in(memory: str) -> int:
+    """Read a size such as `4GB` or `512M`."""
+    size = memory + "B" * memory.upper().endswith(("K", "M", "G", "T"))
+    return min(int(TypeAdapter(ByteSize).validate_python(size)), MOST_BYTES)
+
+
+def refuse_huge_file(path: Path, memory: str) -> None:
+    """Refuse a file that could not even be read within the limit, without trying."""
+    is_whole = path.is_file() and path.suffix.lower() not in (".duckdb", ".ddb")
+    if is_whole and TABLE_COPIES * path.stat().st_size > bytes_in(memory):
+        raise _too_large(str(path), LIBRARIES + int(2 * TABLE_COPIES * path.stat().st_size), memory)
+
+
+def _too_large(what: str, needed: int, memory: str) -> InputError:
+    size = math.ceil(10 * needed / GB) / 10
+    return InputError(
+        f"{what} needs about {size:g} GB, and --memory allows {memory}. Pass --memory "
+        f"{size:g}GB, or split the table."
+    )

@@ -1,0 +1,199 @@
+"""Fill a wave from a model, in independent blocks that may run in any order and anywhere."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+
+import numpy as np
+import polars as pl
+
+from jaccal.donors import filling
+from jaccal.donors.block import Block
+from jaccal.donors.filling import Choice, Evidence, FillRules, RowFacts
+from jaccal.donors.methods.method import Method
+from jaccal.donors.status import NOBODY
+from jaccal.model import returning
+from jaccal.model.fills import OUTCOME, Fills, FillSettings
+from jaccal.model.model import Model
+from jaccal.similarity.constants import Constants
+from jaccal.similarity.measures import Measure
+from jaccal.similarity.responses import Responses
+from jaccal.survey.survey import Survey
+from jaccal.system import progress
+from jaccal.system.arrays import Floats, Ints
+from jaccal.system.threads import in_parallel, one_blas_thread
+
+Place = tuple[int, int]
+"""An imputation's number, and a block's."""
+INHERITED: Place = (0, -1)
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all the blocks of one imputation need."""
+
+    measure: Measure
+    method: Method
+    constants: Constants
+    rules: FillRules
+    seed: int
+
+
+@dataclass(frozen=True)
+class BlockInput:
+    """One block's own data."""
+
+    place: Place
+    rows: Ints
+    pool: Ints
+    recipients: Responses
+    donors: Responses
+    weights: Floats
+    facts: RowFacts
+
+
+Result = tuple[Place, pl.DataFrame]
+Runner = Callable[[Shared, Iterable[BlockInput]], Iterator[Result]]
+
+
+def fill(
+    model: Model, wave: Survey, settings: FillSettings, workers: int, *, explained: bool = False
+) -> Fills:
+    """Fill a wave on this machine's cores. The wave may be the model's own survey."""
+
+    def on_threads(shared: Shared, inputs: Iterable[BlockInput]) -> Iterator[Result]:
+        return in_parallel(partial(fill_block, shared), inputs, workers)
+
+    fills, results = fill_in_blocks(model, wave, settings, on_threads, explained=explained)
+    return fills.with_gaps(wave, (gaps for _, gaps in results))
+
+
+def fill_in_blocks(
+    model: Model,
+    wave: Survey,
+    settings: FillSettings,
+    runner: Runner,
+    finished: Collection[Place] = (),
+    *,
+    explained: bool = True,
+) -> tuple[Fills, Iterator[Result]]:
+    """Return fills that lack their rows, and the rows of each unfinished block as it is done."""
+    inherited, constants = returning.inherit(model, wave, settings), model.tuned.settings.constants
+    wanted = np.asarray((wave.gaps & wave.fillable if wave.label else wave.gaps).any(axis=1))
+    wanted[inherited.gaps["respondent"].to_numpy()] = False
+    blocks = model.neighbourhoods.blocks(wave.responses, wave.classes, np.flatnonzero(wanted))
+    total, left = len(blocks) * len(settings.numbers), None
+    if cap := wave.policy.max_donor_uses:
+        used = returning.uses(inherited.gaps, model.survey, settings)
+        used += 0 if inherited.other_uses is None else inherited.other_uses
+        left = np.maximum(min(cap, len(wave) + int(used.max())) - used, 0)
+    rules = _rules(model, wave, settings, explained or wave.label is not None)
+
+    def results() -> Iterator[Result]:
+        if INHERITED not in finished:
+            yield INHERITED, inherited.gaps
+        done = len({*finished} - {INHERITED})
+        for imputation in settings.numbers:
+            todo = {n for n in range(len(blocks)) if (imputation, n) not in finished}
+            if not todo:
+                continue
+            progress.advance("fill", done, total)
+            method, weights = _donors(model, settings, imputation)
+            allowances = repeat(None) if left is None else _shared_out(left[imputation - 1], blocks)
+            inputs = (
+                _input(model.survey, wave, (imputation, number), *block, weights, allowance)
+                for number, (block, allowance) in enumerate(zip(blocks, allowances, strict=False))
+                if number in todo
+            )
+            shared = Shared(model.measure, method, constants, rules, settings.seed)
+            for result in runner(shared, inputs):
+                done += 1
+                progress.advance("fill", done, total)
+                yield result
+
+    return Fills(settings, total, inherited.other_uses), results()
+
+
+def fill_block(shared: Shared, data: BlockInput) -> Result:
+    """Fill one block. On one BLAS thread, it gives the same bits wherever it runs."""
+    with one_blas_thread():
+        block = Block(data.recipients, data.donors, data.weights, shared.measure, shared.constants)
+        random = np.random.default_rng([shared.seed, *data.place])
+        predict = shared.method.predictor(block)
+        found = filling.fill_gaps(block, data.facts, shared.rules, predict, random)
+    pool, at = np.r_[data.pool, NOBODY], np.nonzero(found.gaps)
+    columns = (np.full(len(at[0]), data.place[0]), data.rows[at[0]], at[1], found.statuses[at])
+    gaps = pl.DataFrame(
+        [*columns, pool[found.donors[at]], found.probabilities[at]], OUTCOME, orient="col"
+    )
+    gaps = gaps.with_columns(pl.col("probability").fill_nan(None))
+    if found.evidence:
+        evidence = pl.concat(_evidence(part, data.rows, pool) for part in found.evidence)
+        gaps = gaps.join(evidence, ["respondent", "question"], "left", maintain_order="left")
+    return data.place, gaps
+
+
+def _rules(model: Model, wave: Survey, settings: FillSettings, explained: bool) -> FillRules:
+    choice: Choice = "best" if settings.fill == "best" else "balanced"
+    mixed = [np.bincount(q.level_of, minlength=max(q.width, 1)) > 1 for q in model.survey.questions]
+    return FillRules(
+        wave.rules,
+        wave.policy,
+        wave.fillable,
+        np.concatenate(mixed),
+        "independent" if settings.imputations else choice,
+        wave.leaves_blank_respondents,
+        explained,
+    )
+
+
+def _donors(model: Model, settings: FillSettings, imputation: int) -> tuple[Method, Floats]:
+    """Weigh the donors. Multiple imputation resamples them, by the Bayesian bootstrap."""
+    weights = model.survey.weights
+    if settings.fill == "best":
+        return model.tuned.method, np.ones_like(weights)
+    if not settings.imputations:
+        return model.weighted_method, weights
+    random = np.random.default_rng([settings.seed, imputation, *b"resample"])
+    weights = weights * random.standard_exponential(len(weights), np.float32).clip(min=1e-6)
+    return model.refitted(weights, int(random.integers(2**32))), weights
+
+
+def _shared_out(left: Ints, blocks: list[tuple[Ints, Ints]]) -> Iterator[Ints]:
+    """Share each donor's uses among the blocks that hold the donor, so none can exceed them."""
+    holders = np.bincount(np.concatenate([pool for _, pool in blocks]))[:, None]
+    turn = np.arange(len(holders))[:, None]
+    for _, pool in blocks:
+        yield (left[pool] + turn[pool] % holders[pool]) // holders[pool]
+        turn[pool] += 1
+
+
+def _input(
+    donors: Survey,
+    wave: Survey,
+    place: Place,
+    rows: Ints,
+    pool: Ints,
+    weights: Floats,
+    allowance: Ints | None,
+) -> BlockInput:
+    own = wave.given[rows], wave.blank[rows], wave.classes[rows], wave.weights[rows]
+    responses = wave.responses.take(rows), donors.responses.take(pool)
+    facts = RowFacts(*own, donors.classes[pool], allowance)
+    return BlockInput(place, rows, pool, *responses, weights[pool], facts)
+
+
+def _evidence(found: Evidence, rows: Ints, pool: Ints) -> pl.DataFrame:
+    """Put evidence at the precision at which it is kept, whether or not a store does so."""
+    arrays: dict[str, Floats | Ints] = {
+        "chances": found.chances.astype(np.float32),
+        "neighbours": pool[found.neighbours].astype(np.int32),
+        "overlap": found.overlap.astype(np.int16),
+    }
+    for name in ("parts", "initial", "similarity"):
+        values = getattr(found, name).reshape(len(found.rows), -1)
+        arrays |= {name: np.round(1000 * values).astype(np.int16)} if values.size else {}
+    lists = {name: pl.Series(values).arr.to_list() for name, values in arrays.items()}
+    at = {"respondent": rows[found.rows], "question": np.full(len(found.rows), found.question)}
+    return pl.DataFrame(at).cast(pl.Int32).with_columns(**lists)

@@ -1,0 +1,74 @@
+"""What became of each gap of a wave, and why."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+from jaccal.donors.status import NOBODY, Status
+from jaccal.names import FillName
+from jaccal.survey.survey import Survey
+from jaccal.system.arrays import Floats, Ints
+
+OUTCOME = pl.Schema(
+    {
+        "imputation": pl.Int32,  # From 1.
+        "respondent": pl.Int32,  # A row of the wave.
+        "question": pl.Int32,
+        "status": pl.Int8,
+        "donor": pl.Int32,  # A row of the donors' survey, or NOBODY where the gap stays.
+        "probability": pl.Float32,  # Of the level filled in.
+    }
+)
+# Columns that are there only if fills are to be explained. `donors.filling.Evidence` has more.
+EVIDENCE = ("chances", "parts", "neighbours", "overlap", "initial", "similarity")
+
+
+@dataclass(frozen=True)
+class FillSettings:
+    """The settings that a wave's fills depend on."""
+
+    fill: Annotated[FillName, "fill"] = "best"  # Always `draw` with imputations.
+    imputations: Annotated[int | None, "imputations"] = None
+    seed: Annotated[int, "seed"] = 0
+
+    @property
+    def numbers(self) -> range:
+        """The imputations' numbers."""
+        return range(1, 1 + (self.imputations or 1))
+
+
+@dataclass(frozen=True)
+class Fills:
+    """One row for each gap in each imputation."""
+
+    settings: Annotated[FillSettings, "settings"]
+    blocks: Annotated[int, "blocks"]
+    # Under a cap on donors: the uses by earlier waves' respondents who are not in this one.
+    other_uses: Annotated[Ints | None, "other_uses"] = None  # By imputation, donor and question.
+    gaps: Annotated[pl.DataFrame, "gaps"] = field(default_factory=OUTCOME.to_frame)
+
+    def with_gaps(self, wave: Survey, parts: Iterable[pl.DataFrame]) -> "Fills":
+        """Gather rows in the file's order. A classification speaks of its label alone."""
+        gaps = pl.concat([OUTCOME.to_frame(), *parts], how="diagonal_relaxed")
+        if wave.label:
+            gaps = gaps.filter(pl.col("status") != Status.NOT_IMPUTED.value)
+        in_file = pl.lit(pl.Series(wave.file_rows)).gather(pl.col("respondent"))
+        return replace(self, gaps=gaps.sort("imputation", in_file, "question"))
+
+    def given(self, imputation: int | None = 1) -> Iterator[tuple[int, Ints, Ints]]:
+        """Yield each question with its recipients and their donors, in one imputation or in all."""
+        chosen = pl.col("imputation") == imputation if imputation else True
+        filled = self.gaps.select(OUTCOME.names()).filter(pl.col("donor") != NOBODY, chosen)
+        for (question,), found in filled.partition_by("question", as_dict=True).items():
+            yield question, found["respondent"].to_numpy(), found["donor"].to_numpy()
+
+    def chances(self, question: int) -> tuple[Ints, Floats]:
+        """Return a question's filled rows, and the probability of each level in each."""
+        found = self.gaps.filter(question=question).select("respondent", pl.col("^chances$"))
+        if "chances" not in found.columns or not (found := found.drop_nulls()).height:
+            return np.arange(0), np.zeros((0, 1), np.float32)
+        chances = found["chances"].explode(empty_as_null=False).to_numpy()
+        return found["respondent"].to_numpy(), chances.reshape(found.height, -1)

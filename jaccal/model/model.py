@@ -1,0 +1,71 @@
+"""All that is needed to fill a wave and to explain its cells. It holds donors' answers."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated
+
+from jaccal.donors.holdout import HeldOut, Training
+from jaccal.donors.methods import METHODS
+from jaccal.donors.methods.method import Method
+from jaccal.donors.neighbourhoods import Neighbourhoods
+from jaccal.model.fills import Fills
+from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName
+from jaccal.similarity.constants import Constants
+from jaccal.similarity.measures import MEASURES, Measure
+from jaccal.survey.survey import Survey
+from jaccal.system.arrays import Floats
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """The settings that a fit depends on."""
+
+    method: Annotated[MethodName, "method"] = "auto"
+    similarity: Annotated[SimilarityName, "similarity"] = "calibrated"
+    k: Annotated[int | None, "k"] = None
+    seed: Annotated[int, "seed"] = 0
+    memory: Annotated[str, "memory"] = DEFAULT_MEMORY
+    constants: Annotated[Constants, "constants"] = field(default_factory=Constants)
+
+    @property
+    def ranking(self) -> SimilarityName:
+        """The similarity to compute. Methods that take no Jaccard vote need no calibration."""
+        return self.similarity if self.method in ("auto", "knn") else "initial"
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A fitted method, and how it did on answers that were hidden from it."""
+
+    settings: Annotated[FitSettings, "settings"]
+    method: Annotated[Method, "method", METHODS]
+    held_out: Annotated[HeldOut, "held_out"]
+
+
+@dataclass(frozen=True)
+class Model:
+    """The donors, how to find and choose among them, and the last wave that they filled."""
+
+    survey: Annotated[Survey, "donors"]
+    measure: Annotated[Measure, "similarity", MEASURES]
+    neighbourhoods: Annotated[Neighbourhoods, "neighbourhoods"]
+    tuned: Annotated[Tuned, "tuning"]
+    last_wave: Annotated[Survey | None, "last_wave"] = None  # None for the donors themselves.
+    last_fills: Annotated[Fills | None, "last_fills"] = None  # None before any wave.
+
+    def after(self, wave: Survey, fills: Fills) -> "Model":
+        """Remember a wave, so that its respondents keep their values if they return."""
+        return replace(self, last_wave=None if wave is self.survey else wave, last_fills=fills)
+
+    def refitted(self, weights: Floats, seed: int) -> Method:
+        """Return the method, learnt again with other weights on the donors."""
+        constants, survey = self.tuned.settings.constants, self.survey
+        training = Training(survey.responses, weights, survey.fillable, constants, seed=seed)
+        return self.tuned.method.refit(training)
+
+    @cached_property
+    def weighted_method(self) -> Method:
+        """The method under the survey weights, which bear on draws and not on the likeliest."""
+        if self.survey.codebook.weight is None:
+            return self.tuned.method
+        return self.refitted(self.survey.weights, self.tuned.settings.seed)

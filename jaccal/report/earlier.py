@@ -1,0 +1,22 @@
+"""The report of an earlier run, from the store alone."""
+
+from pydantic import TypeAdapter
+
+from jaccal.report import page
+from jaccal.results.summary import Summary
+from jaccal.store import gaps, models, runs
+from jaccal.store.store import Store
+
+
+def render(store: Store, wanted: str | None) -> str:
+    """Return the page of a run, by default the latest."""
+    run = runs.find_filled(store, wanted, published=False)
+    keys, wave = run["keys"], models.survey(store, run["keys"]["encode"])
+    return page.render(
+        TypeAdapter(Summary).validate_python(run["summary"]),
+        wave,
+        gaps.load(store, keys["fill"], wave),
+        models.measure(store, keys["similarity"]) if "similarity" in keys else None,
+        run["settings"] | {"input_hash": run["input_hash"], "run by": f"jaccal {run['version']}"},
+        run["error"] if run["state"] == "stopped" else None,
+    )

@@ -1,0 +1,62 @@
+"""Put fills into the table that they came from, and list them as flags."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from jaccal.donors.status import NOBODY, Status
+from jaccal.model.fills import Fills
+from jaccal.survey.survey import Survey
+from jaccal.survey.table import Cells, Table, unique_names
+
+
+def table(given: Table, wave: Survey, donors: Survey, fills: Fills) -> Table:
+    """Return the table with its gaps filled, once for each imputation."""
+    label, numbers = wave.label, fills.settings.numbers
+    if label and not given.positions.keys() & wave.codebook.questions[label].members(label):
+        given = given.with_columns({label: given.text(label)})
+    copies = [given.with_cells(cells(wave, donors, fills, number)) for number in numbers]
+    added = _probabilities(wave, label, fills) if label else {}
+    if fills.settings.imputations:
+        added = {"imputation": pl.Series(np.repeat(numbers, len(wave)))}
+    return Table.stacked(copies).with_columns(added)
+
+
+def cells(wave: Survey, donors: Survey, fills: Fills, imputation: int) -> Iterator[Cells]:
+    """Yield each column's filled rows, and the donors' answers in their commonest spelling."""
+    for place, rows, givers in fills.given(imputation):
+        question, answers = donors.questions[place], donors.cells[givers, place]
+        members = donors.codebook.questions[question.name].members(question.name)
+        for name, spellings in zip(members, zip(*question.answers.cells, strict=True), strict=True):
+            yield name, wave.file_rows[rows], pl.Series(spellings, dtype=pl.String).gather(answers)
+
+
+def flags(wave: Survey, donors: Survey, fills: Fills) -> Table:
+    """List every gap: its respondent and question, and what became of it."""
+    texts = pl.Series([text for q in donors.questions for text in q.answers.texts], dtype=pl.String)
+    starts = np.cumsum([0, *(len(question.answers.texts) for question in donors.questions)])
+    gaps = fills.gaps
+    questions, givers = gaps["question"].to_numpy(), gaps["donor"].to_numpy()
+    answers = pl.Series(starts[questions] + donors.cells[givers, questions])
+    found = {
+        "id": wave.ids.gather(gaps["respondent"]),
+        "question": pl.Series([question.name for question in wave.questions]).gather(questions),
+        "value": texts.gather(answers.set(gaps["donor"] == NOBODY, None)),
+        "status": pl.Series([status.label for status in Status]).gather(gaps["status"]),
+        "probability": gaps["probability"].cast(pl.Float64).round(4),
+    }
+    found |= {"imputation": gaps["imputation"].cast(pl.Int64)} if fills.settings.imputations else {}
+    return Table.of(pl.DataFrame(found))
+
+
+def _probabilities(wave: Survey, label: str, fills: Fills) -> dict[str, pl.Series]:
+    titles = unique_names([f"p_{label}_{name}" for name in wave[label].level_names])
+    by_row, (rows, chances) = (
+        np.full((len(wave), len(titles)), np.nan),
+        fills.chances(wave.numbers[label]),
+    )
+    by_row[wave.file_rows[rows]] = chances
+    return {
+        t: pl.Series(c.round(6), nan_to_null=True) for t, c in zip(titles, by_row.T, strict=True)
+    }

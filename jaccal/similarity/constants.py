@@ -1,0 +1,61 @@
+"""The numbers that a fill depends on, beside the table and the user's settings."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Constants:
+    """A fitted model keeps its own, so a release that changes one leaves old fits as they were.
+
+    They are stored under these names. The default of a new one must be what older fits assumed.
+    """
+
+    # Placing rows from the calibrated anchors.
+    placing_axes: int = 256  # Kept when most rows are placed, as the cost grows with them.
+    placing_steps: int = 10
+    placing_tolerance: float = 1e-6
+    least_length: float = 0.5  # A shorter point is a row that the anchors know little of.
+    # Points are rounded to this grid. Their products are then exact in single precision, so that
+    # ties among donors fall the same way whichever rows share the batch.
+    grid: float = 2.0**-11
+
+    # The Gaussian model.
+    gaussian_cells: int = 2**24  # Rows times bits to learn from. Covariances settle long before.
+    gaussian_axes: int = 256  # Keeps a row's cost linear in its width. The rest is mostly noise.
+    gaussian_steps: int = 12  # Of conjugate gradients. The ridge keeps them few.
+    gaussian_ridge: float = 1.3  # In units of the noise in the covariance.
+    rarity_power: float = 0.35  # Scales a rare level's bit up, short of the 0.5 that standardises.
+    least_share: float = 0.05  # Of a level's overall share: a linear model can go below zero.
+
+    # The latent classes.
+    latent_classes: int = 48
+    latent_restarts: int = 6
+    latent_steps: int = 18
+    latent_rows: int = 20_000
+    latent_prior: float = 1.0  # The answers that each class starts with, by the overall shares.
+
+    # The network.
+    network_widths: tuple[int, int] = (128, 256)  # Below `network_large` rows, and from there.
+    network_large: int = 20_000
+    network_batch: int = 128
+    network_steps: tuple[int, int] = (300, 24_000)  # The least and the most.
+    network_rows_a_step: int = 8
+    network_hidden: float = 0.25  # The share of answers that each step hides.
+    network_rate: float = 0.01
+    network_decay: float = 300  # Divided by the answers to a question: a prior's pull fades.
+    network_side_task: float = 0.1  # The weight of questions that are not to be filled.
+
+    # Ranking donors, and their vote.
+    related_questions: int = 10  # More add nothing, and this keeps a wide table's cost linear.
+    relevance_cells: int = 2**24
+    relevance_power: float = 1.5  # Many weak questions repeat what one strong question says.
+    relevance_floor: float = 1e-4  # In nats. With no evidence either way, questions count alike.
+    jaccard_weight: float = 0.3  # Beside 1 for agreement on the related questions.
+    thin_overlap: float = 2  # A similarity that rests on this many shared answers counts half.
+    guess_weight: float = 0.9  # Of a guess at a donor's gap, beside 1 for a real answer.
+    exact_tie: float = 0.001  # A donor this much farther than the K-th still has a say.
+    guessed_tie: float = 0.01  # The same, where noise in the guesses could split a tie.
+    blend_floor: float = 0.003  # Added to each probability, so that no part can veto a level.
+    jitter: float = 0.1  # Where a level holds several values, a draw takes any donor this near.
+
+    block_rows: int = 1250  # The most recipients that are filled together.

@@ -1,0 +1,60 @@
+"""A model in the store. Each stage's part is stored apart, so that another run can reuse it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Annotated, Any
+
+from jaccal.donors.neighbourhoods import Neighbourhoods
+from jaccal.model.model import FitSettings, Model, Tuned
+from jaccal.similarity.measures import MEASURES, Measure
+from jaccal.store import artefacts, gaps
+from jaccal.store.store import Store
+from jaccal.survey.survey import Survey
+
+Keys = Mapping[str, str]
+"""By the part of the model that each holds."""
+
+
+@lru_cache(maxsize=2)
+def survey(store: Store, key: str) -> Survey:
+    """Load a survey. Nearly every task reads one or two, and a key fixes its content."""
+    found: Survey = artefacts.load(store, key, Survey)
+    return found
+
+
+def measure(store: Store, key: str) -> Measure:
+    """Load a similarity."""
+    found: Measure = artefacts.load(store, key, Annotated[Measure, MEASURES])
+    return found
+
+
+def load(store: Store, keys: Keys) -> Model:
+    """Load a model, with the last wave that it filled if the keys name one."""
+    with store.reading():
+        model = Model(
+            survey(store, keys["donors"]),
+            measure(store, keys["similarity"]),
+            artefacts.load(store, keys["neighbourhoods"], Neighbourhoods),
+            artefacts.load(store, keys["tuning"], Tuned),
+        )
+        return with_last(store, model, keys) if "last_fills" in keys else model
+
+
+def with_last(store: Store, model: Model, keys: Keys) -> Model:
+    """Add the last wave to a model."""
+    wave = survey(store, keys["last_wave"])
+    fills = gaps.load(store, keys["last_fills"], wave, explained=True)
+    return replace(model, last_wave=wave, last_fills=fills)
+
+
+def as_last(run: dict[str, Any]) -> Keys:
+    """Name a run's own wave as the last."""
+    return {"last_wave": run["keys"]["encode"], "last_fills": run["keys"]["fill"]}
+
+
+def fit_settings(run: dict[str, Any]) -> FitSettings:
+    """Return what a run was fitted with."""
+    return FitSettings(
+        *(run["settings"][k] for k in ("method", "similarity", "k", "seed", "memory"))
+    )

@@ -1,0 +1,13 @@
+"""The kinds of question, by their names in a codebook."""
+
+from jaccal.survey.kinds.choice import Choice
+from jaccal.survey.kinds.number import Number
+from jaccal.survey.kinds.ticks import Flag, MultiSelect
+
+KINDS: dict[str, Choice] = {
+    "nominal": Choice(),
+    "ordinal": Choice(),
+    "multi": MultiSelect(),
+    "flag": Flag(),
+    "numeric": Number(),
+}

@@ -1,0 +1,77 @@
+"""A single choice among answers. Every other kind of question says only where it differs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from jaccal.survey import spelling
+from jaccal.survey.answers import Answers, with_labelled
+from jaccal.survey.codebook import QuestionSpec
+from jaccal.survey.scale import RARE, Scale
+from jaccal.survey.table import Column
+from jaccal.system.arrays import Ints
+
+
+class Choice:
+    """Each answer is a level, until there are so many that the rarest share one."""
+
+    is_quantity = False  # Whether answers are amounts, of which any later wave has new ones.
+
+    def read(
+        self,
+        name: str,
+        spec: QuestionSpec,
+        cells: pl.DataFrame,
+        codes: tuple[list[str], list[str]],
+        decimal_comma: bool,
+    ) -> pl.DataFrame:
+        """Give each distinct row of cells a `key` and a `text`, or call it `skip` or `gap`."""
+        key, (gaps, skips) = spelling.keys(cells["0"], decimal_comma), codes
+        return pl.DataFrame({"key": key, "text": cells["0"]}).with_columns(
+            skip=key.is_in(skips).fill_null(False), gap=key.is_in(gaps).fill_null(True)
+        )
+
+    def order(self, keys: pl.Series, spec: QuestionSpec, column: Column) -> list[int]:
+        """Put declared levels first, in their order, and the rest in natural order."""
+        rank = {
+            code: place
+            for place, key in enumerate(spelling.keys_of(spec.levels or ()))
+            for code in (with_labelled(column, [key]) if column.value_labels else [key])
+        }
+        sortable = [(rank.get(key, len(rank)), spelling.natural(key)) for key in keys]
+        return sorted(range(len(keys)), key=sortable.__getitem__)
+
+    def parts(self, key: str) -> frozenset[str]:
+        """Return what an answer is made of: that is what a codebook's levels and rules name."""
+        return frozenset([key])
+
+    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+        """Choose the answers that keep a level of their own."""
+        commonest = np.argsort(-answers.counts, kind="stable")[:most_levels]
+        own = tuple(answers.keys[answer] for answer in commonest)
+        return Scale(str(spec.kind), own, len(answers.keys) > most_levels)
+
+    def groups(self, scale: Scale, answers: Answers) -> list[str]:
+        """Name the group of each answer. Those of one group share a level."""
+        own = set(scale.own)
+        return [RARE if scale.lumps and key not in own else key for key in answers.keys]
+
+    def group_name(self, group: str, members: Ints, answers: Answers) -> str:
+        """Name a level of several answers."""
+        if group == RARE:
+            return f"({len(members):,} rare answers)"
+        return f"{answers.texts[members[0]].strip()} to {answers.texts[members[-1]].strip()}"
+
+    def tally(self, scale: Scale, answers: Answers) -> dict[str, tuple[str, int]]:
+        """Return the text and the count of whatever a later wave should still have, by its key."""
+        counted = zip(answers.texts, answers.counts.tolist(), strict=True)
+        return {} if scale.lumps else dict(zip(answers.keys, counted, strict=True))
+
+    def unexpected(
+        self, spec: QuestionSpec, scale: Scale, answers: Answers, declared: set[str]
+    ) -> Iterator[tuple[int, str]]:
+        """Yield each answer that departs from what the user declared, with how it does."""
+        for answer, key in enumerate(answers.keys if spec.levels else ()):
+            if not self.parts(key) <= declared:
+                yield answer, "is not among the codebook's levels"

@@ -1,0 +1,71 @@
+"""A quantity. Its levels are bands, and a donor in the band gives the number."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from jaccal.survey import spelling
+from jaccal.survey.answers import Answers
+from jaccal.survey.codebook import QuestionSpec
+from jaccal.survey.kinds.choice import Choice
+from jaccal.survey.scale import Scale
+from jaccal.survey.table import Column
+from jaccal.system.arrays import Floats, Ints
+
+LEAST_BANDS, MOST_BANDS = 5, 20
+
+
+class Number(Choice):
+    """An answer that is no number, such as "about ten", is a level as in a single choice."""
+
+    is_quantity = True
+
+    def order(self, keys: pl.Series, spec: QuestionSpec, column: Column) -> list[int]:
+        """Put the numbers first, by size."""
+        frame = pl.DataFrame({"number": spelling.numbers(keys), "key": keys}).with_row_index()
+        return frame.sort("number", "key", nulls_last=True)["index"].to_list()
+
+    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+        """Choose the bands."""
+        is_word = np.isnan(answers.numbers)
+        keys = tuple(np.array(answers.keys, object)[is_word])
+        words = replace(answers, keys=keys, counts=answers.counts[is_word])
+        edges = _edges(answers.numbers[~is_word], answers.counts[~is_word], most_levels)
+        return replace(super().scale(spec, words, most_levels), edges=edges)
+
+    def groups(self, scale: Scale, answers: Answers) -> list[str]:
+        """Name each number's band."""
+        bands = np.searchsorted(scale.edges, answers.numbers, side="right")
+        words = zip(super().groups(scale, answers), np.isnan(answers.numbers), bands, strict=True)
+        return [group if is_word else f"\0{band}" for group, is_word, band in words]
+
+    def tally(self, scale: Scale, answers: Answers) -> dict[str, tuple[str, int]]:
+        """No number need recur."""
+        return {}
+
+    def unexpected(
+        self, spec: QuestionSpec, scale: Scale, answers: Answers, declared: set[str]
+    ) -> Iterator[tuple[int, str]]:
+        """Yield the answers that are no numbers, where the user declared a number."""
+        if not spec.kind:
+            return super().unexpected(spec, scale, answers, declared)
+        return (
+            (answer, "is not a number")
+            for answer in np.flatnonzero(np.isnan(answers.numbers)).tolist()
+        )
+
+
+def _edges(values: Floats, counts: Ints, most_levels: int) -> tuple[float, ...]:
+    """Band ascending values evenly by count. A very common value, such as 0, is a band alone."""
+    bands = min(
+        int(np.clip(2 * np.log2(counts.sum() / 60 + 1), LEAST_BANDS, MOST_BANDS)), most_levels
+    )
+    if len(values) <= bands:
+        return tuple(values[1:].tolist())
+    heavy = counts > counts.sum() / bands
+    light = np.where(heavy, 0, counts)
+    band = (light.cumsum() - light / 2) * (bands - heavy.sum()) // light.sum()
+    starts = (np.diff(band) > 0) | heavy[1:] | heavy[:-1]
+    return tuple(values[1:][starts].tolist())

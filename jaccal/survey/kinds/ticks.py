@@ -1,0 +1,120 @@
+"""Questions that the similarity sees as ticks: a multi-select, and a flag."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from jaccal.survey import lore, multiselect, spelling
+from jaccal.survey.answers import JOINER, Answers, choices_of, option_names
+from jaccal.survey.codebook import QuestionSpec
+from jaccal.survey.kinds.choice import Choice
+from jaccal.survey.scale import Scale
+from jaccal.system.arrays import Ints
+
+MOST_MIXES = 40
+
+
+class Flag(Choice):
+    """One member of a set: sharing it counts, and sharing its absence does not."""
+
+    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+        """Find the answers that mean present."""
+        present = spelling.keys_of(spec.levels[-1:]) if spec.levels else []
+        present = present or [key for key in answers.keys if key not in lore.UNTICKED] or ["1"]
+        scale = super().scale(spec, answers, most_levels)
+        return replace(scale, options=tuple(present), tick_weight=1.0)
+
+    def unexpected(
+        self, spec: QuestionSpec, scale: Scale, answers: Answers, declared: set[str]
+    ) -> Iterator[tuple[int, str]]:
+        """Also yield odd answers that count as present."""
+        yield from super().unexpected(spec, scale, answers, declared)
+        for answer, key in enumerate(answers.keys if not spec.levels and scale.options[1:] else ()):
+            if key in scale.options and key not in ("1", "yes", "true"):
+                yield answer, "counts as present, as the flag has no `levels = [absent, present]`"
+
+
+class MultiSelect(Choice):
+    """A set of options, filled whole. An uncommon mix shares the level of the likest common one."""
+
+    def read(
+        self,
+        name: str,
+        spec: QuestionSpec,
+        cells: pl.DataFrame,
+        codes: tuple[list[str], list[str]],
+        decimal_comma: bool,
+    ) -> pl.DataFrame:
+        """Read each distinct row of its columns as a set of options."""
+        gaps, skips = codes
+        keys = pl.DataFrame([spelling.keys(column).alias(column.name) for column in cells]).rows()
+        boxes = option_names(name, spec)
+        box_keys, shown = spelling.keys_of(boxes), spec.levels or boxes
+        spelt = dict(zip(spelling.keys_of(shown), shown, strict=True))
+        unticked = set(spelling.keys_of(spec.unticked) if spec.unticked else lore.UNTICKED)
+        if not spec.unticked and not {key for row in keys for key in row} & lore.BOX_STATES:
+            unticked = set()  # Each box holds its own label or nothing, and a label may be "No".
+        silent = {None, *gaps, *skips} - unticked
+        first_box = 1 if spec.separator else 0
+        joined = [frozenset[str]()] * len(keys)
+        if spec.separator:
+            joined = multiselect.split(cells["0"].fill_null("").to_list(), spec.separator, shown)
+
+        read = []
+        for row, typed, listed in zip(keys, cells.rows(), joined, strict=True):
+            ticks = zip(box_keys, row[first_box:], strict=True)
+            chosen = frozenset(option for option, key in ticks if key not in silent | unticked)
+            text = "; ".join(spelt[key] for key in spelt if key in chosen)
+            if first_box and row[0] not in silent:
+                chosen, text = chosen or listed, typed[0]
+            said_none = any(key not in silent for key in row)
+            blank = all(key is None for key in row)
+            answered = bool(chosen) or (
+                spec.none_ticked != "gap"
+                and (said_none or (blank and spec.none_ticked == "answer"))
+            )
+            skip = not chosen and any(key in skips for key in row)
+            read.append((JOINER.join(sorted(chosen)), text or "(none)", skip, not answered))
+        schema = {"key": pl.String, "text": pl.String, "skip": pl.Boolean, "gap": pl.Boolean}
+        return pl.DataFrame(read, schema, orient="row")
+
+    def parts(self, key: str) -> frozenset[str]:
+        """Return the options that are ticked."""
+        return choices_of(key)
+
+    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+        """Choose the mixes that keep a level, and the options that count."""
+        uses = self._uses(answers)
+        options = sorted(uses, key=lambda option: (-uses[option], option))[
+            : multiselect.MOST_OPTIONS
+        ]
+        # The average answer weighs as much as a single choice does, however many options there are.
+        mean_ticks = max(uses.total() / max(int(answers.counts.sum()), 1), 1)
+        scale = super().scale(spec, answers, min(most_levels, MOST_MIXES))
+        weight = max(round(64 / mean_ticks), 1) / 64
+        return replace(scale, options=tuple(options or ["none"]), tick_weight=weight)
+
+    def groups(self, scale: Scale, answers: Answers) -> list[str]:
+        """Name each answer's own mix, or the nearest that has a level."""
+        if not scale.own:
+            return list(answers.keys)
+        mixes, ticks = (scale.ticks(keys).astype(float) for keys in (scale.own, answers.keys))
+        differences = ticks @ (1 - mixes.T) + (1 - ticks) @ mixes.T
+        nearest = zip(answers.keys, differences.argmin(axis=1), strict=True)
+        return [key if key in scale.own else scale.own[mix] for key, mix in nearest]
+
+    def group_name(self, group: str, members: Ints, answers: Answers) -> str:
+        """Name it by its commonest mix."""
+        return f"{answers.texts[members[answers.counts[members].argmax()]].strip()} (or similar)"
+
+    def tally(self, scale: Scale, answers: Answers) -> dict[str, tuple[str, int]]:
+        """Count each option."""
+        return {option: (option, count) for option, count in self._uses(answers).items()}
+
+    def _uses(self, answers: Answers) -> Counter[str]:
+        uses = Counter[str]()
+        for key, count in zip(answers.keys, answers.counts.tolist(), strict=True):
+            uses.update(dict.fromkeys(sorted(self.parts(key)), count))
+        return uses

@@ -1,0 +1,118 @@
+"""What each release stored still opens, whole, and programs written against it still work."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from jaccal import JaccardImputer
+from jaccal.store import migrations
+from releases import freeze
+from support import read, write
+
+pytestmark = pytest.mark.slow
+HERE = Path(__file__).parent
+every_format = pytest.mark.parametrize(
+    "frozen", sorted(HERE.glob("format-*")), ids=lambda p: p.name, indirect=True
+)
+
+
+@pytest.fixture
+def frozen(request, _in_an_empty_folder):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+    for name in ("jaccal.duckdb", "expected.json"):
+        write(name, gzip.decompress(Path(f"{name}.gz").read_bytes()))
+    return json.loads(Path("expected.json").read_text())
+
+
+def missing_from(found, expected, at=""):
+    """List where values differ. A later release may add keys, and None asks only for the key."""
+    if isinstance(expected, dict) and isinstance(found, dict):
+        inner = (
+            missing_from(found[k], v, f"{at}/{k}") if k in found else [f"{at}/{k}"]
+            for k, v in expected.items()
+        )
+        return [place for places in inner for place in places]
+    if isinstance(expected, list) and isinstance(found, list) and len(found) == len(expected):
+        return missing_from(dict(enumerate(found)), dict(enumerate(expected)), at)
+    return [] if expected in (None, found) else [f"{at}: {found!r}, not {expected!r}"]
+
+
+def test_the_current_format_has_a_fixture():
+    assert (HERE / f"format-{migrations.current_version()}").is_dir()
+
+
+def test_the_comparison_sees_a_lost_key_and_a_changed_value():
+    assert missing_from({"a": [1, 2], "new": 0}, {"a": [1, 3], "b": None}) == [
+        "/a/1: 2, not 3",
+        "/b",
+    ]
+
+
+@every_format
+def test_published_values_and_explanations_never_move(cli, frozen):
+    cli("runs")
+    assert freeze.views() == frozen["views"]
+    for _ in ("as it was", "after a prune"):
+        found = freeze.explanations(frozen["views"]["fills"])
+        assert missing_from(found, frozen["explanations"]) == []
+        cli("prune")
+    assert freeze.views()["fills"] == frozen["views"]["fills"]
+
+
+@every_format
+@pytest.mark.parametrize("run", [1, 4, 7, 8, 11])
+def test_its_reports_can_be_written(cli, frozen, run):
+    cli("report", run, "-o", "page.html")
+    filled = sum(gap[0] == run and gap[4] is not None for gap in frozen["views"]["fills"])
+    assert f"<b>{filled}</b>of" in Path("page.html").read_text()
+
+
+@every_format
+@pytest.mark.parametrize("way", [["--direct"], []], ids=["direct", "flow"])
+def test_its_runs_serve_as_donors_and_returning_respondents_keep_their_values(
+    cli, frozen, way, request
+):
+    if not way:
+        request.getfixturevalue("server")
+    for run, words in enumerate(freeze.RUNS[:8], 1):
+        command = words.split()[0]
+        more = {3: ["--imputations", 2], 8: ["--label", "satisfaction"]}.get(run, [])
+        said = cli(command, "third.csv", "-o", "out.csv", "--donors", run, *more, *way).out
+        assert ("was rebuilt" in said) == ("format-1" in request.node.name)
+        for end, id_ in ((".csv", "respondent"), (".flags.csv", "id")):
+            before, after = read(f"published/{run}{end}"), read(f"out{end}")
+            assert after.filter(pl.col(id_).is_in(before[id_].implode())).equals(before)
+        assert set(read("out.csv")["respondent"]) == set(read("third.csv")["respondent"])
+        assert run == 8 or after.height > before.height
+
+
+@every_format
+@pytest.mark.usefixtures("server")
+def test_its_job_skips_what_it_published_until_the_codebook_changes(cli, frozen):
+    assert "Skipped" in cli("impute", "--job", "job.toml").out
+    (output,) = Path("clean").glob("*[!s].csv")
+    published = read(output)
+    write("codebook.toml", "min_donors = 2\n" + Path("codebook.toml").read_text())
+    assert "Filled" in cli("impute", "--job", "job.toml").out
+    assert read(output).null_count().equals(published.null_count())
+
+
+@pytest.mark.parametrize("frozen", sorted(p.parent for p in HERE.glob("*/*.jaccal")), indirect=True)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_saved_model_gives_what_it_gave(cli, frozen):
+    cli("impute", "third.csv", "--model", "draw.jaccal", "-o", "out.csv", "--direct")
+    published = read("published/model.csv")
+    assert read("out.csv").equals(published)
+    assert JaccardImputer.load("draw.jaccal").transform(read("third.csv")).equals(published)
+
+
+@pytest.mark.usefixtures("server")
+def test_a_program_for_release_0_1_0():
+    from releases import program_0_1_0
+
+    expected = json.loads((HERE / "program_0_1_0.json").read_text())
+    assert missing_from(program_0_1_0.results(), expected) == []

@@ -1,0 +1,168 @@
+"""Every way to fill gives the same values, flags and warnings, on any number of threads."""
+
+import re
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+import pytest
+from threadpoolctl import threadpool_limits
+
+from jaccal import JaccardImputer, Settings
+from jaccal.chain import direct
+from support import COMMUTE, COMMUTE_BOOK, read, write
+
+PEOPLE = read(COMMUTE).with_columns(
+    # Routing that the codebook does not declare, and a level that only the later wave has.
+    garden=pl.when(pl.col("area") == "Village").then("satisfaction"),
+    tenure=pl.when(pl.int_range(400) == 399).then(pl.lit("Boat")).otherwise("tenure"),
+)
+FIRST, LATER = PEOPLE[:300], PEOPLE[100:].reverse()
+BOOK = f'classes = ["area"]\nmax_donor_uses = 3\n{COMMUTE_BOOK.read_text()}'
+FILLS = {"best": {"fill": "best"}, "draw": {"fill": "draw"}, "many": {"imputations": 2}}
+
+
+@dataclass
+class Result:
+    values: list
+    flags: list | None
+    warnings: list
+    rest: object = field(default=None, compare=False)
+
+
+def unplaced(messages):
+    """Drop where a finding lies, as a frame has no name and counts its rows from 0."""
+    return sorted(re.sub(r"^.*?, lines? [^:]*?, column", "column", text) for text in messages)
+
+
+def by_command(run, table, **settings):
+    summary = run(write("in.csv", table), Path("out.csv"), Settings(seed=4, **settings))
+    flags = pl.read_csv("out.flags.csv", schema_overrides={"value": pl.String})
+    values = read("out.csv").select(table.columns).rows()
+    return Result(values, flags.rows(), unplaced(summary.warnings), summary)
+
+
+def by_estimator(imputer, table, fitting, settings):
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        imputer.fit(table) if fitting else None
+        count = settings.get("imputations")
+        copies = imputer.impute_many(table, count) if count else [imputer.transform(table)]
+    with warnings.catch_warnings(action="ignore"):
+        flags = imputer.flags(table)
+    flags = flags.select(table["respondent"].gather(flags["row"]), pl.exclude("row")).rows()
+    messages = unplaced(str(warning.message) for warning in said)
+    return Result(pl.concat(copies).rows(), None if count else flags, messages)
+
+
+def in_turn(run, follow):
+    def both(fill):
+        book = write("book.toml", BOOK)
+        first = by_command(run, FIRST, codebook=book, save_model="first.jaccal", **fill)
+        return first, by_command(run, LATER, **follow, **fill)
+
+    return both
+
+
+def flow(*arguments):
+    from jaccal.flows import impute_flow
+
+    return impute_flow(*arguments)
+
+
+def direct_after_a_flow(source, output, settings):
+    return (direct.fill if settings.donors else flow)(source, output, settings)
+
+
+def saved_by_the_estimator(fill):
+    first, _ = WAYS["--direct with a saved model"](fill)
+    imputer = JaccardImputer(codebook="book.toml", random_state=4, fill=fill["fill"])
+    with warnings.catch_warnings(action="ignore"):
+        imputer.fit(FIRST).save("own.jaccal")
+    return first, by_command(direct.fill, LATER, model="own.jaccal")
+
+
+def loaded_by_the_estimator(fill):
+    first, _ = WAYS["--direct with a saved model"](fill)
+    return first, by_estimator(JaccardImputer.load("first.jaccal"), LATER, False, fill)
+
+
+def estimator(fill):
+    book = write("book.toml", BOOK)
+    imputer = JaccardImputer(codebook=book, random_state=4, fill=fill["fill"])
+    first, later = (by_estimator(imputer, t, t is FIRST, fill) for t in (FIRST, LATER))
+    # It does not repeat what `fit` said of the routing.
+    routing = [message for message in first.warnings if "look like routing" in message]
+    return first, Result(later.values, later.flags, sorted({*later.warnings, *routing}))
+
+
+WAYS = {
+    "--direct with a saved model": in_turn(direct.fill, {"model": "first.jaccal"}),
+    "the flow with --donors": in_turn(flow, {"donors": "1"}),
+    "the flow with a saved model": in_turn(flow, {"model": "first.jaccal"}),
+    "--direct with --donors": in_turn(direct_after_a_flow, {"donors": "latest"}),
+    "the estimator": estimator,
+    "a model that the estimator saved": saved_by_the_estimator,
+    "a model that the estimator loaded": loaded_by_the_estimator,
+}
+SERVED = [way for way in WAYS if "flow" in way or "--donors" in way]
+_expected = {}
+
+
+def expected(fill):
+    if fill not in _expected:
+        with threadpool_limits(1):
+            _expected[fill] = WAYS["--direct with a saved model"](FILLS[fill])
+    return _expected[fill]
+
+
+def cases():
+    for way in WAYS:
+        # An estimator's own fill is a single table, so none of its waves follows imputations.
+        fitted_by_it = way in ("the estimator", "a model that the estimator saved")
+        for fill in (fill for fill in FILLS if fill != "many" or not fitted_by_it):
+            for threads in (1, 2):
+                is_slow = way in SERVED or threads == 2 or fill == "many"
+                yield pytest.param(way, fill, threads, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize(("way", "fill", "threads"), list(cases()))
+def test_every_way_gives_the_same_values_flags_and_warnings(way, fill, threads, request):
+    if way in SERVED:
+        request.getfixturevalue("server")
+    wanted = expected(fill)
+    with threadpool_limits(threads):
+        found = WAYS[way](FILLS[fill])
+    for ours, theirs in zip(found, wanted, strict=True):
+        assert ours.warnings == theirs.warnings and ours.values == theirs.values
+        assert ours.flags == theirs.flags or (ours.flags is None and fill == "many")
+
+
+def test_the_estimators_imputations_are_the_commands():
+    imputer = JaccardImputer(codebook=write("book.toml", BOOK), random_state=4)
+    found, (wanted, _) = by_estimator(imputer, FIRST, True, FILLS["many"]), expected("many")
+    assert (found.values, found.warnings) == (wanted.values, wanted.warnings)
+
+
+@pytest.mark.parametrize("fill", FILLS)
+def test_the_cases_hold_rules_warnings_and_returning_respondents(fill):
+    first, later = expected(fill)
+    assert any("look like routing" in message for message in first.warnings)
+    assert any("'Boat'" in message for message in later.warnings)
+    assert {"deduced", "not_applicable", "imputed"} <= set(later.rest.statuses)
+    returning = set(FIRST["respondent"]) & set(LATER["respondent"])
+    for rows in ("values", "flags"):
+        before, after = (
+            {r for r in getattr(wave, rows) if r[0] in returning} for wave in (first, later)
+        )
+        assert before == after and len(returning) == 200
+
+
+@pytest.mark.slow
+def test_a_table_large_enough_for_blas_to_split_its_work():
+    table, found = read(COMMUTE.with_name("yrbss.csv"))[:900], []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            found.append(by_command(direct.fill, table))
+    assert found[0] == found[1]
