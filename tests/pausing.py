@@ -7,6 +7,7 @@ Usage: pausing.py POINT CALL WORDS... A point is a stage that reports its progre
 import itertools
 import os
 import pkgutil
+import signal
 import sys
 
 from jaccal.cli.main import main
@@ -21,6 +22,7 @@ def pause():
         os.read(0, 1)
 
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell would ignore it.
 if ":" in point:
     home, name = point.split(":")
     real = pkgutil.resolve_name(point)

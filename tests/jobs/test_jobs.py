@@ -264,24 +264,29 @@ def test_a_serve_that_is_killed_in_a_pass_finishes_the_work_when_restarted(tmp_p
             options = {"stdout": log, "stderr": log, "start_new_session": True}
             process = start("serve", path, "--port", port, env=environment, **options)
         try:
-            yield wait_for(deployments, 300)[0]
+            yield wait_for(lambda: post("deployments/filter"), 300)[0]
         finally:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def deployments():
-        with suppress(httpx.TransportError):
-            return httpx.post(f"{api}/deployments/filter", timeout=60).json()
+    def post(path, body=None):
+        """Ask until the server answers: it may be starting, or its database may be busy."""
+
+        def answer():
+            with suppress(httpx.TransportError):
+                reply = httpx.post(f"{api}/{path}", json=body, timeout=60)
+                return reply.status_code != 503 and reply.raise_for_status()
+
+        return wait_for(answer, 300).json()
 
     def make_a_pass(deployment):
-        scheduled = {"state": {"type": "SCHEDULED"}}
-        url = f"{api}/deployments/{deployment['id']}/create_flow_run"
-        httpx.post(url, json=scheduled, timeout=60).raise_for_status()
+        post(f"deployments/{deployment['id']}/create_flow_run", {"state": {"type": "SCHEDULED"}})
 
     def states():
-        ended = {"flow_runs": {"state": {"type": {"not_any_": ["SCHEDULED"]}}}}
-        found = httpx.post(f"{api}/flow_runs/filter", json=ended, timeout=60).json()
-        return sorted(run["state_type"] for run in found if run["deployment_id"])
+        begun = {"flow_runs": {"state": {"type": {"not_any_": ["SCHEDULED"]}}}}
+        return sorted(
+            r["state_type"] for r in post("flow_runs/filter", begun) if r["deployment_id"]
+        )
 
     write("site/drop/a.csv", hide(survey(40)))
     with store.holding(), serving() as deployment:  # The pass stands still, waiting for the store.
