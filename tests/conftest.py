@@ -12,6 +12,7 @@ _home = tempfile.TemporaryDirectory()
 for _name in [name for name in os.environ if name.startswith("PREFECT_")]:
     del os.environ[_name]
 os.environ.update(
+    POLARS_MAX_THREADS="1",  # On tables this small, waking a second thread costs more than it does.
     DO_NOT_TRACK="1",
     PREFECT_HOME=_home.name,
     PREFECT_SERVER_ANALYTICS_ENABLED="false",

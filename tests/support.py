@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 
 from jaccal import Settings
 from jaccal.chain import direct
@@ -18,6 +19,11 @@ from jaccal.results.summary import Summary
 
 ROOT = Path(__file__).parent.parent
 COMMUTE, COMMUTE_BOOK = ROOT / "data/commute.csv", ROOT / "data/commute.toml"
+
+
+def seeds(count, quick):
+    """Return seeds for a property test, of which `make test-fast` takes the first few."""
+    return [pytest.param(n, marks=[pytest.mark.slow] * (n >= quick)) for n in range(count)]
 
 
 def survey(rows=300, questions=8, levels=4, seed=0, noise=0.25):

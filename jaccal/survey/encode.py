@@ -148,9 +148,9 @@ def _codes(
     for place, name in enumerate(names):
         rows = np.flatnonzero(cells[:, place] < 0).astype(np.int32)
         text = table.text(book.questions[name].members(name)[0]).gather(order[rows])
-        found.append(
-            pl.select(respondent=rows, question=pl.lit(place, pl.Int32), text=text).drop_nulls()
-        )
+        if text.null_count() < len(text):
+            at = {"respondent": rows, "question": np.full(len(rows), place, np.int32)}
+            found.append(pl.DataFrame(at | {"text": text}).drop_nulls())
     return pl.concat(found)
 
 

@@ -101,9 +101,13 @@ def _folding(decimal_comma: bool) -> pl.Expr:
 
 def numbers(key: pl.Series) -> pl.Series:
     """Read keys as quantities, through currency signs and digit grouping; null if they are not."""
-    bare = key.str.replace_all(r"^[$€£¥] ?| ?[%$€£¥]$", "").str.replace_all(
-        r"(\d)[ '’](\d{3})", "${1}${2}"
-    )
+    return key.to_frame().select(_reading()).to_series()
+
+
+@cache
+def _reading() -> pl.Expr:
+    bare = pl.first().str.replace_all(r"^[$€£¥] ?| ?[%$€£¥]$", "")
+    bare = bare.str.replace_all(r"(\d)[ '’](\d{3})", "${1}${2}")
     readings = [
         bare,
         bare.str.extract(r"^([+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?)$").str.replace_all(",", ""),
@@ -111,8 +115,8 @@ def numbers(key: pl.Series) -> pl.Series:
         .str.replace_all(".", "", literal=True)
         .str.replace(",", "."),
     ]
-    first = pl.select(pl.coalesce(r.cast(pl.Float64, strict=False) for r in readings)).to_series()
-    return first.set(~first.is_finite().fill_null(True), None)
+    first = pl.coalesce(reading.cast(pl.Float64, strict=False) for reading in readings)
+    return pl.when(first.is_finite()).then(first)
 
 
 def natural(key: str) -> list[tuple[float, str]]:

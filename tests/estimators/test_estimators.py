@@ -24,6 +24,7 @@ MASKED = hide(TRUTH)
 ANSWERS, LABELS = MASKED.drop("q0"), TRUTH["q0"].to_numpy()
 
 
+@pytest.mark.slow
 @parametrize_with_checks([JaccardImputer(), JaccardClassifier(), CalibratedJaccard()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -74,7 +75,7 @@ def test_pandas_and_numpy_keep_their_types():
     assert narrow.tolist() == [["a", "long"]]
 
 
-@pytest.mark.parametrize("blocked", [False, True])
+@pytest.mark.parametrize("blocked", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("method", METHODS)
 def test_a_row_does_not_depend_on_its_batch(method, blocked, monkeypatch):
     if blocked:

@@ -22,9 +22,9 @@ from jaccal import InputError, Settings
 from jaccal.chain import direct
 from jaccal.formats import delimited
 from jaccal.formats.files import read_table
-from support import write
+from support import seeds, write
 
-ROWS, SEEDS = 24, [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))]
+ROWS, SEEDS = 24, seeds(4, 1)
 WORDS = [
     "a",
     "B b",

@@ -83,7 +83,11 @@ def test_waves_together_keep_within_the_cap_on_donors(options, ids):
     for number, table in enumerate(tables):
         source = {"model": f"{number - 1}.jaccal"} if number else {"codebook": book}
         found = clean(
-            table if ids else table.drop("id"), save_model=f"{number}.jaccal", **source, **options
+            table if ids else table.drop("id"),
+            save_model=f"{number}.jaccal",
+            method="mode",
+            **source,
+            **options,
         )
         given.update(found.flags.drop_nulls("value").select("value", pl.col("^imputation$")).rows())
     assert set(given.values()) == {2} and len(given) == 6 * options.get("imputations", 1)

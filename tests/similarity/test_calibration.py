@@ -89,6 +89,7 @@ def test_the_fast_solver_finds_algorithm_1s_projection(kind, seed):
 
 
 @pytest.mark.parametrize("problem", [sets(800, 60, 0.25)[0], survey_problem(800, 12, 0.5, 0)])
+@pytest.mark.slow
 def test_following_a_subspace_needs_no_full_decomposition_and_finds_the_same(problem, monkeypatch):
     decompose, sizes = cone.decompose, []
     monkeypatch.setattr(cone, "decompose", lambda m: sizes.append(len(m)) or decompose(m))
