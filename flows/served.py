@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, ParamSpec, TypeVar
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 import httpx
 from prefect import Flow
@@ -104,9 +105,12 @@ def _bypass_proxies(url: str) -> None:
     host, is_local = urlsplit(url).hostname or "", False
     with suppress(ValueError):
         is_local = host == "localhost" or ipaddress.ip_address(host).is_loopback
-    exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
-    if is_local and exempt != "*" and host not in exempt.split(","):
-        os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), f"{exempt},{host}".strip(",")))
+    proxies = getproxies()
+    exempt = proxies.pop("no", "")
+    if is_local and proxies and exempt != "*" and host not in exempt.split(","):
+        # Once one of these variables is set, Python no longer asks the system for its proxies.
+        os.environ.update({f"{scheme}_proxy": proxy for scheme, proxy in proxies.items()})
+        os.environ["no_proxy"] = f"{exempt},{host}".strip(",")
 
 
 def _explained(url: str | None, error: Exception) -> JaccalError:

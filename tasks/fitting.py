@@ -93,11 +93,11 @@ def stored_fit(run: Run, label: str | None = None) -> FitKeys:
     if path := run.settings.model:
         keys = _imported(run, digest_of(path), run.stages.stored_fit(label))
     else:
-        earlier = runs.find_filled(run.store, run.settings.donors, job=run.stages.job)
+        earlier = run.stages.donors_run(run.store)
         keys, changes = earlier["keys"] | models.as_last(earlier), {"donors": str(earlier["run"])}
         if "tuning" not in keys:
             run.stages.notes.add(REBUILT.format(earlier["run"]))
-            as_then = replace(run.stages, fit_settings=models.fit_settings(earlier))
+            as_then = replace(run.stages, fit_settings=models.fit_settings(run.store, earlier))
             keys |= fit(AsTasks(replace(run, stages=as_then)), keys["donors"]).parts
     runs.use_parts(run.store, run.number, {k: keys[k] for k in (*PARTS, "last_wave", "last_fills")})
     found = FitKeys(*(keys[part] for part in PARTS))

@@ -7,6 +7,7 @@ Usage: pausing.py POINT CALL WORDS... A point is a stage that reports its progre
 import itertools
 import os
 import pkgutil
+import select
 import signal
 import sys
 
@@ -19,7 +20,8 @@ point, wanted, calls = sys.argv.pop(1), int(sys.argv.pop(1)), itertools.count(1)
 def pause():
     if next(calls) == wanted:
         os.write(1, b"paused\n")
-        os.read(0, 1)
+        while not select.select([0], [], [], 0.05)[0]:
+            pass  # A plain read would outlast SIGINT, which Polars has set to restart it.
 
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell would ignore it.

@@ -58,6 +58,7 @@ class Outputs:
                 f"Flags go in a file of their own, such as CSV, and not in {paths['flags']}."
             )
         publish.check_page(settings.report)
+        files.check_not_a_table(settings.save_model)
         read = [source, *filter(None, [settings.codebook, settings.model]), settings.store]
         if files.is_database(source):
             from jaccal.formats import database

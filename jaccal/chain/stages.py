@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from jaccal.chain.outputs import Outputs, Published
 from jaccal.chain.settings import Settings, reading_options
@@ -26,10 +27,10 @@ from jaccal.survey.table import Table
 from jaccal.survey.toml_file import TomlFile
 from jaccal.system import faults, progress
 
-REBUILT = (
-    "Run {} was fitted by an earlier jaccal, so its fit was rebuilt from the survey that it "
-    "stored. Its respondents keep their values."
-)
+if TYPE_CHECKING:
+    from jaccal.store.store import Store
+
+REBUILT = "Run {} was fitted by an earlier jaccal, so its fit was rebuilt from its stored survey."
 
 
 @dataclass(frozen=True)
@@ -64,16 +65,24 @@ class InMemory(Fitting):
         """Load the model that the settings name: a file, or an earlier run's."""
         if self.settings.model:
             return self.accepted(file.read(self.settings.model), label)
-        from jaccal.store import models, runs
+        from jaccal.store import models
         from jaccal.store.store import Store
 
         store = Store.open(self.settings.store, self.settings.wait)
-        run = runs.find_filled(store, self.settings.donors, job=self.job)
+        run = self.donors_run(store)
         if "tuning" in run["keys"]:
             return self.accepted(models.load(store, run["keys"] | models.as_last(run)), label)
         self.notes.add(REBUILT.format(run["run"]))
-        model = fit(Fitting(models.fit_settings(run)), models.survey(store, run["keys"]["donors"]))
+        model = fit(
+            Fitting(models.fit_settings(store, run)), models.survey(store, run["keys"]["donors"])
+        )
         return self.accepted(models.with_last(store, model, models.as_last(run)), label)
+
+    def donors_run(self, store: "Store") -> dict[str, Any]:
+        """Return the run that `donors` names."""
+        from jaccal.store.runs import find_filled
+
+        return find_filled(store, self.settings.donors, job=self.job, codebook=self.codebook.digest)
 
     def accepted(self, model: Model, label: str | None) -> Model:
         """Refuse a model that was fitted for something else than this run asks."""
@@ -97,8 +106,8 @@ class InMemory(Fitting):
         }
         for what in filter(differences.get, differences):
             raise InputError(
-                f"{name} was fitted with another {what}, and its waves keep that one. Leave this "
-                "one out, or fit afresh."
+                f"{name} was fitted with another {what}, and its waves keep that one. Undo the "
+                "change, or fit afresh in a run with no `donors` or `model`."
             )
         return model
 

@@ -55,10 +55,10 @@ def report(run: str | None = None, /, *, output: Output, storing: Storing | None
     from jaccal.report import earlier
     from jaccal.system.privacy import Readers
 
-    store = _open(storing)
+    store, path = _open(storing), _path(storing)
     publish.check_page(output)
-    publish.check_writable([output], [store.path])
-    publish.publish_text(output, earlier.render(store, run), Readers.of(store.path))
+    publish.check_writable([output], [path])
+    publish.publish_text(output, earlier.render(store, run), Readers.of(path))
     terminal.say(f"Wrote {output}.")
 
 
@@ -85,10 +85,12 @@ def prune(
     forget
         Remove those runs altogether, with their respondents' answers.
     """
+    from jaccal.formats.publish import check_writable
     from jaccal.store import prune as pruning
 
     if not 0 <= older_than < 100_000:
         raise InputError(f"--older-than takes a number of days, not {older_than}.")
+    check_writable([_path(storing)], [])
     terminal.present(
         pruning.prune(_open(storing), older_than, forget=forget), summaries.of_prune, json=json
     )
@@ -99,4 +101,8 @@ def _open(storing: Storing | None) -> "Store":
 
     storing = storing or Storing()
     wait = DEFAULT_WAIT if storing.wait is None else storing.wait
-    return Store.open(storing.store or Path(DEFAULT_STORE), wait)
+    return Store.open(_path(storing), wait)
+
+
+def _path(storing: Storing | None) -> Path:
+    return (storing and storing.store) or Path(DEFAULT_STORE)

@@ -117,7 +117,7 @@ class _State:
         if self._how.leaves_blank_respondents:
             self._statuses[self._facts.blank] = Status.BLANK_RESPONDENT
         self._statuses[:, ~self._how.fillable] = Status.NOT_IMPUTED
-        while sum(self._deduce(filter_) for filter_ in rules.filters):
+        while sum(self._deduce(filter_question) for filter_question in rules.filters):
             pass
         first = [q for key in self._how.policy.classes for q in (*rules.ancestors(key), key)]
         for question in dict.fromkeys([*first, *rules.filters, *rules.order]):
@@ -134,22 +134,24 @@ class _State:
         gaps = self._levels[:, question] == GAP
         return np.flatnonzero(gaps & (self._statuses[:, question] == PENDING))
 
-    def _deduce(self, filter_: int) -> int:
+    def _deduce(self, filter_question: int) -> int:
         """Fill a filter that only one answer would open. Classes and caps do not bind that."""
-        rows, width = self._waiting(filter_), self._layout.widths[filter_]
-        offered = self._block.donors.levels[:, filter_]
-        allowed = self._how.rules.routable(filter_, self._levels[rows], width)
+        rows, width = self._waiting(filter_question), self._layout.widths[filter_question]
+        offered = self._block.donors.levels[:, filter_question]
+        allowed = self._how.rules.routable(filter_question, self._levels[rows], width)
         levels = allowed.argmax(axis=1)
-        permitted = self._how.rules.permitted(filter_, self._given[rows], width)
+        permitted = self._how.rules.permitted(filter_question, self._given[rows], width)
         settled = (allowed.sum(axis=1) == 1) & (allowed & permitted).any(axis=1)
-        settled &= np.isin(levels, offered) & ~self._how.mixed[self._layout.bits(filter_)][levels]
+        settled &= (
+            np.isin(levels, offered) & ~self._how.mixed[self._layout.bits(filter_question)][levels]
+        )
         # With one level in all, it takes an answered follow-up to make a deduction of it.
-        settled &= self._how.rules.is_followed(filter_, self._levels[rows])
+        settled &= self._how.rules.is_followed(filter_question, self._levels[rows])
         rows, levels = rows[settled], levels[settled]
         if len(rows):
             donors = _nearest(self._block.similarity[rows], offered, levels)
-            self._record(filter_, rows, donors, Status.DEDUCED, 1.0)
-            self._known[rows, filter_] = levels
+            self._record(filter_question, rows, donors, Status.DEDUCED, 1.0)
+            self._known[rows, filter_question] = levels
         return len(rows)
 
     def _options(self, question: int) -> _Options:

@@ -27,7 +27,7 @@ Choice = TypeVar("Choice")
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HoldoutGuesses:
     """Hidden answers, and what a method tuned without them made of them."""
 
     questions: Annotated[Ints, "questions"]
@@ -91,7 +91,7 @@ class Holdout:
 
     def tune(
         self, choose: Callable[[Bools], Choice], predict: Callable[[Choice], Floats]
-    ) -> tuple[Choice, HeldOut]:
+    ) -> tuple[Choice, HoldoutGuesses]:
         """Choose on all the hidden cells. Score each half by the choice made on the other."""
         even = np.arange(len(self.rows)) % 2 == 0
         guesses = np.where(
@@ -100,10 +100,10 @@ class Holdout:
         layout = self.responses.layout
         shares = layout.shares(self.responses.levels, self._training.weights)
         modes = np.array([shares[layout.bits(q)].argmax() for q in range(len(layout.widths))])
-        held_out = HeldOut(self.questions, self.truth, guesses, modes[self.questions])
+        held_out = HoldoutGuesses(self.questions, self.truth, guesses, modes[self.questions])
         return choose(np.ones_like(even)), held_out
 
-    def score(self, ask: Callable[[Request], Floats]) -> HeldOut:
+    def score(self, ask: Callable[[Request], Floats]) -> HoldoutGuesses:
         """Score a method that has nothing to choose."""
         (probabilities,) = self.collect(lambda request: [ask(request)], 1)
         return self.tune(lambda _: None, lambda _: probabilities)[1]

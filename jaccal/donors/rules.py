@@ -46,12 +46,16 @@ class Rules:
     @cached_property
     def filters(self) -> tuple[int, ...]:
         """The questions that others depend on, in order."""
-        named = {filter_ for filters in self._filters for filter_ in filters}
+        named = {filter_question for filters in self._filters for filter_question in filters}
         return tuple(question for question in self.order if question in named)
 
     def ancestors(self, question: int) -> list[int]:
         """Return a question's filters, and theirs."""
-        return [filter_ for filter_ in self.filters if question in self._behind[filter_]]
+        return [
+            filter_question
+            for filter_question in self.filters
+            if question in self._behind[filter_question]
+        ]
 
     def route(self, given: Ints, after: int | None = None) -> Ints:
         """Settle which cells apply: everywhere, or only behind the question `after`.
@@ -113,8 +117,9 @@ class Rules:
         """For each filter, the questions that depend on it at any remove, in order."""
         reach: dict[int, set[int]] = {}
         for question in reversed(self.order):
-            for filter_ in self._filters[question]:
-                reach.setdefault(filter_, set()).update({question}, reach.get(question, ()))
+            for filter_question in self._filters[question]:
+                reach.setdefault(filter_question, set()).update({question}, reach.get(question, ()))
         return {
-            filter_: tuple(q for q in self.order if q in found) for filter_, found in reach.items()
+            filter_question: tuple(q for q in self.order if q in found)
+            for filter_question, found in reach.items()
         }

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaccal.chain.settings import Settings, checked
 from jaccal.errors import InputError
 from jaccal.estimators.base import SETTINGS, SurveyEstimator
-from jaccal.formats import frames, publish
+from jaccal.formats import files, frames, publish
 from jaccal.model import file
 from jaccal.model.fill import fill
 from jaccal.model.fills import Fills
@@ -122,6 +122,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         """
         check_is_fitted(self)
         writers = {Path(path): partial(file.write, self._remembering())}
+        files.check_not_a_table(Path(path))
         publish.check_writable(list(writers), [])
         publish.publish(writers, Readers(everyone=False))
 
@@ -131,7 +132,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         model = file.read(Path(path))
         if model.survey.label:
             raise InputError(f"{path} was fitted for `jaccal classify`. Use that.")
-        settings = Settings().following(model)
+        settings = Settings(memory=model.tuned.settings.memory).following(model)
         chosen = {name: getattr(settings, name) for name in SETTINGS}
         book = model.survey.declared.model_dump(mode="json", exclude_unset=True)
         imputer = cls(**chosen, codebook=book, random_state=settings.seed)

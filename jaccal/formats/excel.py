@@ -19,6 +19,7 @@ from jaccal.formats.header import RECORDS_TO_JUDGE, find_header
 from jaccal.formats.sheets import ERROR, GENERAL, Cell, Row, Sheet, sheets_of, shows_time
 from jaccal.formats.snapshot import Snapshot
 from jaccal.survey.codebook import FileOptions
+from jaccal.survey.lore import LIKELY_MISSING_NUMBERS
 from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Table
 
@@ -100,8 +101,12 @@ def _meaning(cell: Cell | None) -> Any:
     if not shows_time(cell.format):
         return cell.value
     number, parts = float(cell.value), _letters(cell.format)
-    has_day, has_hour = bool(re.search("[dy]|mmm", parts)), bool(re.search("[hs]", parts))
+    has_hour = bool(re.search("[hs]", parts))
+    has_day = bool(re.search("[dy]|mmm", parts)) or not has_hour  # Alone, `mm` is a month.
     is_span = is_timedelta_format(cell.format) or (not has_day and not 0 <= number < 1)
+    is_code = number == 0 or (number < 0 and LIKELY_MISSING_NUMBERS.fullmatch(f"{number:g}"))
+    if has_day and is_code and not is_span:
+        return number
     try:
         value = from_excel(number, timedelta=is_span)
     except OverflowError:

@@ -45,6 +45,12 @@ def format_of(path: Path, *, writing: bool = False) -> str:
     return READERS[suffix]
 
 
+def check_not_a_table(model: Path | None) -> None:
+    """Refuse to save a model under a table's name: a slip there could overwrite one."""
+    if model and model.suffix.lower() in READERS:
+        raise InputError(f"Cannot save a model as {model}, a table's name. End it in .jaccal.")
+
+
 def is_database(path: Path) -> bool:
     """Whether a file holds several tables, of which one is read or written."""
     return READERS.get(path.suffix.lower()) == "database"

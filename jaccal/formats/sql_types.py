@@ -65,18 +65,18 @@ def select(connection: Connection, table: Table) -> tuple[str, list[str]]:
         while names[-1].casefold() in taken:
             names[-1] += "_"
         taken.add(names[-1].casefold())
-    cells = []
+    cells, frame = [], table.frame.cast({pl.Null: pl.String})  # DuckDB has no type for nothing.
     for place, (column, name) in enumerate(zip(table.columns, names, strict=True)):
         cell = quoted(str(place))
         if kind := _type_of(connection, column):
             # Another wave's answer may be one that the type, such as an enum, cannot hold.
-            connection.register("jaccal_cells", stream(table.frame[:, place : place + 1]))
+            connection.register("jaccal_cells", stream(frame[:, place : place + 1]))
             lost = f"{cell} IS NOT NULL AND {_restored(cell, kind)} IS NULL"
             cell = (
                 cell if _any(connection.sql("FROM jaccal_cells"), lost) else _restored(cell, kind)
             )
         cells.append(f"{cell} AS {quoted(name)}")
-    connection.register("jaccal_cells", stream(table.frame))
+    connection.register("jaccal_cells", stream(frame))
     renamed = [f"{a!r} to {b!r}" for a, b in zip(wanted, names, strict=True) if a != b]
     note = f"DuckDB ignores case in names, so these are renamed: {some(renamed)}."
     return f"SELECT {', '.join(cells)} FROM jaccal_cells", [note] * bool(renamed)

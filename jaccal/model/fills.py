@@ -34,6 +34,10 @@ class FillSettings:
     imputations: Annotated[int | None, "imputations"] = None
     seed: Annotated[int, "seed"] = 0
 
+    def is_like(self, other: "FillSettings") -> bool:
+        """Whether values that were filled by the other settings may stand among these."""
+        return (self.fill, self.imputations) == (other.fill, other.imputations)
+
     @property
     def numbers(self) -> range:
         """The imputations' numbers."""

@@ -72,8 +72,9 @@ class Fitting:
     @one_blas_thread()
     def skip_calibration(self, survey: Survey, name: SimilarityName) -> Measure:
         """Return the initial or the expected similarity."""
-        constants = self.fit_settings.constants
-        return Expected.fit(survey.responses, constants) if name == "expected" else Initial()
+        if name == "expected":
+            return Expected.fit(survey.responses, self.fit_settings.constants)
+        return Initial() if name == "initial" else measure(self, survey, name)
 
     @one_blas_thread()
     def plan(self, survey: Survey) -> Neighbourhoods:

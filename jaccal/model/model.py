@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated
 
-from jaccal.donors.holdout import HeldOut, Training
+from jaccal.donors.holdout import HoldoutGuesses, Training
 from jaccal.donors.methods import METHODS
 from jaccal.donors.methods.method import Method
 from jaccal.donors.neighbourhoods import Neighbourhoods
@@ -39,7 +39,7 @@ class Tuned:
 
     settings: Annotated[FitSettings, "settings"]
     method: Annotated[Method, "method", METHODS]
-    held_out: Annotated[HeldOut, "held_out"]
+    held_out: Annotated[HoldoutGuesses, "held_out"]
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def inherit(model: Model, wave: Survey, settings: FillSettings) -> Inherited:
         other_uses += 0 if last.other_uses is None else last.other_uses
         if len(other_uses) != len(settings.numbers):
             other_uses = other_uses.max(axis=0, keepdims=True).repeat(len(settings.numbers), 0)
-    same &= (last.settings.fill, last.settings.imputations) == (settings.fill, settings.imputations)
+    same &= settings.is_like(last.settings)
     if wave.leaves_blank_respondents != before.leaves_blank_respondents:
         same &= ~wave.blank[now]
     rows = pl.DataFrame({"now": now[same], "respondent": then[same]}).cast(pl.Int32)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaccal.donors.holdout import HeldOut
+from jaccal.donors.holdout import HoldoutGuesses
 from jaccal.donors.status import Status
 from jaccal.errors import brief, some
 from jaccal.model.fills import Fills
@@ -31,7 +31,7 @@ class Score:
     mode_accuracy: float
 
     @classmethod
-    def of(cls, held_out: HeldOut, chosen: Bools | slice = slice(None)) -> "Score | None":
+    def of(cls, held_out: HoldoutGuesses, chosen: Bools | slice = slice(None)) -> "Score | None":
         """Score some of the hidden cells; None if there are none."""
         right = [(g == held_out.truth)[chosen] for g in (held_out.guesses, held_out.mode_guesses)]
         return cls(len(right[0]), *(float(r.mean()) for r in right)) if len(right[0]) else None
@@ -178,6 +178,7 @@ def summarise(model: Model, wave: Survey, fills: Fills, drift: list[Drift]) -> S
         )
     return replace(
         summary,
+        notes=summary.notes + _refilled(model, wave, fills),
         warnings=warnings,
         method=model.tuned.method.name,
         k=model.tuned.method.voters,
@@ -197,7 +198,18 @@ def summarise(model: Model, wave: Survey, fills: Fills, drift: list[Drift]) -> S
     )
 
 
-def _overall(held_out: HeldOut, questions: list[QuestionSummary]) -> Score | None:
+def _refilled(model: Model, wave: Survey, fills: Fills) -> list[str]:
+    if model.last_fills is None or fills.settings.is_like(model.last_fills.settings):
+        return []
+    count = int(wave.paired_with(model.last_wave or model.survey)[2].sum())
+    note = (
+        f"{count:,} returning respondents were filled afresh, as their last run had another --fill "
+        "or --imputations."
+    )
+    return [note] * bool(count)
+
+
+def _overall(held_out: HoldoutGuesses, questions: list[QuestionSummary]) -> Score | None:
     """Score the questions that were filled, as the others may be easier; or failing that, all."""
     places = [place for place, question in enumerate(questions) if question.filled]
     scores = Score.of(held_out, np.isin(held_out.questions, places)), Score.of(held_out)
@@ -239,7 +251,7 @@ def _questions(model: Model, wave: Survey, fills: Fills) -> list[QuestionSummary
     return summaries
 
 
-def _confusion(survey: Survey, held_out: HeldOut) -> dict[str, dict[str, int]] | None:
+def _confusion(survey: Survey, held_out: HoldoutGuesses) -> dict[str, dict[str, int]] | None:
     if survey.label is None:
         return None
     names = survey[survey.label].level_names

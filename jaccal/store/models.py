@@ -1,5 +1,6 @@
 """A model in the store. Each stage's part is stored apart, so that another run can reuse it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -53,8 +54,8 @@ def as_last(run: dict[str, Any]) -> Keys:
     return {"last_wave": run["keys"]["encode"], "last_fills": run["keys"]["fill"]}
 
 
-def fit_settings(run: dict[str, Any]) -> FitSettings:
-    """Return what a run was fitted with."""
-    return FitSettings(
-        *(run["settings"][k] for k in ("method", "similarity", "k", "seed", "memory"))
-    )
+def fit_settings(store: Store, run: dict[str, Any]) -> FitSettings:
+    """Return what a run of format 1 was fitted with. A wave's own seed is not its fit's."""
+    sql = "SELECT settings FROM runs JOIN stages USING (run) WHERE key = ? ORDER BY run LIMIT 1"
+    settings = json.loads(store.query(sql, run["keys"]["tune"])[0]["settings"])
+    return FitSettings(*(settings[k] for k in ("method", "similarity", "k", "seed", "memory")))

@@ -119,12 +119,18 @@ def listed(store: Store) -> list[dict[str, Any]]:
 
 
 def find_filled(
-    store: Store, wanted: str | None, *, published: bool = True, job: str | None = None
+    store: Store,
+    wanted: str | None,
+    *,
+    published: bool = True,
+    job: str | None = None,
+    codebook: str = "",
 ) -> dict[str, Any]:
     """Return a run that filled gaps, by number or the latest, with its stages' and model's `keys`.
 
     Unless it must be `published`, one that a gate stopped will do, if it is asked for by number.
-    To a `job`, the latest is its own or, until it has one, the latest that no job made.
+    To a `job`, the latest is never another job's. It is its own, if it has one that was made with
+    the `codebook` of this digest.
     """
     latest = wanted in (None, "latest")
     with store.reading() as connection:
@@ -132,8 +138,9 @@ def find_filled(
             connection,
             "FROM runs WHERE CASE WHEN $1 THEN state = 'completed' AND command IN $2 "
             "AND coalesce(job = $4, true) ELSE run::VARCHAR = $3 END "
-            "ORDER BY coalesce(job = $4, false) DESC, run DESC LIMIT 1",
-            *(latest, list(FILLING_COMMANDS), wanted, job),
+            "ORDER BY coalesce(job = $4 AND coalesce((summary->>'$.digests.codebook') = $5, true), "
+            "false) DESC, run DESC LIMIT 1",
+            *(latest, list(FILLING_COMMANDS), wanted, job, codebook),
         )
         if not found:
             what = "no completed run that filled gaps" if latest else f"no run {wanted!r}"

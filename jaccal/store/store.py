@@ -1,6 +1,9 @@
 """The gateway to a store's file: it checks what it opens, and never holds it for long."""
 
+import atexit
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -51,6 +54,7 @@ class Store:
                 f"format {migrations.current_version()}. It was left as it is. Upgrade jaccal."
             )
         if version < migrations.current_version():
+            store = store if faults.is_permitted(store.path, "write") else store._passing_copy()
             with store.writing() as connection:
                 migrations.upgrade(connection)
         return store
@@ -95,6 +99,14 @@ class Store:
         finally:
             for leftover in (twin, Path(f"{twin}.wal")):
                 leftover.unlink(missing_ok=True)
+
+    def _passing_copy(self) -> "Store":
+        """Copy a read-only store, so that it can be upgraded and read. The copy ends with us."""
+        folder = Path(tempfile.mkdtemp())
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        for file in filter(Path.exists, (self.path, Path(f"{self.path}.wal"))):
+            shutil.copyfile(file, folder / file.name)
+        return Store(folder / self.path.name, self.wait)
 
     def _create(self) -> None:
         """Build the file aside, so that neither a kill nor a second run can leave half a store."""

@@ -127,7 +127,7 @@ def _routing_advice(survey: Survey, suspicion: Suspicion | None) -> Iterator[str
     if suspicion:
         yield f"# Nobody else answered, which would explain {suspicion.blanks:,} blanks:"
         condition = tomlkit.inline_table()
-        condition[suspicion.filter_] = _opening(survey, suspicion)
+        condition[suspicion.filter_question] = _opening(survey, suspicion)
         yield f"# asked_if = {condition.as_string()}"
 
 
@@ -150,16 +150,20 @@ def _is_lone_negative(key: str, keys: tuple[str, ...]) -> bool:
 
 def _opening(survey: Survey, suspicion: Suspicion) -> Any:
     """Name the filter's answers after which the question is asked."""
-    filter_ = survey[suspicion.filter_]
-    keys, asked = np.array(filter_.answers.keys), np.array(suspicion.asked)[filter_.level_of]
-    if filter_.scale.kind == "multi":
+    filter_question = survey[suspicion.filter_question]
+    keys, asked = (
+        np.array(filter_question.answers.keys),
+        np.array(suspicion.asked)[filter_question.level_of],
+    )
+    if filter_question.scale.kind == "multi":
         closed = set[str]().union(*map(choices_of, keys[~asked]))
         return sorted(set[str]().union(*map(choices_of, keys[asked])) - closed)
-    if not filter_.kind.is_quantity:
-        return [text.strip() for text in np.array(filter_.answers.texts)[asked].tolist()]
+    if not filter_question.kind.is_quantity:
+        return [text.strip() for text in np.array(filter_question.answers.texts)[asked].tolist()]
     # A band may straddle the threshold, so take the ends from those who did answer.
     cells = survey.cells[
-        survey.cells[:, survey.numbers[suspicion.question]] >= 0, survey.numbers[filter_.name]
+        survey.cells[:, survey.numbers[suspicion.question]] >= 0,
+        survey.numbers[filter_question.name],
     ]
     cells = cells[cells >= 0]
     answered = spelling.numbers(pl.Series(keys)).gather(cells[asked[cells]]).drop_nulls()

@@ -11,10 +11,10 @@ from jaccal.survey.survey import Question, Survey
 from jaccal.system.arrays import Bools, Floats, Ints
 
 MOST_CELLS = 2**24
-SKIPPED = 0.97  # The share of blanks at which a filter_'s level is taken to route past a question.
-LEAST_EXPLAINED = 0.4  # Of the blanks among those who answered the filter_.
+SKIPPED = 0.97  # The share of blanks at which a filter's level is taken to route past a question.
+LEAST_EXPLAINED = 0.4  # Of the blanks among those who answered the filter.
 MOST_CHANCE = 1e-3  # Of so many blanks falling together, allowing for every pair that is tried.
-LEAST_SKIPPERS, LEAST_SKIPPING = 20, 0.1  # A count and a share, for a block that has no filter_.
+LEAST_SKIPPERS, LEAST_SKIPPING = 20, 0.1  # A count and a share, for a block that has no filter.
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Suspicion:
     """A question that nobody answers after certain answers to a filter."""
 
     question: str
-    filter_: str
-    asked: tuple[bool, ...]  # By level of the filter_.
+    filter_question: str
+    asked: tuple[bool, ...]  # By level of the filter.
     blanks: int
 
 
@@ -31,7 +31,7 @@ def suspect_routing(survey: Survey) -> list[Suspicion]:
     """For each question with no `asked_if`, find the filter that explains most of its blanks."""
     layout, levels = survey.responses.layout, _sample(survey)
     ones = layout.one_hot(levels)
-    blanks = (levels == GAP).T.astype(np.float32) @ ones  # By question, and level of a filter_.
+    blanks = (levels == GAP).T.astype(np.float32) @ ones  # By question, and level of a filter.
     people = blanks + (levels >= 0).T.astype(np.float32) @ ones
     skips = (blanks >= SKIPPED * people) & (people > 0)
     explained = layout.totals(blanks * skips)
@@ -46,20 +46,22 @@ def suspect_routing(survey: Survey) -> list[Suspicion]:
             continue
         # Filters come earlier in a questionnaire, so a later column must explain clearly more.
         merit = explained[place] * plausible[place] * np.where(np.arange(len(rest)) < place, 1, 0.8)
-        for filter_ in np.argsort(-merit, kind="stable")[: np.count_nonzero(merit)].tolist():
-            if not _leads_to(found, filter_, place) and place not in survey.rules.ancestors(
-                filter_
+        for filter_question in np.argsort(-merit, kind="stable")[
+            : np.count_nonzero(merit)
+        ].tolist():
+            if not _leads_to(found, filter_question, place) and place not in survey.rules.ancestors(
+                filter_question
             ):
-                found[place] = filter_
+                found[place] = filter_question
                 break
     return [
         Suspicion(
             survey.questions[place].name,
-            survey.questions[filter_].name,
-            tuple((~skips[place, layout.bits(filter_)]).tolist()),
-            round(float(explained[place, filter_]) * len(survey) / len(levels)),
+            survey.questions[filter_question].name,
+            tuple((~skips[place, layout.bits(filter_question)]).tolist()),
+            round(float(explained[place, filter_question]) * len(survey) / len(levels)),
         )
-        for place, filter_ in found.items()
+        for place, filter_question in found.items()
     ]
 
 
@@ -72,17 +74,17 @@ def describe_filtered(survey: Survey, suspicions: list[Suspicion]) -> list[str]:
     """Write one warning for each filter."""
     by_filter: dict[str, list[Suspicion]] = {}
     for suspicion in suspicions:
-        by_filter.setdefault(suspicion.filter_, []).append(suspicion)
+        by_filter.setdefault(suspicion.filter_question, []).append(suspicion)
     warnings = []
-    for filter_, found in by_filter.items():
-        names = survey[filter_].level_names
+    for filter_question, found in by_filter.items():
+        names = survey[filter_question].level_names
         skipping = [name for name, asked in zip(names, found[0].asked, strict=True) if not asked]
         alike = all(suspicion.asked == found[0].asked for suspicion in found)
         when = f"is {some(map(repr, skipping), 3)}" if alike else "has certain answers"
         warnings.append(
             f"Blanks in {some((repr(brief(s.question)) for s in found), 3)} look like routing: "
-            f"nobody answers when {brief(filter_)!r} {when}. Filling them invents answers. Declare "
-            "`asked_if` in a codebook (`jaccal codebook` suggests it)."
+            f"nobody answers when {brief(filter_question)!r} {when}. Filling them invents answers. "
+            "Declare `asked_if` in a codebook (`jaccal codebook` suggests it)."
         )
     return warnings
 
@@ -109,7 +111,7 @@ def _describe_unexplained(survey: Survey, suspicions: list[Suspicion]) -> list[s
     return [
         f"The same respondents skip {some((repr(brief(name)) for name in names), 3)}. If their "
         "answers belong together, as an amount and its unit do, declare them `linked`. If routing "
-        "hid them, set `impute = false`. A split prediction can be filled as it is."
+        "hid them, set `impute = false`. A split ballot can be filled as it is."
         for names in blocks.values()
         if len(names) > 1 and not any({*names} <= {*group} for group in survey.codebook.linked)
     ]

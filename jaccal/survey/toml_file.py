@@ -33,7 +33,7 @@ class TomlFile:
     def read(cls, path: Path) -> "TomlFile":
         """Read it. TOML is UTF-8, but Notepad and PowerShell save it in other ways too."""
         with faults.explaining("read", path):
-            return cls(str(path), decode(path.read_bytes(), str(path))[0])
+            return cls(str(path), decode(path.read_bytes(), str(path))[0].lstrip("\ufeff"))
 
     def parse(self, model: type[Model]) -> tuple[Model | None, list[Finding]]:
         """Validate the file. Faulty keys are reported and dropped, so the rest can be checked."""

@@ -7,7 +7,7 @@ from jaccal import InputError, Settings
 from jaccal.chain import direct
 from jaccal.formats.files import read_table
 from jaccal.survey.codebook import FileOptions
-from support import clean, hide, read, survey, write
+from support import COMMUTE, clean, hide, read, survey, write
 
 TABLE = hide(
     survey(40, 3).with_columns(
@@ -30,6 +30,7 @@ SAVED_AS = {
     "byte order mark": lambda f: lines(f).encode("utf-8-sig"),
     "utf-16": lambda f: lines(f, "\t", "\r\n").encode("utf-16"),
     "utf-16 big-endian, unmarked": lambda f: lines(f).encode("utf-16-be"),
+    "utf-16 big-endian": lambda f: ("\ufeff" + lines(f)).encode("utf-16-be"),
     "cp1252": lambda f: lines(f).encode("cp1252"),
     "cr": lambda f: lines(f, end="\r").encode(),
     "crlf": lambda f: lines(f, end="\r\n").encode(),
@@ -126,6 +127,12 @@ def test_a_code_page_is_detected(encoding, answers):
     text = "id,answer\n" + "".join(f"{n},{answer}\n" for n, answer in enumerate(answers * 20))
     table = read_table(write("in.csv", text.encode(encoding)))
     assert table.text("answer").to_list() == answers * 20
+
+
+@pytest.mark.parametrize("answer", ["Très satisfait", "España", "Città", "£10–20"])
+def test_one_western_answer_among_english_ones_is_not_taken_for_another_code_page(answer):
+    content = COMMUTE.read_text().replace("Village", answer).encode("cp1252")
+    assert answer in read_table(write("in.csv", content)).text("area")
 
 
 def test_a_byte_order_mark_outranks_a_named_encoding():

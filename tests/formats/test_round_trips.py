@@ -382,3 +382,43 @@ def test_a_stray_cell_far_from_the_table_is_named(row, column):
         sheet.write(row, column, "x")
     with pytest.raises(InputError, match=f"reaches to row {row + 1:,} and column"):
         read_table(Path("in.xlsx"))
+
+
+def test_an_open_document_sheet_keeps_its_types_and_its_lines():
+    def row(*cells):
+        return f"<table:table-row>{''.join(cells)}</table:table-row>"
+
+    def cell(kind="", value=""):
+        name = {"float": "value", "": "value"}.get(kind, f"{kind}-value")
+        typed = f'office:value-type="{kind}" office:{name}="{value}"' * bool(kind)
+        return f"<table:table-cell {typed}/>"
+
+    values = [("float", 1.5), ("date", "1850-01-02"), ("time", "PT09H30M00S"), ("boolean", "true")]
+    header = row(cell(), *(cell("string", name) for name in "abcd"))
+    rows = row(cell()) * 2 + header + row(cell(), *(cell(*value) for value in values)) * 2
+    with zipfile.ZipFile("in.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<a><table:table table:name="S">{rows}</table:table></a>')
+    table = read_table(Path("in.ods"))
+    assert list(table.positions) == list("abcd") and table.lines.tolist() == [4, 5]
+    assert table.frame.row(0) == (1.5, date(1850, 1, 2), time(9, 30), True)
+
+
+def test_a_month_is_no_minute_and_a_code_is_no_date():
+    with xlsxwriter.Workbook("in.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["month", "day"])
+        sheet.write_column(1, 0, [43831] * 3, book.add_format({"num_format": "mm"}))
+        sheet.write_column(1, 1, [43831, -99, 0], book.add_format({"num_format": "dd/mm/yy"}))
+    table = read_table(Path("in.xlsx"))
+    assert table.frame.rows() == [(date(2020, 1, 1), day) for day in ("2020-01-01", "-99", "0")]
+
+
+def test_a_column_of_no_type_can_be_written_anywhere():
+    pl.DataFrame({"nothing": [None] * 2, "b": "y", "gapped": ["x", None]}).write_parquet(
+        "in.parquet"
+    )
+    for suffix in (".duckdb", ".sav", ".dta", ".xlsx", ".csv"):
+        impute("in.parquet", f"out{suffix}")
+        assert read_table(Path(f"out{suffix}")).text("nothing").to_list() == [None] * 2

@@ -63,6 +63,7 @@ def test_a_wave_that_names_another_fill_is_filled_afresh():
     assert clean(text, **LOAD).flags.equals(best.flags)
     drawn = clean(text, **LOAD, fill="draw", save_model="b.jaccal")
     assert drawn.summary.fill == "draw" and (drawn.table["mode"][100:200] == "tram").sum() == 30
+    assert "204 returning respondents were filled afresh" in drawn.said
     unnamed = clean(text, model="b.jaccal", seed=9)
     assert unnamed.summary.fill == "draw" and unnamed.table.equals(drawn.table)
     left = clean(text, model="b.jaccal", blank_respondents="leave")
@@ -121,6 +122,7 @@ def test_a_damaged_foreign_or_newer_model_is_refused(cli, monkeypatch):
         assert "is damaged, or is not a model" in refusal("--model", write("b.jaccal", damaged))
     assert "No such file" in refusal("--model", "absent.jaccal")
     assert "would overwrite" in refusal("--model", "a.jaccal", "--save-model", "a.jaccal")
+    assert "a table's name" in refusal("--save-model", "other.csv")
     assert "not both" in refusal("--model", "a.jaccal", "--donors", 1)
     assert "method = 'mode'" in refusal("--model", "a.jaccal", "--method", "knn")
     assert "another id" in refusal("--model", "a.jaccal", "--id", "q0")
@@ -148,7 +150,7 @@ def test_a_classifiers_model_serves_classify_alone(cli):
     ids=["floats", "objects", "pandas"],
 )
 def test_a_loaded_imputer_gives_the_same_types(data):
-    imputer = JaccardImputer("knn", k=1).fit(data)
+    imputer = JaccardImputer("knn", k=1, memory="1GB").fit(data)
     imputer.save("a.jaccal")
     loaded = JaccardImputer.load("a.jaccal")
     assert loaded.get_params() | {"codebook": None} == imputer.get_params()

@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 
 from jaccal import JaccardImputer
+from jaccal.model import file
 from jaccal.store import migrations
 from releases import freeze
-from support import read, write
+from support import finish, read, start, unprivileged, write
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
@@ -64,6 +65,16 @@ def test_published_values_and_explanations_never_move(cli, frozen):
 
 
 @every_format
+def test_a_read_only_store_is_read_and_left_as_it_is(frozen):
+    (words, (_, said)), *_ = frozen["explanations"].items()
+    Path("jaccal.duckdb").chmod(0o400)
+    before = Path("jaccal.duckdb").read_bytes()
+    assert finish(start(*words.split(), **unprivileged()))[0] == said
+    assert "read-only" in finish(start("prune", **unprivileged()), 2)[1]
+    assert Path("jaccal.duckdb").read_bytes() == before
+
+
+@every_format
 @pytest.mark.parametrize("run", [1, 4, 7, 8, 11])
 def test_its_reports_can_be_written(cli, frozen, run):
     cli("report", run, "-o", "page.html")
@@ -88,6 +99,14 @@ def test_its_runs_serve_as_donors_and_returning_respondents_keep_their_values(
             assert after.filter(pl.col(id_).is_in(before[id_].implode())).equals(before)
         assert set(read("out.csv")["respondent"]) == set(read("third.csv")["respondent"])
         assert run == 8 or after.height > before.height
+
+
+@every_format
+def test_a_wave_gives_the_model_of_the_run_that_it_followed(cli, frozen):
+    for run in (2, 7):
+        words = ["third.csv", "-o", "out.csv", "--direct", "--save-model", f"{run}.jaccal"]
+        cli("impute", *words, "--donors", run)
+        assert file.read(Path(f"{run}.jaccal")).tuned.settings.seed == 3
 
 
 @every_format

@@ -283,9 +283,7 @@ def test_blanks_that_look_like_routing_are_warned_of_and_random_ones_are_not(fil
     assert "routing" not in clean(hide(survey(200, 20), 0.5), fill=fill, method="mode").said
 
 
-@pytest.mark.parametrize(
-    ("first", "warned"), [(2, True), (4, False)], ids=["prediction", "break-off"]
-)
+@pytest.mark.parametrize(("first", "warned"), [(2, True), (4, False)], ids=["ballot", "break-off"])
 def test_a_block_that_the_same_people_skip_is_warned_of_though_its_gate_is_absent(
     fill, first, warned
 ):

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaccal.donors import blend, votes
 from jaccal.donors.block import Block, Predict, Prediction, Request
-from jaccal.donors.holdout import HeldOut, Holdout, Training
+from jaccal.donors.holdout import Holdout, HoldoutGuesses, Training
 from jaccal.donors.methods.method import Method
 from jaccal.donors.predictors import PREDICTORS
 from jaccal.donors.predictors.ensemble import Ensemble, Forecast
@@ -30,7 +30,7 @@ class Auto(Method):
     weights: Annotated[Floats, "blend"]  # Of the vote, then of each predictor.
 
     @classmethod
-    def fit(cls, training: Training) -> tuple[Self, HeldOut]:
+    def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
         """Try every K on the holdout, and keep the K and the blend with the least log loss."""
         holdout, ks = Holdout(training), (training.k,) if training.k else KS
         answers = np.count_nonzero(training.responses.levels[:, training.targets] >= 0)

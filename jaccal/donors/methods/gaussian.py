@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 from jaccal.donors.block import Block, Predict, Prediction
-from jaccal.donors.holdout import HeldOut, Holdout, Training
+from jaccal.donors.holdout import Holdout, HoldoutGuesses, Training
 from jaccal.donors.methods.method import Method
 from jaccal.donors.predictors.ensemble import Forecast
 from jaccal.donors.predictors.linear import Linear
@@ -18,7 +18,7 @@ class Gaussian(Method):
     linear: Annotated[Linear, "predictor"]
 
     @classmethod
-    def fit(cls, training: Training) -> tuple[Self, HeldOut]:
+    def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
         """Fit the model, and score a twin that never saw the hidden cells."""
         holdout = Holdout(training)
         twin = cls(Linear.fit(replace(training, responses=holdout.responses)))

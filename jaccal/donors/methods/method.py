@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
 from jaccal.donors.block import Block, Predict
-from jaccal.donors.holdout import HeldOut, Training
+from jaccal.donors.holdout import HoldoutGuesses, Training
 
 
 class Method(ABC):
@@ -14,7 +14,7 @@ class Method(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, training: Training) -> tuple[Self, HeldOut]:
+    def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
         """Learn from a table, and report how well its hidden answers were restored."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from jaccal.donors.block import Block, Predict, Prediction
-from jaccal.donors.holdout import HeldOut, Holdout, Training
+from jaccal.donors.holdout import Holdout, HoldoutGuesses, Training
 from jaccal.donors.methods.method import Method
 
 
@@ -17,7 +17,7 @@ class Mode(Method):
     name = "mode"
 
     @classmethod
-    def fit(cls, training: Training) -> tuple[Self, HeldOut]:
+    def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
         """There is nothing to learn but the score."""
         holdout, layout = Holdout(training), training.responses.layout
         shares = layout.shares(holdout.responses.levels, training.weights)

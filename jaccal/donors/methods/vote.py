@@ -8,7 +8,7 @@ import numpy as np
 
 from jaccal.donors import votes
 from jaccal.donors.block import Block, Predict, Prediction, Request
-from jaccal.donors.holdout import HeldOut, Holdout, Training
+from jaccal.donors.holdout import Holdout, HoldoutGuesses, Training
 from jaccal.donors.methods.method import Method
 from jaccal.system.arrays import Bools, Floats
 
@@ -27,7 +27,7 @@ class Vote(Method):
         """Return the donors' closeness, and their vote for each K."""
 
     @classmethod
-    def fit(cls, training: Training) -> tuple[Self, HeldOut]:
+    def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
         """Choose K, unless it is given."""
         holdout, ks = Holdout(training), (training.k,) if training.k else KS
         tallies = holdout.collect(lambda asked: cls.count(holdout.block, asked, ks)[1], len(ks))
