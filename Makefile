@@ -14,7 +14,8 @@ test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-fast: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" \
+		--ignore tests/flows --ignore tests/jobs --ignore tests/releases
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

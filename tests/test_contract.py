@@ -123,7 +123,7 @@ def cases():
         fitted_by_it = way in ("the estimator", "a model that the estimator saved")
         for fill in (fill for fill in FILLS if fill != "many" or not fitted_by_it):
             for threads in (1, 2):
-                is_slow = way in SERVED or threads == 2 or fill == "many"
+                is_slow = (way, fill, threads) != ("the estimator", "draw", 2)
                 yield pytest.param(way, fill, threads, marks=[pytest.mark.slow] * is_slow)
 
 
@@ -139,6 +139,7 @@ def test_every_way_gives_the_same_values_flags_and_warnings(way, fill, threads, 
         assert ours.flags == theirs.flags or (ours.flags is None and fill == "many")
 
 
+@pytest.mark.slow
 def test_the_estimators_imputations_are_the_commands():
     imputer = JaccardImputer(codebook=write("book.toml", BOOK), random_state=4)
     found, (wanted, _) = by_estimator(imputer, FIRST, True, FILLS["many"]), expected("many")
@@ -146,6 +147,7 @@ def test_the_estimators_imputations_are_the_commands():
 
 
 @pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.slow
 def test_the_cases_hold_rules_warnings_and_returning_respondents(fill):
     first, later = expected(fill)
     assert any("look like routing" in message for message in first.warnings)

@@ -14,6 +14,7 @@ from jaccal.similarity.estimate import ratio
 from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, is_open
 from jaccal.system.arrays import Bools, Floats, Ints, chunks
 
+Evidence = dict[str, Any]  # Arrays of what stood behind the fills of one question, by filled row.
 Choice = Literal["best", "balanced", "independent"]
 
 NEIGHBOURS_SHOWN = 5
@@ -43,20 +44,6 @@ class RowFacts:
     weights: Floats  # By recipient.
     donor_classes: Ints
     allowance: Ints | None  # Under a cap: the uses left in this block, by donor and question.
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What stood behind the fills of one question. Arrays are by filled row first."""
-
-    question: int
-    rows: Ints
-    chances: Floats  # By level: the probabilities that the fill was chosen from.
-    parts: Floats  # By part of the blend, and level.
-    neighbours: Ints  # The nearest donors, then NOBODY. The next three are by neighbour.
-    overlap: Floats
-    initial: Floats
-    similarity: Floats
 
 
 @dataclass(frozen=True)
@@ -283,10 +270,14 @@ def _evidence(
             best = np.arange(len(rest)), rest.argmax(axis=1)
             neighbours[part, place] = np.where(rest[best] > BARRED / 2, best[1], NOBODY)
             rest[best] = BARRED
-    at = rows[:, None], neighbours
-    shared, union = block.counts
-    parts = np.reshape(prediction.parts, (len(prediction.parts), *chances.shape)).swapaxes(0, 1)
-    initial = ratio(shared[at], union[at])
-    return Evidence(
-        question, rows, chances, parts, neighbours, block.overlap[at], initial, block.similarity[at]
-    )
+    at, (shared, union) = (rows[:, None], neighbours), block.counts
+    shares = {"initial": ratio(shared[at], union[at]), "similarity": block.similarity[at]}
+    shares |= {"parts": np.hstack(prediction.parts)} if prediction.parts else {}
+    return {
+        "respondent": rows,
+        "question": np.full(len(rows), question),
+        "chances": chances.astype(np.float32),  # By level: what the fill was chosen from.
+        "neighbours": neighbours,  # The nearest donors, then NOBODY.
+        "overlap": block.overlap[at].astype(np.int16),
+        **{name: np.round(1000 * values).astype(np.int16) for name, values in shares.items()},
+    }

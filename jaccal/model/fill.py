@@ -90,6 +90,13 @@ def fill_in_blocks(
         left = np.maximum(min(cap, len(wave) + int(used.max())) - used, 0)
     rules = _rules(model, wave, settings, explained or wave.label is not None)
 
+    def block_input(place: Place, weights: Floats, allowance: Ints | None) -> BlockInput:
+        rows, pool = blocks[place[1]]
+        own = wave.given[rows], wave.blank[rows], wave.classes[rows], wave.weights[rows]
+        facts = RowFacts(*own, model.survey.classes[pool], allowance)
+        responses = wave.responses.take(rows), model.survey.responses.take(pool)
+        return BlockInput(place, rows, pool, *responses, weights[pool], facts)
+
     def results() -> Iterator[Result]:
         if INHERITED not in finished:
             yield INHERITED, inherited.gaps
@@ -101,11 +108,8 @@ def fill_in_blocks(
             progress.advance("fill", done, total)
             method, weights = _donors(model, settings, imputation)
             allowances = repeat(None) if left is None else _shared_out(left[imputation - 1], blocks)
-            inputs = (
-                _input(model.survey, wave, (imputation, number), *block, weights, allowance)
-                for number, (block, allowance) in enumerate(zip(blocks, allowances, strict=False))
-                if number in todo
-            )
+            numbered = zip(range(len(blocks)), allowances, strict=False)
+            inputs = (block_input((imputation, n), weights, a) for n, a in numbered if n in todo)
             shared = Shared(model.measure, method, constants, rules, settings.seed)
             for result in runner(shared, inputs):
                 done += 1
@@ -122,14 +126,14 @@ def fill_block(shared: Shared, data: BlockInput) -> Result:
         random = np.random.default_rng([shared.seed, *data.place])
         predict = shared.method.predictor(block)
         found = filling.fill_gaps(block, data.facts, shared.rules, predict, random)
-    pool, at = np.r_[data.pool, NOBODY], np.nonzero(found.gaps)
+    pool, at = np.r_[data.pool, NOBODY].astype(np.int32), np.nonzero(found.gaps)
     columns = (np.full(len(at[0]), data.place[0]), data.rows[at[0]], at[1], found.statuses[at])
     gaps = pl.DataFrame(
         [*columns, pool[found.donors[at]], found.probabilities[at]], OUTCOME, orient="col"
     )
     gaps = gaps.with_columns(pl.col("probability").fill_nan(None))
     if found.evidence:
-        evidence = pl.concat(_evidence(part, data.rows, pool) for part in found.evidence)
+        evidence = pl.concat(_framed(part, data.rows, pool) for part in found.evidence)
         gaps = gaps.join(evidence, ["respondent", "question"], "left", maintain_order="left")
     return data.place, gaps
 
@@ -169,31 +173,8 @@ def _shared_out(left: Ints, blocks: list[tuple[Ints, Ints]]) -> Iterator[Ints]:
         turn[pool] += 1
 
 
-def _input(
-    donors: Survey,
-    wave: Survey,
-    place: Place,
-    rows: Ints,
-    pool: Ints,
-    weights: Floats,
-    allowance: Ints | None,
-) -> BlockInput:
-    own = wave.given[rows], wave.blank[rows], wave.classes[rows], wave.weights[rows]
-    responses = wave.responses.take(rows), donors.responses.take(pool)
-    facts = RowFacts(*own, donors.classes[pool], allowance)
-    return BlockInput(place, rows, pool, *responses, weights[pool], facts)
-
-
-def _evidence(found: Evidence, rows: Ints, pool: Ints) -> pl.DataFrame:
-    """Put evidence at the precision at which it is kept, whether or not a store does so."""
-    arrays: dict[str, Floats | Ints] = {
-        "chances": found.chances.astype(np.float32),
-        "neighbours": pool[found.neighbours].astype(np.int32),
-        "overlap": found.overlap.astype(np.int16),
-    }
-    for name in ("parts", "initial", "similarity"):
-        values = getattr(found, name).reshape(len(found.rows), -1)
-        arrays |= {name: np.round(1000 * values).astype(np.int16)} if values.size else {}
-    lists = {name: pl.Series(values).arr.to_list() for name, values in arrays.items()}
-    at = {"respondent": rows[found.rows], "question": np.full(len(found.rows), found.question)}
-    return pl.DataFrame(at).cast(pl.Int32).with_columns(**lists)
+def _framed(found: Evidence, rows: Ints, pool: Ints) -> pl.DataFrame:
+    """Turn a block's positions into rows of the whole tables, and matrices into lists."""
+    whole = {"respondent": rows[found["respondent"]], "neighbours": pool[found["neighbours"]]}
+    frame = pl.DataFrame(found | whole).cast({pl.Int64: pl.Int32})
+    return frame.with_columns(pl.selectors.array().arr.to_list())

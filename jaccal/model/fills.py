@@ -22,7 +22,7 @@ OUTCOME = pl.Schema(
         "probability": pl.Float32,  # Of the level filled in.
     }
 )
-# Columns that are there only if fills are to be explained. `donors.filling.Evidence` has more.
+# Columns that are there only if fills are to be explained. `schema.sql` describes them.
 EVIDENCE = ("chances", "parts", "neighbours", "overlap", "initial", "similarity")
 
 

@@ -24,6 +24,7 @@ def _input(_in_an_empty_folder):
     write("in.csv", MASKED)
 
 
+@pytest.mark.slow
 def test_help_imports_nothing_heavy():
     code = "import sys; from jaccal.cli.main import run; run(['--help']); print(*sys.modules)"
     words = subprocess.run(

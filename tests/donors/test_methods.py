@@ -48,6 +48,7 @@ def test_without_ids_shuffling_changes_nothing_either():
     assert clean(masked[order]).table.equals(clean(masked).table[order])
 
 
+@pytest.mark.slow
 def test_the_methods_beat_the_mode_and_auto_beats_the_plain_vote():
     # Three unrelated topics, so that it matters which questions a donor agrees on.
     topics = [survey(800, 5, seed=seed).drop("id") for seed in range(3)]

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from jaccal import CalibratedJaccard, InputError, JaccardClassifier, JaccardImputer
 from jaccal.donors.methods import METHODS
 from jaccal.model import budget
-from support import COMMUTE, COMMUTE_BOOK, clean, hide, read, survey
+from support import COMMUTE, COMMUTE_BOOK, clean, hide, mostly_slow, read, survey
 
 TRUTH = survey(200).drop("id")
 MASKED = hide(TRUTH)
@@ -30,6 +30,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_the_library_loads_neither_prefect_nor_duckdb():
     code = (
         "import sys, jaccal; [getattr(jaccal, name) for name in jaccal.__all__];"
@@ -76,7 +77,7 @@ def test_pandas_and_numpy_keep_their_types():
 
 
 @pytest.mark.parametrize("blocked", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", mostly_slow(METHODS))
 def test_a_row_does_not_depend_on_its_batch(method, blocked, monkeypatch):
     if blocked:
         monkeypatch.setattr(budget, "POOL", 40)
@@ -101,6 +102,7 @@ def test_an_unseen_level_is_kept_and_an_empty_column_is_filled():
     ) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_they_pickle_and_work_in_pipelines_and_searches():
     pipeline = make_pipeline(
         JaccardImputer(), OneHotEncoder(handle_unknown="ignore"), LogisticRegression()

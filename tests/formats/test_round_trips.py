@@ -22,9 +22,9 @@ from jaccal import InputError, Settings
 from jaccal.chain import direct
 from jaccal.formats import delimited
 from jaccal.formats.files import read_table
-from support import seeds, write
+from support import mostly_slow, write
 
-ROWS, SEEDS = 24, seeds(4, 1)
+ROWS, SEEDS = 24, mostly_slow(range(4))
 WORDS = [
     "a",
     "B b",
@@ -374,6 +374,7 @@ def test_a_sheets_name_that_excel_forbids_is_mended():
 
 
 @pytest.mark.parametrize(("row", "column"), [(1_048_575, 16_383), (1_048_575, 30), (900, 16_383)])
+@pytest.mark.slow
 def test_a_stray_cell_far_from_the_table_is_named(row, column):
     with xlsxwriter.Workbook("in.xlsx") as book:
         sheet = book.add_worksheet()

@@ -23,6 +23,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(budget, "EXACT_ROWS", 150)
 
 
+@pytest.mark.slow
 def test_blocks_lose_little_and_say_what_is_guaranteed(request):
     exact = clean(MASKED, method="knn")
     request.getfixturevalue("small_blocks")
@@ -38,6 +39,7 @@ def test_blocks_lose_little_and_say_what_is_guaranteed(request):
 
 
 @pytest.mark.usefixtures("small_blocks")
+@pytest.mark.slow
 def test_the_result_depends_on_neither_the_cores_nor_the_row_order(monkeypatch):
     expected = clean(MASKED, fill="draw").table.sort("id")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

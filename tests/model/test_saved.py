@@ -20,14 +20,14 @@ from jaccal.model import budget, file
 from jaccal.similarity.constants import Constants
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.kinds.choice import Choice
-from support import clean, hide, read, repeated, survey, write
+from support import clean, hide, mostly_slow, read, repeated, survey, write
 
 EVERYONE = hide(survey(260, 6).with_columns(size=pl.int_range(260) % 50))
 FIRST, LATE = EVERYONE[:160], EVERYONE[160:]
 SAVE, LOAD = {"save_model": "a.jaccal"}, {"model": "a.jaccal"}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", mostly_slow(METHODS))
 def test_a_release_with_other_constants_fills_from_an_old_model_as_before(method, monkeypatch):
     def waves():
         fills = ({}, {"fill": "draw"}, {"imputations": 2})

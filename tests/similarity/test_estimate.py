@@ -117,6 +117,7 @@ def test_every_way_to_state_a_mask_agrees(sparse_bits):
         )
 
 
+@pytest.mark.slow
 def test_sixteen_million_features_are_never_made_dense():
     random, rows, features = np.random.default_rng(0), 200, 16_000_000
     columns = random.integers(40_000, size=(rows, 1000)) * 400
