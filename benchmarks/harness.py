@@ -50,11 +50,13 @@ def announce() -> None:
     print(f"{platform.machine()}, {cores()} threads, Python {platform.python_version()}\n")
 
 
-def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def show(header: Sequence[str], rows: Iterable[Sequence[object]], digits: int = 2) -> None:
     """Print a markdown table, each row as soon as it is ready."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
-        cells = (f"{cell:.2f}" if isinstance(cell, float | np.floating) else cell for cell in row)
+        cells = (
+            f"{cell:.{digits}f}" if isinstance(cell, float | np.floating) else cell for cell in row
+        )
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
     print()
 
@@ -96,6 +98,13 @@ def knn_imputer(masked: pl.DataFrame) -> pl.DataFrame:
     completed = KNNImputer(n_neighbors=20).fit_transform(np.hstack(blocks))
     parts = np.split(completed, np.cumsum([len(found) for found in levels])[:-1], axis=1)
     return pl.DataFrame([f.gather(p.argmax(axis=1)) for f, p in zip(levels, parts, strict=True)])
+
+
+def mice(given: Path, output: Path, imputations: int, method: str = "default") -> float:
+    """Impute a CSV with R's mice, and return the seconds that took, without R's start."""
+    script = Path(__file__).with_name("mice.R")
+    command = ["Rscript", *map(str, (script, method, imputations, given, output))]
+    return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
 
 
 def load_sets(path: Path, rows: int) -> tuple[Any, Any]:

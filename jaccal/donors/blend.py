@@ -13,6 +13,7 @@ from jaccal.system.arrays import Floats, Ints
 
 PRIOR_CELLS = 60  # How firmly a small table's weights stay at the prior.
 NEWTON_STEPS = 6
+USUAL_TRUST, TRUST_DEVIATION = 0.8, 0.2  # The prior for the weight of a number's equation.
 
 
 def pool(opinions: Floats, weights: Floats, floor: float) -> Floats:
@@ -43,6 +44,22 @@ def fit(
     logits = base + np.tensordot(weights, evidence, 1)
     loss = (logsumexp(logits, axis=-1) - logits[cells, truth]) @ counts
     return weights, float(loss + PRIOR_CELLS / 2 * ((weights - prior) ** 2).sum())
+
+
+def mix(own: Floats, other: Floats, trust: Floats) -> Floats:
+    """Return a weighted mean of two expectations of a number, or the other if the own is NaN."""
+    return np.where(np.isnan(own), other, trust * own + (1 - trust) * other)
+
+
+def trust(count: int, questions: Ints, truth: Floats, own: Floats, other: Floats) -> Floats:
+    """Return, for each of `count` questions, the weight in `mix` that restores its cells best."""
+    found, usable = np.full(count, USUAL_TRUST), np.isfinite(truth + own + other)
+    for question in np.unique(questions[usable]):
+        cells = usable & (questions == question)
+        apart, left = (own - other)[cells], (truth - mix(own, other, found[question]))[cells]
+        firmness = np.mean(left**2) / TRUST_DEVIATION**2 + 1e-300
+        found[question] += apart @ left / (apart @ apart + firmness)
+    return found.clip(0, 1)
 
 
 def _logs(opinions: Floats, floor: float) -> tuple[Floats, Floats]:

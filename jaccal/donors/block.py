@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from jaccal.donors.amounts import Outlook
 from jaccal.similarity import answers
 from jaccal.similarity.constants import Constants
 from jaccal.similarity.measures import Located, Measure
 from jaccal.similarity.responses import Responses
 from jaccal.system.arrays import Floats, Ints
 
-BARRED = np.float32(-1e6)  # Added to the closeness of a donor who may not give.
+BARRED = np.float32(-1e12)  # Added to the closeness of a donor who may not give.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Block:
         return recipients.sets.answered @ donors.sets.answered.T
 
     @cached_property
+    def trusted_similarity(self) -> Floats:
+        """The similarity, lowered where it rests on few answers."""
+        return self.overlap / (self.overlap + self.constants.thin_overlap) * self.similarity
+
+    @cached_property
     def donor_bits(self) -> Floats:
         """The donors' answers, 1-of-c."""
         return self.donors.layout.one_hot(self.donors.levels)
@@ -55,6 +61,12 @@ class Block:
     def offers(self, question: int) -> Floats:
         """Return each donor's answer, 1-of-c, times the donor's weight."""
         return self.donor_bits[:, self.donors.layout.bits(question)] * self.weights[:, None]
+
+    def bands(self, question: int, chances: Floats) -> Outlook:
+        """Spread the chance of each of a number's bands over the donors' numbers in it."""
+        numbers = self.donors.amounts_of(question)
+        assert numbers is not None
+        return Outlook.of_bands(chances, self.donors.levels[:, question], numbers)
 
     def votes(self, question: int) -> Floats:
         """Return the offers, shared evenly among donors who differ only in this answer.
@@ -88,8 +100,13 @@ class Request:
 
     question: int
     rows: Ints  # Among the block's recipients.
-    levels: Ints  # What is known of those rows by now: answers, deductions and earlier draws.
+    known: Responses  # Of those rows by now: answers, deductions and draws.
     barred: Floats  # 0 or BARRED, by donor, or by row and donor.
+
+    @property
+    def levels(self) -> Ints:
+        """The levels that are known."""
+        return self.known.levels
 
 
 @dataclass(frozen=True)
@@ -99,6 +116,7 @@ class Prediction:
     probabilities: Floats  # By row and level.
     closeness: Floats  # By row and donor, with `barred` added.
     parts: tuple[Floats, ...] = ()  # Where several parts were blended, each one's probabilities.
+    outlook: Outlook | None = None  # For a number, if the method knows more than its band.
 
 
 Predict = Callable[[Request], Prediction]

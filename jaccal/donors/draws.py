@@ -1,8 +1,13 @@
 """Draws of one level for each recipient, from that recipient's probabilities."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jaccal.system.arrays import Floats, Ints
+
+Draw = Callable[[Floats, Ints], Ints]
+"""Takes chances by row and choice, and which recipients the rows are. Returns their choices."""
 
 
 def independent(probabilities: Floats, random: np.random.Generator) -> Ints:

@@ -1,23 +1,23 @@
 """Fill one block's gaps, a question at a time: choose a valid level, then a donor who gave it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from jaccal.donors import draws, eligibility
-from jaccal.donors.block import BARRED, Block, Predict, Prediction, Request
+from jaccal.donors import amounts, draws, eligibility, evidence
+from jaccal.donors.amounts import Outlook
+from jaccal.donors.block import BARRED, Block, Prediction, Request
 from jaccal.donors.eligibility import DonorPolicy
+from jaccal.donors.evidence import Evidence
+from jaccal.donors.methods.method import Method
 from jaccal.donors.rules import Rules
 from jaccal.donors.status import NOBODY, Status
-from jaccal.similarity.estimate import ratio
 from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, is_open
-from jaccal.system.arrays import Bools, Floats, Ints, chunks
+from jaccal.system.arrays import Bools, Floats, Ints
 
-Evidence = dict[str, Any]  # Arrays of what stood behind the fills of one question, by filled row.
 Choice = Literal["best", "balanced", "independent"]
 
-NEIGHBOURS_SHOWN = 5
 PENDING = -1
 
 
@@ -58,10 +58,10 @@ class Outcome:
 
 
 def fill_gaps(
-    block: Block, facts: RowFacts, how: FillRules, predict: Predict, random: np.random.Generator
+    block: Block, facts: RowFacts, how: FillRules, method: Method, random: np.random.Generator
 ) -> Outcome:
     """Fill a block."""
-    return _State(block, facts, how, predict, random).fill()
+    return _State(block, facts, how, method, random).fill()
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,18 @@ class _State:
         block: Block,
         facts: RowFacts,
         how: FillRules,
-        predict: Predict,
+        method: Method,
         random: np.random.Generator,
     ) -> None:
         self._block, self._facts, self._how = block, facts, how
-        self._predict, self._random, self._layout = predict, random, block.donors.layout
+        self._random, self._layout = random, block.donors.layout
+        if how.choice == "best":
+            known, self._predict = block.recipients, method.predictor(block)
+        else:
+            known, self._predict = method.sampler(block, self._choose)
         self._given, self._classes = facts.given.copy(), facts.classes.copy()
         self._levels = how.rules.route(facts.given)
-        self._known = block.recipients.levels.copy()  # What predictions may rest on.
+        self._known = known.copy()  # What predictions may rest on.
         self._gaps = is_open(self._levels)
         self._statuses = np.full(self._gaps.shape, PENDING, np.int8)
         self._donors = np.full(self._gaps.shape, NOBODY, np.int32)
@@ -138,7 +142,7 @@ class _State:
         if len(rows):
             donors = _nearest(self._block.similarity[rows], offered, levels)
             self._record(filter_question, rows, donors, Status.DEDUCED, 1.0)
-            self._known[rows, filter_question] = levels
+            self._learn(filter_question, rows, donors)
         return len(rows)
 
     def _options(self, question: int) -> _Options:
@@ -172,21 +176,25 @@ class _State:
         return _Options(rows[able], eligible, supply[able], statuses[able])
 
     def _impute(self, question: int, options: _Options) -> None:
-        rows, known = options.rows, self._known[options.rows]
+        rows, known = options.rows, self._known.take(options.rows)
         prediction = self._predict(Request(question, rows, known, BARRED * ~options.eligible))
         # With no opinion, or nothing to base one on, the shares among the eligible donors stand.
         chances = prediction.probabilities * (options.supply > 0)
-        informed: Any = chances.any(axis=1) & ((known >= 0) & self._layout.compared).any(axis=1)
-        chances = np.where(informed[:, None], chances, options.supply)
+        informed = ((known.levels >= 0) & self._layout.compared).any(axis=1, keepdims=True)
+        chances = np.where(informed & chances.any(axis=1, keepdims=True), chances, options.supply)
         chances /= chances.sum(axis=1, keepdims=True)
+        outlook = self._outlook(question, prediction, chances)
         if self._how.keep_evidence:
-            self._evidence.append(_evidence(self._block, question, rows, chances, prediction))
+            found = evidence.gather(self._block, question, rows, chances, prediction, outlook)
+            self._evidence.append(found)
 
         levels = self._choose(chances, rows)
         closeness, offered = prediction.closeness, self._block.donors.levels[:, question]
         if self._how.choice != "best" and self._how.mixed[self._layout.bits(question)].any():
             luck = self._random.random(closeness.shape, np.float32) ** (1 / self._block.weights)
             closeness = closeness + self._block.constants.jitter * luck
+        if outlook and (self._how.choice == "best" or prediction.outlook):
+            levels, closeness = self._aim(question, rows, outlook, chances, levels, closeness)
         if self._facts.allowance is None:
             donors = _nearest(closeness, offered, levels)
         else:
@@ -203,7 +211,41 @@ class _State:
             shared = self._filled_in_link(rows, group)
             self._donors[at] = np.where(shared, donors[:, None], self._donors[at])
         if self._how.choice != "best":
-            self._known[rows, question] = offered[donors]
+            self._learn(question, rows, donors)
+
+    def _outlook(self, question: int, prediction: Prediction, chances: Floats) -> Outlook | None:
+        """Say which numbers each row might have, of those that it may."""
+        if question not in self._layout.numbers:
+            return None
+        bands = self._block.bands(question, chances)
+        return prediction.outlook.within(chances > 0, bands) if prediction.outlook else bands
+
+    def _aim(
+        self,
+        question: int,
+        rows: Ints,
+        outlook: Outlook,
+        chances: Floats,
+        levels: Ints,
+        closeness: Floats,
+    ) -> tuple[Ints, Floats]:
+        """Rank donors by how near their number is to the expected one, or to a drawn one."""
+        numbers, offered = self._block.donors.amounts_of(question), self._block.donors.levels
+        assert numbers is not None
+        if self._how.choice != "best":
+            drawn = self._choose(outlook.at(levels).chances, rows)
+            wanted = outlook.amounts[np.arange(len(rows)), drawn]
+            window = self._block.constants.window * outlook.deviation
+            return levels, amounts.preference(closeness, numbers, wanted, window)
+        ranks = amounts.preference(closeness, numbers, outlook.expected, np.zeros(len(rows)))
+        valid = (chances[:, offered[:, question].clip(0)] > 0) & np.isfinite(numbers)
+        nearest = offered[(ranks + BARRED * ~valid).argmax(axis=1), question]
+        return np.where(outlook.is_number, nearest, levels), ranks
+
+    def _learn(self, question: int, rows: Ints, donors: Ints) -> None:
+        """Let later predictions rest on these fills."""
+        given = self._block.donors.take(donors)
+        self._known.put(rows, question, given.levels[:, question], given.amounts_of(question))
 
     def _choose(self, chances: Floats, rows: Ints) -> Ints:
         if self._how.choice == "independent":
@@ -258,26 +300,3 @@ def _nearest(closeness: Floats, offered: Ints, levels: Ints) -> Ints:
         rows = np.flatnonzero(levels == level)
         donors[rows] = (closeness[rows] + BARRED * (offered != level)).argmax(axis=1)
     return donors
-
-
-def _evidence(
-    block: Block, question: int, rows: Ints, chances: Floats, prediction: Prediction
-) -> Evidence:
-    neighbours = np.empty((len(rows), NEIGHBOURS_SHOWN), np.int32)
-    for part in chunks(len(rows), 32):
-        rest = prediction.closeness[part].copy()
-        for place in range(NEIGHBOURS_SHOWN):
-            best = np.arange(len(rest)), rest.argmax(axis=1)
-            neighbours[part, place] = np.where(rest[best] > BARRED / 2, best[1], NOBODY)
-            rest[best] = BARRED
-    at, (shared, union) = (rows[:, None], neighbours), block.counts
-    shares = {"initial": ratio(shared[at], union[at]), "similarity": block.similarity[at]}
-    shares |= {"parts": np.hstack(prediction.parts)} if prediction.parts else {}
-    return {
-        "respondent": rows,
-        "question": np.full(len(rows), question),
-        "chances": chances.astype(np.float32),  # By level: what the fill was chosen from.
-        "neighbours": neighbours,  # The nearest donors, then NOBODY.
-        "overlap": block.overlap[at].astype(np.int16),
-        **{name: np.round(1000 * values).astype(np.int16) for name, values in shares.items()},
-    }

@@ -7,18 +7,19 @@ from typing import Annotated, TypeVar
 
 import numpy as np
 
+from jaccal.donors import masking
+from jaccal.donors.amounts import band_slices, mean
 from jaccal.donors.block import BARRED, Block, Request
 from jaccal.names import SimilarityName
 from jaccal.similarity import answers
 from jaccal.similarity.constants import Constants
 from jaccal.similarity.measures import Calibrated, Expected, Initial, Measure
 from jaccal.similarity.responses import Responses
-from jaccal.system.arrays import Bools, Floats, Ints, chunks
+from jaccal.system.arrays import Bools, Floats, Ints, chunks, nearest
 
 MOST_ROWS = 4000  # They are each other's donors, as in one block.
 MOST_CELLS, LEAST_CELLS_A_QUESTION = 5000, 40
 CELL_SHARE = 0.1  # Of the answers. More would make the holdout harder than the real thing.
-LABEL_SHARE = 0.25  # Where one question is the only target, hiding it takes nothing from the rest.
 ANCHORS = 600  # Enough to choose settings by, at a small part of the cost of the real calibration.
 VOTING_TOL = 0.2
 """How nearly a vote's similarity is calibrated. At this distance 96% of the gain is in."""
@@ -34,6 +35,9 @@ class HoldoutGuesses:
     truth: Annotated[Ints, "truth"]
     guesses: Annotated[Ints, "guesses"]
     mode_guesses: Annotated[Ints, "mode_guesses"]
+    # For a number, how far its expectation and the question's mean were off. Otherwise NaN.
+    errors: Annotated[Floats, "errors"]
+    mean_errors: Annotated[Floats, "mean_errors"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Training:
     k: int | None = None
     seed: int = 0
     holdout_rows: int = MOST_ROWS  # How many rows the memory allows a holdout.
+    classes: tuple[int, ...] = ()  # The questions on which donors must match.
+    resampling: Floats | None = None  # In multiple imputation: the factor of luck in `weights`.
 
     def random(self, purpose: str) -> np.random.Generator:
         """Return a stream of its own for each purpose."""
@@ -63,15 +69,22 @@ class Holdout:
         # Rows with a target's answer come first: a label may be rare in a large table.
         self._sample = np.argsort(~(levels[:, training.targets] >= 0).any(axis=1), kind="stable")
         self._sample = self._sample[: training.holdout_rows]
-        questions, rows = np.nonzero(((levels[self._sample] >= 0) & training.targets).T)
-        targets = int(training.targets.sum())
-        share = LABEL_SHARE if targets == 1 else CELL_SHARE
-        count = min(int(share * len(rows)), max(MOST_CELLS, LEAST_CELLS_A_QUESTION * targets))
-        chosen = np.sort(training.random("hide").choice(len(rows), count, replace=False))
-        self.rows, self.questions = rows[chosen], questions[chosen]
-        self.truth = levels[self._sample[self.rows], self.questions]
+        sample, targets = training.responses.take(self._sample), training.targets
+        answered = (sample.levels >= 0) & targets
+        # Where one question is the only target, hiding it takes nothing from the rest.
+        share = masking.MOST_LOST if targets.sum() == 1 else CELL_SHARE
+        most = max(MOST_CELLS, LEAST_CELLS_A_QUESTION * targets.sum())
+        share = min(share, most / max(answered.sum(), 1))
+        hidden = masking.like_its_gaps(sample, targets, share, training.random("hide"))
+        self.questions, self.rows = np.nonzero((hidden & answered).T)
+        self.truth = sample.levels[self.rows, self.questions]
         self.weights = training.weights[self._sample[self.rows]]
-        self.responses = training.responses.hiding(self._sample[self.rows], self.questions)
+        rows, questions = np.nonzero(hidden)
+        self.responses = training.responses.hiding(self._sample[rows], questions)
+        self.shape = len(self.rows), sample.layout.widths[targets].max(initial=1)
+        self.amounts = np.full(len(self.rows), np.nan)
+        for _, cells, numbers in self._numbers(sample):
+            self.amounts[cells] = numbers[self.rows[cells]]
 
     @cached_property
     def block(self) -> Block:
@@ -82,40 +95,76 @@ class Holdout:
 
     def collect(self, ask: Callable[[Request], list[Floats]], count: int) -> Floats:
         """Gather `count` sets of probabilities for the hidden cells, by set, cell and level."""
-        widest = self.responses.layout.widths[self._training.targets].max(initial=1)
-        gathered = np.zeros((count, len(self.rows), widest), np.float32)
-        for cells, request in self._requests():
+        gathered = np.zeros((count, *self.shape), np.float32)
+        for cells, request in self.requests():
             for into, probabilities in zip(gathered, ask(request), strict=True):
                 into[cells, : probabilities.shape[1]] = probabilities
         return gathered
 
+    def requests(self) -> Iterator[tuple[Ints, Request]]:
+        """Yield the hidden cells a few at a time, each with the call for their probabilities."""
+        sample = self.responses.take(self._sample)
+        for question in np.unique(self.questions):
+            cells = np.flatnonzero(self.questions == question)
+            barred = BARRED * (sample.levels[:, question] < 0)
+            for part in chunks(len(cells), 500):
+                rows = self.rows[cells[part]]
+                yield cells[part], Request(int(question), rows, sample.take(rows), barred)
+
+    def expected(self, probabilities: Floats) -> Floats:
+        """Return what the chances of its bands make of each hidden number."""
+        return np.where(np.isnan(self.amounts), np.nan, mean(self._band_means, probabilities))
+
     def tune(
-        self, choose: Callable[[Bools], Choice], predict: Callable[[Choice], Floats]
+        self, choose: Callable[[Bools], Choice], predict: Callable[[Choice], tuple[Floats, Floats]]
     ) -> tuple[Choice, HoldoutGuesses]:
-        """Choose on all the hidden cells. Score each half by the choice made on the other."""
+        """Choose on all the hidden cells. Score each half by the choice made on the other.
+
+        A prediction is the cells' probabilities, and the expectations of those that are numbers.
+        """
         even = np.arange(len(self.rows)) % 2 == 0
-        guesses = np.where(
-            even, predict(choose(~even)).argmax(axis=1), predict(choose(even)).argmax(axis=1)
+        (first, first_numbers), (second, second_numbers) = (
+            predict(choose(h)) for h in (~even, even)
         )
-        layout = self.responses.layout
-        shares = layout.shares(self.responses.levels, self._training.weights)
+        guesses = np.where(even, first.argmax(axis=1), second.argmax(axis=1))
+        expected, means = np.where(even, first_numbers, second_numbers), self.amounts.copy()
+        layout, levels = self.responses.layout, self.responses.levels
+        for question, cells, numbers in self._numbers(self.responses):
+            values, first_rows = np.unique(numbers[np.isfinite(numbers)], return_index=True)
+            cells = cells[np.isfinite(expected[cells])]
+            if len(values):
+                bands = levels[np.isfinite(numbers), question][first_rows]
+                guesses[cells], means[cells] = (
+                    bands[nearest(values, expected[cells])],
+                    np.nanmean(numbers),
+                )
+        shares = layout.shares(levels, self._training.weights)
         modes = np.array([shares[layout.bits(q)].argmax() for q in range(len(layout.widths))])
-        held_out = HoldoutGuesses(self.questions, self.truth, guesses, modes[self.questions])
+        errors = expected - self.amounts, means - self.amounts
+        held_out = HoldoutGuesses(
+            self.questions, self.truth, guesses, modes[self.questions], *errors
+        )
         return choose(np.ones_like(even)), held_out
 
     def score(self, ask: Callable[[Request], Floats]) -> HoldoutGuesses:
         """Score a method that has nothing to choose."""
         (probabilities,) = self.collect(lambda request: [ask(request)], 1)
-        return self.tune(lambda _: None, lambda _: probabilities)[1]
+        return self.tune(lambda _: None, lambda _: (probabilities, self.expected(probabilities)))[1]
 
-    def _requests(self) -> Iterator[tuple[Ints, Request]]:
-        levels = self.responses.levels[self._sample]
+    @cached_property
+    def _band_means(self) -> Floats:
+        """By hidden cell and level."""
+        means = np.full(self.shape, np.nan)
+        for question, cells, numbers in self._numbers(self.responses):
+            slices = band_slices(self.responses.levels[:, question], numbers, self.shape[1])
+            means[cells] = slices.mean(axis=1)
+        return means
+
+    def _numbers(self, responses: Responses) -> Iterator[tuple[int, Ints, Floats]]:
+        """Yield each question that is a number, with its hidden cells and its column of a table."""
         for question in np.unique(self.questions):
-            cells = np.flatnonzero(self.questions == question)
-            barred = BARRED * (levels[:, question] < 0)
-            for part in chunks(len(cells), 500):
-                rows = self.rows[cells[part]]
-                yield cells[part], Request(int(question), rows, levels[rows], barred)
+            if (numbers := responses.amounts_of(question)) is not None:
+                yield question, np.flatnonzero(self.questions == question), numbers
 
     def _measure(self, sample: Responses) -> Measure:
         if self._training.similarity == "initial":

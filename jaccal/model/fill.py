@@ -10,7 +10,8 @@ import polars as pl
 
 from jaccal.donors import filling
 from jaccal.donors.block import Block
-from jaccal.donors.filling import Choice, Evidence, FillRules, RowFacts
+from jaccal.donors.evidence import Evidence
+from jaccal.donors.filling import Choice, FillRules, RowFacts
 from jaccal.donors.methods.method import Method
 from jaccal.donors.status import NOBODY
 from jaccal.model import returning
@@ -124,8 +125,7 @@ def fill_block(shared: Shared, data: BlockInput) -> Result:
     with one_blas_thread():
         block = Block(data.recipients, data.donors, data.weights, shared.measure, shared.constants)
         random = np.random.default_rng([shared.seed, *data.place])
-        predict = shared.method.predictor(block)
-        found = filling.fill_gaps(block, data.facts, shared.rules, predict, random)
+        found = filling.fill_gaps(block, data.facts, shared.rules, shared.method, random)
     pool, at = np.r_[data.pool, NOBODY].astype(np.int32), np.nonzero(found.gaps)
     columns = (np.full(len(at[0]), data.place[0]), data.rows[at[0]], at[1], found.statuses[at])
     gaps = pl.DataFrame(
@@ -133,7 +133,7 @@ def fill_block(shared: Shared, data: BlockInput) -> Result:
     )
     gaps = gaps.with_columns(pl.col("probability").fill_nan(None))
     if found.evidence:
-        evidence = pl.concat(_framed(part, data.rows, pool) for part in found.evidence)
+        evidence = pl.concat((_framed(e, data.rows, pool) for e in found.evidence), how="diagonal")
         gaps = gaps.join(evidence, ["respondent", "question"], "left", maintain_order="left")
     return data.place, gaps
 
@@ -160,8 +160,8 @@ def _donors(model: Model, settings: FillSettings, imputation: int) -> tuple[Meth
     if not settings.imputations:
         return model.weighted_method, weights
     random = np.random.default_rng([settings.seed, imputation, *b"resample"])
-    weights = weights * random.standard_exponential(len(weights), np.float32).clip(min=1e-6)
-    return model.refitted(weights, int(random.integers(2**32))), weights
+    luck = random.standard_exponential(len(weights), np.float32).clip(min=1e-6)
+    return model.refitted(int(random.integers(2**32)), luck), weights * luck
 
 
 def _shared_out(left: Ints, blocks: list[tuple[Ints, Ints]]) -> Iterator[Ints]:

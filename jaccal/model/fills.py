@@ -24,6 +24,7 @@ OUTCOME = pl.Schema(
 )
 # Columns that are there only if fills are to be explained. `schema.sql` describes them.
 EVIDENCE = ("chances", "parts", "neighbours", "overlap", "initial", "similarity")
+NUMBER_EVIDENCE = ("expected", "lower", "upper")
 
 
 @dataclass(frozen=True)

@@ -91,5 +91,6 @@ class Fitting:
         progress.advance("tune")
         settings, equal = self.fit_settings, np.ones(len(survey), np.float32)
         chosen = settings.ranking, settings.k, settings.seed, self.budget(survey).holdout_rows
-        training = Training(survey.responses, equal, survey.fillable, settings.constants, *chosen)
+        table = survey.responses, equal, survey.fillable, settings.constants
+        training = Training(*table, *chosen, survey.policy.classes)
         return Tuned(settings, *METHODS[settings.method].fit(training))

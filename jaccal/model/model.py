@@ -14,6 +14,7 @@ from jaccal.similarity.constants import Constants
 from jaccal.similarity.measures import MEASURES, Measure
 from jaccal.survey.survey import Survey
 from jaccal.system.arrays import Floats
+from jaccal.system.threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,17 @@ class Model:
         """Remember a wave, so that its respondents keep their values if they return."""
         return replace(self, last_wave=None if wave is self.survey else wave, last_fills=fills)
 
-    def refitted(self, weights: Floats, seed: int) -> Method:
-        """Return the method, learnt again with other weights on the donors."""
+    def refitted(self, seed: int, resampling: Floats | None = None) -> Method:
+        """Return the method, learnt again under the survey weights and any resampling."""
         constants, survey = self.tuned.settings.constants, self.survey
+        weights = survey.weights if resampling is None else survey.weights * resampling
         training = Training(survey.responses, weights, survey.fillable, constants, seed=seed)
-        return self.tuned.method.refit(training)
+        with one_blas_thread():
+            return self.tuned.method.refit(replace(training, resampling=resampling))
 
     @cached_property
     def weighted_method(self) -> Method:
         """The method under the survey weights, which bear on draws and not on the likeliest."""
         if self.survey.codebook.weight is None:
             return self.tuned.method
-        return self.refitted(self.survey.weights, self.tuned.settings.seed)
+        return self.refitted(self.tuned.settings.seed)

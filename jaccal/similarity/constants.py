@@ -45,6 +45,21 @@ class Constants:
     network_decay: float = 300  # Divided by the answers to a question: a prior's pull fades.
     network_side_task: float = 0.1  # The weight of questions that are not to be filled.
 
+    # The equations. A prior's variance is in squared standard errors.
+    heap: float = 0.1  # A number with this share of the answers, such as 0 or 40 hours, is one.
+    main_prior: float = 2
+    curve_prior: float = 1
+    departure_prior: float = 0.3  # For an input's effect on one level of a scale, beyond the rest.
+    prior_steps: int = 4
+    stand_in_ridge: float = 0.3  # Steadies the estimate of an unknown input from the known.
+    matched_donors: int = 1024
+    matches: int = 32
+    same_score: float = 0.25  # Within this many residual deviations, a number is taken as it is.
+    local_pull: float = 0.2  # How far the matched donors' mean residual moves an expectation.
+    resampled_rounds: int = 3  # Of refitting, for each imputation.
+    sweeps: int = 2  # Of draws over a recipient's gaps, before the one that counts.
+    window: float = 0.1  # A donor's number may be this many mean deviations from the drawn one.
+
     # Ranking donors, and their vote.
     related_questions: int = 10  # More add nothing, and this keeps a wide table's cost linear.
     relevance_cells: int = 2**24

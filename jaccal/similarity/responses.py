@@ -1,6 +1,6 @@
 """A survey as arrays: one level or state for each cell, and its 1-of-c coding."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated
 
@@ -33,6 +33,14 @@ class Layout:
     tick_weights: Annotated[
         Floats, "tick_weights"
     ]  # Multiples of 1/64, so that sums of them are exact.
+    # The rest is of no concern to the similarity.
+    level_ranks: Annotated[Floats | None, "level_ranks"] = None
+    numbers: Annotated[Ints, "number_questions"] = field(default_factory=lambda: np.arange(0))
+
+    @cached_property
+    def ranks(self) -> Floats:
+        """Each bit's place in an ordinal scale, or NaN."""
+        return np.full(self.widths.sum(), np.nan) if self.level_ranks is None else self.level_ranks
 
     @cached_property
     def starts(self) -> Ints:
@@ -80,23 +88,56 @@ class Layout:
 
 @dataclass(frozen=True)
 class Responses:
-    """Respondents by questions, and the ticks of their multi-selects and flags."""
+    """Respondents by questions, the ticks of their multi-selects and flags, and their numbers."""
 
     levels: Annotated[Ints, "levels"]
     ticks: Annotated[Bools, "ticks"]
     layout: Annotated[Layout, "layout"]
+    # By row and each of the layout's `numbers`, and then each column of the design. NaN if none.
+    amounts: Annotated[Floats | None, "amounts"] = None
 
     def __len__(self) -> int:
         """Count the respondents."""
         return len(self.levels)
 
+    def amounts_of(self, question: int) -> Floats | None:
+        """Return a question's numbers as a view, or None if it is of another kind."""
+        (places,) = np.nonzero(self.layout.numbers == question)
+        return self.amounts[:, places[0]] if self.amounts is not None and len(places) else None
+
+    @property
+    def design(self) -> Floats:
+        """What the sample's design says of each respondent: the weight, if there is one."""
+        if self.amounts is None:
+            return np.empty((len(self), 0))
+        return self.amounts[:, len(self.layout.numbers) :]
+
+    def without_design(self) -> "Responses":
+        """Return the answers alone."""
+        count = len(self.layout.numbers)
+        return self if self.amounts is None else replace(self, amounts=self.amounts[:, :count])
+
     def take(self, rows: Ints | slice) -> "Responses":
         """Return some of the respondents."""
-        return Responses(self.levels[rows], self.ticks[rows], self.layout)
+        amounts = None if self.amounts is None else self.amounts[rows]
+        return Responses(self.levels[rows], self.ticks[rows], self.layout, amounts)
+
+    def copy(self) -> "Responses":
+        """Return a copy that may be changed."""
+        return self.take(np.arange(len(self)))
+
+    def put(self, rows: Ints, question: int, levels: Ints, amounts: Floats | None) -> None:
+        """Answer a question in some rows. Their ticks are left as they are."""
+        self.levels[rows, question] = levels
+        if (own := self.amounts_of(question)) is not None:
+            own[rows] = amounts
 
     def hiding(self, rows: Ints, questions: Ints) -> "Responses":
         """Return a copy in which the given cells are gaps."""
-        levels = self.levels.copy()
-        levels[rows, questions] = GAP
-        ticks = self.ticks & (levels[:, self.layout.tick_questions] >= 0)
-        return replace(self, levels=levels, ticks=ticks)
+        hidden, skipped = self.copy(), self.levels[rows, questions] == NOT_APPLICABLE
+        hidden.levels[rows, questions] = np.where(skipped, GATED, GAP)
+        hidden.ticks[hidden.levels[:, self.layout.tick_questions] < 0] = False
+        if hidden.amounts is not None:
+            numbers = self.layout.numbers
+            hidden.amounts[:, : len(numbers)][hidden.levels[:, numbers] < 0] = np.nan
+        return hidden

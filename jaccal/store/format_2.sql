@@ -1,3 +1,8 @@
+-- For a number: its expectation, and an interval that holds it nine times in ten.
+ALTER TABLE gaps ADD COLUMN expected DOUBLE;
+ALTER TABLE gaps ADD COLUMN lower DOUBLE;
+ALTER TABLE gaps ADD COLUMN upper DOUBLE;
+
 -- DuckDB 1.0 cannot read a column of lists with no element at all, so an empty one is [NULL].
 
 UPDATE survey_questions SET rules = [NULL] WHERE len(rules) = 0;

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from jaccal.model.fill import Place
-from jaccal.model.fills import EVIDENCE, OUTCOME, Fills
+from jaccal.model.fills import EVIDENCE, NUMBER_EVIDENCE, OUTCOME, Fills
 from jaccal.store import artefacts
 from jaccal.store.connection import Connection, insert
 from jaccal.store.store import Store
@@ -15,7 +15,8 @@ from jaccal.survey.survey import Survey
 def save(store: Store, key: str, blocks: Mapping[Place, pl.DataFrame]) -> None:
     """Store blocks in one transaction, but none that another run has stored meanwhile."""
     empty = OUTCOME.to_frame().with_columns(
-        **dict.fromkeys(EVIDENCE, pl.lit(None, pl.List(pl.Int16)))
+        **dict.fromkeys(EVIDENCE, pl.lit(None, pl.List(pl.Int16))),
+        **dict.fromkeys(NUMBER_EVIDENCE, pl.lit(None, pl.Float64)),
     )
     with store.writing() as connection:
         new = [rows for place, rows in blocks.items() if _claim(connection, key, place)]
@@ -33,6 +34,7 @@ def load(store: Store, key: str, wave: Survey, *, explained: bool = False) -> Fi
     """Load a finished stage's fills. A label's probabilities always come too."""
     lists = EVIDENCE if explained else EVIDENCE[: wave.label is not None]
     columns = [*OUTCOME, *(f"if({name}[1] IS NULL, NULL, {name}) AS {name}" for name in lists)]
+    columns += NUMBER_EVIDENCE * explained
     with store.reading() as connection:
         fills: Fills = artefacts.load(store, key, Fills)
         rows = connection.sql(f"SELECT {', '.join(columns)} FROM gaps WHERE key = ?", params=[key])

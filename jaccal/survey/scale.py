@@ -5,7 +5,7 @@ answers apart, so rules need only know levels.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
@@ -42,6 +42,7 @@ class Scale:
     options: Annotated[tuple[str, ...], "options"] = ()  # The keys of the ticks.
     tick_weight: Annotated[float, "tick_weight"] = 0.0
     levels: Annotated[tuple[Level, ...], "levels"] = ()
+    ranks: Annotated[dict[str, int], "ranks"] = field(default_factory=dict)  # By ordered group.
 
     def assign(
         self, kind: "Choice", answers: Answers, matches: list[Match], column: Column

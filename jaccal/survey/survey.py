@@ -18,6 +18,8 @@ from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.scale import Scale
 from jaccal.system.arrays import Bools, Floats, Ints
 
+LARGEST = 1e100  # To models, a larger number is this one, so that its square is finite.
+
 
 @dataclass(frozen=True)
 class Question:
@@ -37,6 +39,12 @@ class Question:
     def kind(self) -> Choice:
         """How its answers are read and grouped."""
         return KINDS[self.scale.kind]
+
+    @property
+    def ranks(self) -> Floats:
+        """Each fitted level's place in the question's scale, or NaN if it has none."""
+        ranks = [self.scale.ranks.get(level.group, np.nan) for level in self.scale.levels]
+        return np.array(ranks[: self.width] or [np.nan], float)
 
     @property
     def level_names(self) -> list[str]:
@@ -112,6 +120,8 @@ class Survey:
             compared=np.array([q.name != self.label and q.width > 0 for q in self.questions]),
             tick_questions=np.repeat(np.arange(len(sizes)), sizes),
             tick_weights=np.repeat([q.scale.tick_weight for q in self.questions], sizes),
+            level_ranks=np.concatenate([q.ranks for q in self.questions]),
+            numbers=np.flatnonzero([q.kind.is_quantity for q in self.questions]),
         )
         levels = np.where(self.routed >= fitted, GAP, self.routed).astype(np.int16)
         ticks = np.zeros((len(self), sum(sizes)), bool)
@@ -119,7 +129,12 @@ class Survey:
             question, rows = self.questions[place], np.flatnonzero(levels[:, place] >= 0)
             by_answer = question.scale.ticks(question.answers.keys)
             ticks[np.ix_(rows, layout.tick_questions == place)] = by_answer[self.cells[rows, place]]
-        return Responses(levels, ticks, layout)
+        amounts = np.full((len(self), len(layout.numbers) + bool(self.codebook.weight)), np.nan)
+        amounts[:, len(layout.numbers) :] = self.weights[:, None]
+        for column, place in enumerate(layout.numbers):
+            rows = np.flatnonzero(levels[:, place] >= 0)
+            amounts[rows, column] = self.questions[place].answers.numbers[self.cells[rows, place]]
+        return Responses(levels, ticks, layout, amounts.clip(-LARGEST, LARGEST))
 
     @cached_property
     def rules(self) -> Rules:

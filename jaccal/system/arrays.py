@@ -14,3 +14,8 @@ Bools = NDArray[np.bool_]
 def chunks(count: int, size: int) -> Iterator[slice]:
     """Cut `range(count)` into consecutive slices of at most `size`."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def nearest(ascending: Floats, wanted: Floats) -> Ints:
+    """Return the place of the value that is nearest to each wanted one."""
+    return np.searchsorted(ascending[:-1] / 2 + ascending[1:] / 2, wanted)

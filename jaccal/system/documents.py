@@ -10,6 +10,7 @@ that can be computed again.
 
 import io
 import json
+import math
 import types
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
@@ -21,13 +22,23 @@ import polars as pl
 from pydantic import BaseModel
 
 LEAST_HALVED = 100  # From this many rows, a symmetric matrix is kept as its lower triangle.
+MOST_POOLED = 4096  # Smaller arrays of one type share a part, as each part has its overhead.
 
 
 def pack(value: Any) -> tuple[str, list[bytes]]:
     """Return the JSON, and the Parquet parts that it refers to by number."""
     parts: list[bytes] = []
+    pools: dict[str, tuple[int, list[Any], list[int]]] = {}  # The part, its arrays and their ends.
 
     def plain(item: Any) -> Any:
+        if isinstance(item, np.ndarray) and item.size <= MOST_POOLED:
+            if item.dtype.str not in pools:
+                pools[item.dtype.str] = len(parts), [], [0]
+                parts.append(b"")
+            number, arrays, ends = pools[item.dtype.str]
+            arrays.append(item.ravel())
+            ends.append(ends[-1] + item.size)
+            return {"part": number, "start": ends[-2], "shape": item.shape}
         if isinstance(item, np.ndarray):
             halved = item.ndim == 2 and len(item) >= LEAST_HALVED and np.array_equal(item, item.T)
             values = pl.Series(
@@ -35,9 +46,7 @@ def pack(value: Any) -> tuple[str, list[bytes]]:
             )
             return plain(values) | {"symmetric" if halved else "shape": item.shape}
         if isinstance(item, pl.DataFrame | pl.Series):
-            buffer = io.BytesIO()
-            pl.DataFrame(item).write_parquet(buffer, compression_level=1, statistics=False)
-            parts.append(buffer.getvalue())
+            parts.append(_parquet(item))
             return {"part": len(parts) - 1}
         if isinstance(item, BaseModel):
             return item.model_dump(mode="json", exclude_unset=True)
@@ -49,11 +58,18 @@ def pack(value: Any) -> tuple[str, list[bytes]]:
         }
         return ({"kind": kind} if isinstance(kind, str) else {}) | members
 
-    return json.dumps(value, default=plain), parts
+    body = json.dumps(value, default=plain)
+    for number, arrays, _ in pools.values():
+        parts[number] = _parquet(pl.Series("values", np.concatenate(arrays)))
+    return body, parts
 
 
 def unpack(kind: Any, body: str, parts: Sequence[bytes]) -> Any:
     """Rebuild a value. Only the classes that its type names are ever built."""
+
+    @cache
+    def pool(number: int) -> Any:
+        return pl.read_parquet(io.BytesIO(parts[number])).to_series().to_numpy()
 
     def build(kind: Any, item: Any) -> Any:
         origin, arguments = get_origin(kind), get_args(kind)
@@ -76,6 +92,9 @@ def unpack(kind: Any, body: str, parts: Sequence[bytes]) -> Any:
             return kind(**{name: build(hint, item[key]) for key, name, hint in known})
         if isinstance(kind, type) and issubclass(kind, BaseModel):
             return kind.model_validate(item)
+        if "start" in item:
+            values = pool(item["part"])[item["start"] :][: math.prod(item["shape"])]
+            return values.reshape(item["shape"]).copy()
         frame = pl.read_parquet(io.BytesIO(parts[item["part"]]))
         if "symmetric" in item:
             values, lower = (
@@ -90,6 +109,12 @@ def unpack(kind: Any, body: str, parts: Sequence[bytes]) -> Any:
         return frame.to_series() if kind is pl.Series else frame
 
     return build(kind, json.loads(body))
+
+
+def _parquet(values: pl.DataFrame | pl.Series) -> bytes:
+    buffer = io.BytesIO()
+    pl.DataFrame(values).write_parquet(buffer, compression_level=1, statistics=False)
+    return buffer.getvalue()
 
 
 @cache

@@ -1,4 +1,7 @@
-"""`auto`: a vote of the donors who agree where it matters, blended with models of the table."""
+"""`auto`: a vote of the donors who agree where it matters, blended with models of the table.
+
+A blend that is tuned for hits shrinks relationships, so draws come from its equations alone.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
@@ -6,18 +9,23 @@ from typing import Annotated, Self
 import numpy as np
 
 from jaccal.donors import blend, votes
+from jaccal.donors.amounts import Outlook
 from jaccal.donors.block import Block, Predict, Prediction, Request
+from jaccal.donors.draws import Draw
+from jaccal.donors.equations.chain import Equations
 from jaccal.donors.holdout import Holdout, HoldoutGuesses, Training
 from jaccal.donors.methods.method import Method
 from jaccal.donors.predictors import PREDICTORS
 from jaccal.donors.predictors.ensemble import Ensemble, Forecast
-from jaccal.similarity.responses import is_open
+from jaccal.similarity.responses import Responses, is_open
 from jaccal.system.arrays import Bools, Floats
 
 KS = (12, 30, 75, 180)
-VOTE, VOTE_PRIOR = "donors' vote", 0.25
+VOTE, VOTE_PRIOR = "donors' vote", 0.2
 LEAST_ROWS_FOR_MODELS = 20  # With fewer, the donors decide alone.
 REFIT_SHARE = 0.01  # Predictors that lost less of the table to the holdout are kept as they are.
+
+Choice = tuple[int, Floats, Floats]  # The place of K, and the weights and trust of an `Auto`.
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,9 @@ class Auto(Method):
     name = "auto"
     ensemble: Annotated[Ensemble, "ensemble"]
     k: Annotated[int, "k"]
-    weights: Annotated[Floats, "blend"]  # Of the vote, then of each predictor.
+    weights: Annotated[Floats, "blend"]  # Of the vote, each predictor and the equations.
+    # By question: the weight of its equation's expectation, beside that of the blend's bands.
+    trust: Annotated[Floats, "trust_in_equations"]
 
     @classmethod
     def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
@@ -37,42 +47,72 @@ class Auto(Method):
         tables = [replace(training, responses=holdout.responses)]
         if len(holdout.truth) > REFIT_SHARE * answers:
             tables.append(training)
-        ensembles = Ensemble.fit_each(tables, list(PREDICTORS.values()))
-        prior = np.array([VOTE_PRIOR, *(kind.prior for kind in PREDICTORS.values())])
+        ensembles = Ensemble.fit_each(tables)
+        prior = np.array([VOTE_PRIOR, *(p.prior for p in PREDICTORS.values()), Equations.prior])
         sources, floor = _Sources(ensembles[0], holdout.block), training.constants.blend_floor
-        opinions = holdout.collect(lambda asked: sources.ask(asked, ks)[1], len(ks) + len(prior))
+        opinions = np.zeros((len(ks) + len(prior), *holdout.shape), np.float32)
+        own = np.full(len(holdout.truth), np.nan)
+        for cells, asked in holdout.requests():
+            _, found, outlook = sources.ask(asked, ks)
+            opinions[:, cells, : found[0].shape[1]] = found
+            own[cells] = outlook.expected if outlook else np.nan
 
         def parts(index: int) -> Floats:
             return opinions[[index, *range(len(ks), len(opinions))]]
 
-        def choose(cells: Bools) -> tuple[int, Floats]:
+        def choose(cells: Bools) -> Choice:
             if len(training.responses) < LEAST_ROWS_FOR_MODELS:
-                return 0, np.eye(len(prior))[0]
+                return 0, np.eye(len(prior))[0], np.zeros(len(training.targets))
             hidden = holdout.truth[cells], holdout.weights[cells]
             fits = [blend.fit(parts(i)[:, cells], *hidden, prior, floor) for i in range(len(ks))]
             best = int(np.argmin([loss for _, loss in fits]))
-            return best, fits[best][0]
+            bands = holdout.expected(blend.pool(parts(best), fits[best][0], floor))
+            numbers = (values[cells] for values in (holdout.amounts, own, bands))
+            trust = blend.trust(len(training.targets), holdout.questions[cells], *numbers)
+            return best, fits[best][0], trust
 
-        (best, weights), held_out = holdout.tune(
-            choose, lambda choice: blend.pool(parts(choice[0]), choice[1], floor)
-        )
-        return cls(ensembles[-1], ks[best], weights), held_out
+        def predict(choice: Choice) -> tuple[Floats, Floats]:
+            pooled = blend.pool(parts(choice[0]), choice[1], floor)
+            return pooled, blend.mix(own, holdout.expected(pooled), choice[2][holdout.questions])
+
+        (best, weights, trust), held_out = holdout.tune(choose, predict)
+        return cls(ensembles[-1], ks[best], weights, trust), held_out
 
     def refit(self, training: Training) -> Self:
-        """Fit the same predictors under other weights."""
-        kinds = [type(predictor) for predictor in self.ensemble.predictors]
-        return replace(self, ensemble=Ensemble.fit_each([training], kinds)[0])
+        """Resample the equations. To them a survey weight is an input, so it needs no refit."""
+        if training.resampling is None:
+            return self
+        random = training.random("equations")
+        found = self.ensemble.equations.resampled(training.responses, training.resampling, random)
+        return replace(self, ensemble=replace(self.ensemble, equations=found))
 
     def predictor(self, block: Block) -> Predict:
         """Prepare to answer requests about one block."""
         sources = _Sources(self.ensemble, block)
 
         def predict(asked: Request) -> Prediction:
-            closeness, parts = sources.ask(asked, (self.k,))
+            closeness, parts, outlook = sources.ask(asked, (self.k,))
             pooled = blend.pool(np.stack(parts), self.weights, block.constants.blend_floor)
-            return Prediction(pooled, closeness, tuple(parts[:-1]))
+            outlook = outlook if self._has_models else None
+            if outlook:
+                bands = block.bands(asked.question, pooled).expected
+                expected = blend.mix(outlook.expected, bands, self.trust[asked.question])
+                outlook = replace(outlook, expected=expected)
+            return Prediction(pooled, closeness, tuple(parts[:-1]), outlook)
 
         return predict
+
+    def sampler(self, block: Block, draw: Draw) -> tuple[Responses, Predict]:
+        """Draw from each question's equation, given the row's other answers and draws."""
+        if not self._has_models:
+            return super().sampler(block, draw)
+
+        def predict(asked: Request) -> Prediction:
+            chances, outlook = _ask_equation(self.ensemble, asked.question, asked.known)
+            closeness = block.trusted_similarity[asked.rows] + asked.barred
+            return Prediction(chances, closeness, outlook=outlook)
+
+        return self.ensemble.equations.complete(block.recipients, draw), predict
 
     @property
     def voters(self) -> int:
@@ -80,10 +120,30 @@ class Auto(Method):
         return self.k
 
     @property
+    def unsettled(self) -> list[int] | None:
+        """The questions whose equations did not settle."""
+        return self.ensemble.equations.unsettled.tolist() if self._has_models else None
+
+    @property
     def blend(self) -> dict[str, float]:
         """The name and weight of each part of a prediction."""
-        names = (VOTE, *(predictor.name for predictor in self.ensemble.predictors))
+        names = (VOTE, *(predictor.name for predictor in self.ensemble.predictors), Equations.name)
         return dict(zip(names, self.weights.tolist(), strict=True))
+
+    @property
+    def _has_models(self) -> bool:
+        return len(self.ensemble.equations.completed.T) >= LEAST_ROWS_FOR_MODELS
+
+
+def _ask_equation(
+    ensemble: Ensemble, question: int, known: Responses
+) -> tuple[Floats, Outlook | None]:
+    """Return its chances of each level, and for a number its outlook."""
+    outlook, shares = ensemble.equations.outlook(question, known), ensemble.shares
+    shares = shares[known.layout.bits(question)]
+    if outlook is None:
+        return np.tile(shares, (len(known), 1)), None
+    return outlook.by_level(len(shares)), outlook if question in known.layout.numbers else None
 
 
 class _Sources:
@@ -97,11 +157,15 @@ class _Sources:
         guesses = np.mean([ensemble.predictors[i].predict(levels) for i in self._guessers], axis=0)
         guesses = constants.guess_weight * guesses * self._layout.spread(is_open(levels))
         self._donors = np.ascontiguousarray((block.donor_bits + guesses).T)
-        self._jaccard = block.overlap / (block.overlap + constants.thin_overlap)
-        self._jaccard *= constants.jaccard_weight * block.similarity
+        self._jaccard = constants.jaccard_weight * block.trusted_similarity
 
-    def ask(self, asked: Request, ks: tuple[int, ...]) -> tuple[Floats, list[Floats]]:
-        """Return the donors' closeness; and their vote for each K, each predictor's, the shares."""
+    def ask(
+        self, asked: Request, ks: tuple[int, ...]
+    ) -> tuple[Floats, list[Floats], Outlook | None]:
+        """Return the donors' closeness, the opinions, and for a number its equation's outlook.
+
+        The opinions are the vote for each K, each predictor's, the equation's, and the shares.
+        """
         layout, own, block = self._layout, self._layout.bits(asked.question), self._block
         weights = layout.spread(self._ensemble.relevance[asked.question])
         bits = np.flatnonzero(weights)
@@ -117,8 +181,9 @@ class _Sources:
         # A tapered vote of K is worth about K / 2 equal ones. One more goes by the overall shares.
         shares = self._ensemble.shares[own]
         smoothed = [(t * k + 2 * shares) / (k + 2) for t, k in zip(tallies, ks, strict=True)]
-        return closeness, [
-            *smoothed,
-            *self._forecast(asked, own),
-            np.tile(shares, (len(levels), 1)),
-        ]
+        # A weight is relative to its batch, and the likeliest answer must not depend on that.
+        chances, outlook = _ask_equation(
+            self._ensemble, asked.question, asked.known.without_design()
+        )
+        overall = np.tile(shares, (len(levels), 1))
+        return closeness, [*smoothed, *self._forecast(asked, own), chances, overall], outlook

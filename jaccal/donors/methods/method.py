@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
 from jaccal.donors.block import Block, Predict
+from jaccal.donors.draws import Draw
 from jaccal.donors.holdout import HoldoutGuesses, Training
+from jaccal.similarity.responses import Responses
 
 
 class Method(ABC):
@@ -21,6 +23,10 @@ class Method(ABC):
     def predictor(self, block: Block) -> Predict:
         """Prepare to answer requests about one block."""
 
+    def sampler(self, block: Block, draw: Draw) -> tuple[Responses, Predict]:
+        """Prepare to draw. Also return the recipients, with any first draws to start from."""
+        return block.recipients, self.predictor(block)
+
     def refit(self, training: Training) -> Self:
         """Learn again under other weights, keeping what `fit` chose. Donors bring their own."""
         return self
@@ -28,6 +34,11 @@ class Method(ABC):
     @property
     def voters(self) -> int | None:
         """How many donors vote, if only some do."""
+        return None
+
+    @property
+    def unsettled(self) -> list[int] | None:
+        """The questions whose chained equations did not settle; None if it has no chain."""
         return None
 
     @property

@@ -39,7 +39,7 @@ class Vote(Method):
             """Take the least error, and among equals the truest probabilities."""
             return int(np.lexsort((brier[:, cells].sum(axis=1), -right[:, cells].sum(axis=1)))[0])
 
-        best, held_out = holdout.tune(choose, lambda index: tallies[index])
+        best, held_out = holdout.tune(choose, lambda i: (tallies[i], holdout.expected(tallies[i])))
         return cls(ks[best]), held_out
 
     def predictor(self, block: Block) -> Predict:

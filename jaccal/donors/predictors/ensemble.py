@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from jaccal.donors.block import Request
+from jaccal.donors.equations.chain import Equations
 from jaccal.donors.holdout import Training
 from jaccal.donors.predictors import PREDICTORS, Predictor
 from jaccal.donors.relevance import relevance
@@ -22,21 +23,21 @@ class Ensemble:
     predictors: Annotated[tuple[Predictor, ...], "predictors", PREDICTORS]
     relevance: Annotated[Floats, "relevance"]
     shares: Annotated[Floats, "shares"]
+    equations: Annotated[Equations, "equations"]
 
     @classmethod
-    def fit_each(
-        cls, tables: Sequence[Training], kinds: Sequence[type[Predictor]]
-    ) -> list["Ensemble"]:
-        """Fit an ensemble to each table. The last kinds are the slowest, and so start first."""
+    def fit_each(cls, tables: Sequence[Training]) -> list["Ensemble"]:
+        """Fit an ensemble to each table. The slowest parts start first."""
         fitters: list[Callable[[Training], Any]] = [
-            *(kind.fit for kind in reversed(kinds)),
+            Equations.fit,
+            *(kind.fit for kind in reversed(PREDICTORS.values())),
             lambda t: relevance(t.responses, t.constants),
             lambda t: t.responses.layout.shares(t.responses.levels, t.weights),
         ]
         jobs = [(fitter, table) for fitter in fitters for table in tables]
         fitted = list(in_parallel(lambda job: job[0](job[1]), jobs))
         by_table = (fitted[index :: len(tables)] for index in range(len(tables)))
-        return [cls(tuple(found[-3::-1]), *found[-2:]) for found in by_table]
+        return [cls(tuple(found[-3:0:-1]), found[-2], found[-1], found[0]) for found in by_table]
 
 
 class Forecast:

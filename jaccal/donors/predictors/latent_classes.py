@@ -15,7 +15,7 @@ class LatentClasses:
     """Several restarts of one mixture. Their average is far better than the best of them."""
 
     name: ClassVar[str] = "latent classes"
-    prior: ClassVar[float] = 0.35
+    prior: ClassVar[float] = 0.25
     guesses_gaps: ClassVar[bool] = True
 
     layout: Annotated[Layout, "layout"]

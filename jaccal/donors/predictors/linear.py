@@ -10,7 +10,7 @@ class Linear(GaussianModel):
     """A ridge regression of each bit on all that the respondent answered."""
 
     name: ClassVar[str] = "Gaussian model"
-    prior: ClassVar[float] = 0.18
+    prior: ClassVar[float] = 0.1
     guesses_gaps: ClassVar[bool] = False  # It is too slow to ask about every donor.
 
     @classmethod

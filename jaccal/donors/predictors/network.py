@@ -19,7 +19,7 @@ class Network:
     """Centred bits in, a softmax for each question out."""
 
     name: ClassVar[str] = "network"
-    prior: ClassVar[float] = 0.27
+    prior: ClassVar[float] = 0.2
     guesses_gaps: ClassVar[bool] = True
 
     layout: Annotated[Layout, "layout"]

@@ -1,0 +1,200 @@
+"""One question's equation: the chance of each answer, from whichever of its inputs are known.
+
+The answers fall into parts, which are passed in order: each level, each heap, and each stretch of
+numbers between heaps. A regression says whether the answer is in this part or a later one, and in
+a stretch another says where.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Any
+
+import numpy as np
+
+from jaccal.donors import amounts
+from jaccal.donors.equations.inputs import Inputs
+from jaccal.donors.equations.matching import Link, Possible, Stretch
+from jaccal.donors.equations.regression import FREE, Resampling, regress
+from jaccal.donors.equations.terms import Coding, Terms
+from jaccal.similarity.constants import Constants
+from jaccal.system.arrays import Bools, Floats, Ints, chunks
+
+
+@dataclass(frozen=True)
+class Step:
+    """Whether the answer is in one part, given that it is in no earlier one."""
+
+    coefficients: Annotated[Floats, "coefficients"]  # The constant, and then the slopes.
+    doubts: Annotated[Floats, "doubts"]  # By input: its effect's variance over the residual's.
+    link: Annotated[Link, "link"]
+
+    def chance(self, x: Floats, unknown: Bools) -> Floats:
+        """Return it for each row.
+
+        A score is a linear estimate of the chance, and stays one when inputs are unknown. The link
+        is sharper, but holds only where little is unknown.
+        """
+        scores, doubt = self.coefficients[0] + x @ self.coefficients[1:], unknown @ self.doubts
+        linked = np.interp(scores, self.link.scores, self.link.shares)
+        return np.asarray((linked + doubt * scores.clip(0, 1)) / (1 + doubt))
+
+
+@dataclass(frozen=True)
+class Equation:
+    """Its inputs are centred, and `precision` is the inverse of their covariance."""
+
+    inputs: Annotated[Inputs, "inputs"]
+    centre: Annotated[Floats, "centre"]
+    precision: Annotated[Floats, "precision"]
+    firsts: Annotated[Ints, "first_code_by_part"]
+    steps: Annotated[tuple[Step, ...], "steps"]  # By part but the last.
+    stretches: Annotated[tuple[Stretch | None, ...], "stretches"]  # By part.
+    unexplained: Annotated[float, "unexplained"]  # The share of the answers' variance.
+
+    @classmethod
+    def fit(
+        cls,
+        coding: Coding,
+        codes: Ints,
+        question: int,
+        inputs: Inputs,
+        fixed: Constants,
+        luck: Resampling | None,
+    ) -> "Equation":
+        """Fit it to donors who answered, and whose other gaps are filled."""
+        terms = coding.questions[question]
+        order, starts, firsts = _parts(terms, codes[question], fixed.heap)
+        x = inputs.of(coding, codes[:, order])
+        centre = x.mean(axis=1)
+        widths = np.where(inputs.is_curve(coding), fixed.curve_prior, fixed.main_prior)
+        donors = _Donors(
+            x - centre[:, None], codes[question, order], fixed, luck and luck.take(order)
+        )
+        ridge = (fixed.stand_in_ridge * len(x) / len(order) + 1e-3) * np.eye(len(x))
+        precision = np.linalg.inv(donors.covariance + ridge)
+        donors.score_sizes(terms.scaled, widths)
+        steps, stretches = zip(*(donors.take(*part) for part in pairwise(starts)), strict=True)
+        return cls(inputs, centre, precision, firsts, steps[:-1], stretches, donors.unexplained)
+
+    def possible(self, coding: Coding, codes: Ints, question: int, fixed: Constants) -> Possible:
+        """Say what some rows might answer, from whichever inputs each has."""
+        unknown = np.ascontiguousarray(self.inputs.unknown(coding, codes).T)
+        x = np.where(unknown, 0, self.inputs.of(coding, codes).T - self.centre)
+        wanted = [np.broadcast_to(part.slopes, x.shape) for part in self.stretches if part]
+        expected, *stood_in = self._solve(unknown, np.stack([x @ self.precision, *wanted], axis=2))
+
+        completed, edge = x - expected, np.ones(len(x))  # An unknown input is at its expectation.
+        stops = np.array([*(step.chance(completed, unknown) for step in self.steps), edge])
+        chances = stops * np.vstack([edge, 1 - stops[:-1]]).cumprod(axis=0)
+
+        sizes, parts = coding.questions[question].scaled, []
+        for first, stretch in zip(self.firsts, self.stretches, strict=True):
+            if stretch:  # The known inputs take over the slopes of the unknown.
+                slopes = np.where(unknown, 0, stretch.slopes - stood_in.pop(0) @ self.precision)
+                parts.append(stretch.possible(x, slopes, sizes, fixed))
+            else:
+                own = np.full((len(x), 1), first)
+                parts.append(Possible(own, edge[:, None], edge * sizes[first]))
+        return Possible(
+            np.hstack([part.codes for part in parts]),
+            np.hstack([part.chances * c[:, None] for part, c in zip(parts, chances, strict=True)]),
+            amounts.mean(np.array([part.expected for part in parts]).T, chances.T),
+        )
+
+    def _solve(self, unknown: Bools, sides: Floats) -> Floats:
+        """Solve by the precision's block of each row's unknown inputs. Return by side first."""
+        solved, counts = np.zeros(sides.shape), unknown.sum(axis=1)
+        order = np.argsort(counts, kind="stable")[np.sum(counts == 0) :]
+        for part in chunks(len(order), 128):
+            rows = order[part, None]
+            size = counts[rows[-1, 0]]
+            places = np.argsort(~unknown[rows[:, 0]], axis=1, kind="stable")[:, :size]
+            real = np.arange(size) < counts[rows]
+            block = self.precision.take(places[:, :, None] * len(self.precision) + places[:, None])
+            block = np.where(real[:, :, None] & real[:, None], block, np.eye(size))
+            solved[rows, places] = np.linalg.solve(block, sides[rows, places] * real[:, :, None])
+        return solved.transpose(2, 0, 1)
+
+
+class _Donors:
+    """Those who answered a question, in the order of its parts, which are taken one by one."""
+
+    def __init__(self, x: Floats, answers: Ints, fixed: Constants, luck: Resampling | None) -> None:
+        self._answers, self._fixed, self._luck = answers, fixed, luck
+        self._weights = luck.weights if luck else np.ones(len(answers))
+        # The constant comes first, and last a place for the score of the answer's size.
+        self._x = np.vstack([np.ones(len(answers)), x, np.zeros(len(answers))])
+        self._gram = self._x @ self._x.T  # Of the parts that are not yet taken.
+        self.covariance = self._gram[1:-1, 1:-1] / len(answers)
+        self._errors: list[tuple[Any, Any]] = [(1e-9, 1e-9)]  # Of residuals, and of answers.
+        self._shared: Floats = np.zeros(len(self._x))
+
+    @property
+    def unexplained(self) -> float:
+        """The share of variance that is left: the size's if there is one, else the steps'."""
+        left, total = self._errors[1] if self._shared.any() else np.sum(self._errors, axis=0)
+        return float(left / total)
+
+    def score_sizes(self, sizes: Floats, widths: Floats) -> None:
+        """Where answers have an order, fit one score for their size, which every part shares."""
+        self._y, self._widths = sizes[self._answers], np.r_[FREE, widths, FREE]
+        self._first_sized = np.isnan(self._y).sum()
+        unsized, sized = slice(self._first_sized), slice(self._first_sized, None)
+        if len(y := self._y[sized]) and np.ptp(y):
+            gram = self._gram - self._x[:, unsized] @ self._x[:, unsized].T
+            self._shared = self._regress(sized, gram, y, self._widths)
+            self._x[-1] = self._shared @ self._x
+            self._gram[-1] = self._gram[:, -1] = self._x @ self._x[-1]
+            self._errors.append((np.var(y - self._x[-1, sized]), y.var()))
+
+    def take(self, start: int, end: int) -> tuple[Step | None, Stretch | None]:
+        """Fit the next part."""
+        part, count = slice(start, end), len(self._answers)
+        own, step, stretch = self._x[:, part] @ self._x[:, part].T, None, None
+        if end < count:
+            step = self._step(slice(start, count), (np.arange(start, count) < end).astype(float))
+        if np.ptp(self._answers[part]):
+            whole = end - start == count - self._first_sized
+            found = self._shared if whole else self._beside_score(part, own, self._y[part])
+            slopes = found[1:-1]
+            donors = self._answers[part], self._weights[part]
+            stretch = Stretch.of(self._x[1:-1, part], self._y[part], slopes, *donors, self._fixed)
+        self._gram -= own
+        return step, stretch
+
+    def _step(self, rows: slice, stops: Floats) -> Step:
+        found = self._beside_score(rows, self._gram, stops)[:-1]
+        scores = found @ self._x[:-1, rows]
+        noise = np.var(stops - scores)
+        self._errors.append((noise * len(stops), stops.var() * len(stops)))
+        doubts = found[1:] ** 2 * self.covariance.diagonal() / (noise + 1e-6)
+        return Step(found, doubts, Link.of(scores, stops, self._weights[rows]))
+
+    def _beside_score(self, rows: slice, gram: Floats, y: Floats) -> Floats:
+        """Regress on the size's score, and on the inputs only as far as the data insist."""
+        departures = np.r_[FREE, np.full(len(gram) - 2, self._fixed.departure_prior), FREE]
+        widths = departures if rows.start >= self._first_sized else self._widths
+        found = self._regress(rows, gram, y, widths)
+        return np.asarray(found + found[-1] * self._shared)
+
+    def _regress(self, rows: slice, gram: Floats, y: Floats, widths: Floats) -> Floats:
+        luck = self._luck and self._luck.take(rows)
+        found = regress(self._x[:, rows], gram, y, widths, self._fixed.prior_steps, luck)
+        found[-1] *= self._shared.any()
+        return found
+
+
+def _parts(terms: Terms, answers: Ints, heap: float) -> tuple[Ints, Ints, Ints]:
+    """Return an order of the answers, and where each part starts in it, and at which code.
+
+    Answers that have no size come first, from the commonest down.
+    """
+    codes, place, counts = np.unique(answers, return_inverse=True, return_counts=True)
+    sizes = terms.sizes[codes]
+    by_size = np.lexsort((np.where(np.isnan(sizes), -counts, sizes), np.isfinite(sizes)))
+    alone = ((codes < terms.width) | (counts >= heap * len(answers)))[by_size]
+    opens = np.r_[True, alone[1:] | alone[:-1]]
+    part_of = np.empty(len(codes), np.int16)
+    part_of[by_size] = opens.cumsum() - 1
+    starts = np.r_[0, np.bincount(part_of, counts).cumsum()].astype(int)
+    return np.argsort(part_of[place], kind="stable"), starts, codes[by_size][opens]

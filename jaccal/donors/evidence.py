@@ -1,0 +1,53 @@
+"""What stood behind the fills of one question, kept so that each can be explained."""
+
+from typing import Any
+
+import numpy as np
+
+from jaccal.donors.amounts import Outlook
+from jaccal.donors.block import BARRED, Block, Prediction
+from jaccal.donors.status import NOBODY
+from jaccal.similarity.estimate import ratio
+from jaccal.system.arrays import Floats, Ints, chunks
+
+Evidence = dict[str, Any]  # Arrays, by filled row.
+
+NEIGHBOURS_SHOWN = 5
+
+
+def gather(
+    block: Block,
+    question: int,
+    rows: Ints,
+    chances: Floats,
+    prediction: Prediction,
+    outlook: Outlook | None,
+) -> Evidence:
+    """Return the chances, the nearest donors, and for a number its expectation and interval."""
+    neighbours = _nearest(prediction.closeness)
+    at, (shared, union) = (rows[:, None], neighbours), block.counts
+    shares = {"initial": ratio(shared[at], union[at]), "similarity": block.similarity[at]}
+    shares |= {"parts": np.hstack(prediction.parts)} if prediction.parts else {}
+    found = {
+        "respondent": rows,
+        "question": np.full(len(rows), question),
+        "chances": chances.astype(np.float32),  # By level: what the fill was chosen from.
+        "neighbours": neighbours,
+        "overlap": block.overlap[at].astype(np.int16),
+        **{name: np.round(1000 * values).astype(np.int16) for name, values in shares.items()},
+    }
+    if outlook and np.isfinite(ends := outlook.interval).all():
+        found |= {"expected": outlook.expected, "lower": ends[0], "upper": ends[1]}
+    return found
+
+
+def _nearest(closeness: Floats) -> Ints:
+    """Return each row's nearest donors, and then NOBODY."""
+    neighbours = np.empty((len(closeness), NEIGHBOURS_SHOWN), np.int32)
+    for part in chunks(len(closeness), 32):
+        rest = closeness[part].copy()
+        for place in range(NEIGHBOURS_SHOWN):
+            best = np.arange(len(rest)), rest.argmax(axis=1)
+            neighbours[part, place] = np.where(rest[best] > BARRED / 2, best[1], NOBODY)
+            rest[best] = BARRED
+    return neighbours

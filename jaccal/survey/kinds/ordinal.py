@@ -1,0 +1,23 @@
+"""A single choice among answers that have an order."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaccal.survey import spelling
+from jaccal.survey.answers import Answers
+from jaccal.survey.codebook import QuestionSpec
+from jaccal.survey.kinds.choice import Choice
+from jaccal.survey.scale import Scale
+
+
+class Ordinal(Choice):
+    """The scale is the declared levels, or the numbers. "Don't know" beside those has no rank."""
+
+    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+        """Rank the answers, which are in their order already."""
+        declared, keys = set(spelling.keys_of(spec.levels or ())), np.array(answers.keys, object)
+        on_scale = np.array([key in declared for key in keys], bool)
+        on_scale = on_scale if on_scale.any() else np.isfinite(answers.numbers)
+        ranks = {key: rank for rank, key in enumerate(keys[on_scale])}
+        return replace(super().scale(spec, answers, most_levels), ranks=ranks)
