@@ -24,14 +24,14 @@ RETRY_SECONDS: list[float] = [1, 3, 9]
 
 VERSIONS = {
     "ingest": 2,
-    "encode": 2,
+    "encode": 3,
     "estimate": 2,
     "calibrate": 2,
     "similarity": 2,
     "plan": 2,
-    "tune": 2,
-    "fill": 2,
-    "evaluate": 2,
+    "tune": 3,
+    "fill": 3,
+    "evaluate": 3,
 }
 """Raise a stage's number whenever its result for the same inputs changes.
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jaccal.cli.terminal import table
 from jaccal.errors import brief
-from jaccal.report.wording import STATUSES
+from jaccal.report.wording import STATUSES, amount
 
 if TYPE_CHECKING:
     from jaccal.report.explanation import Explanation
@@ -17,6 +17,7 @@ SOURCES = {
     "gaussian": "the Gaussian model",
     "mode": "the shares among the donors",
     "auto": "a blend of the vote of the {k} nearest donors with models of the table",
+    "equation": "the question's equation, given the respondent's other answers and draws",
 }
 BLEND = (
     "The blend is no average. It starts from a level's share among all donors, and each source\n"
@@ -36,8 +37,7 @@ def in_words(found: "Explanation") -> Iterator[str]:
     now = f" It now holds {found.value!r}." * (found.donor is not None)
     yield f"The cell {held}.{now} {STATUSES[found.status]}"
     if found.donor is not None and found.status != "deduced":
-        how = "drawn, at a probability of" if found.fill == "draw" else "the likeliest, at"
-        yield f"That level was {how} {found.probability:.0%}. Donor {found.donor} gave the value."
+        yield f"{_choice(found)} Donor {found.donor} gave the value."
     yield from found.rules
     if found.context:
         said = (
@@ -57,8 +57,20 @@ def in_words(found: "Explanation") -> Iterator[str]:
     )
 
 
+def _choice(found: "Explanation") -> str:
+    if found.expected is None or found.lower is None or found.upper is None:
+        how = "drawn, at a probability of" if found.fill == "draw" else "the likeliest, at"
+        return f"That level was {how} {found.probability:.0%}."
+    how = "drawn from such answers" if found.fill == "draw" else "the nearest that a donor offers"
+    return (
+        f"The number was expected to be {amount(found.expected)}, and nine in ten such respondents "
+        f"answer from {amount(found.lower)} to {amount(found.upper)}.\nThe fill is {how}."
+    )
+
+
 def _levels(found: "Explanation") -> Iterator[str]:
     method = "mode" if found.status == "no_evidence" else found.method
+    method = "equation" if method == "auto" and not found.levels[0].parts else method
     parts = found.blend if method == "auto" else {}
     yield f"\nProbabilities, from {SOURCES[method].format(k=found.k)}:"
     rows = [
@@ -79,7 +91,9 @@ def _neighbours(found: "Explanation") -> Iterator[str]:
         for k in ("initial", "calibrated", "expected")
         if getattr(found.neighbours[0], k) is not None
     ]
-    ranking = ", first by the questions that matter to this one" * (found.method == "auto")
+    is_blend = any(level.parts for level in found.levels)
+    ranking = ", first by the questions that matter to this one" * is_blend
+    ranking = ranking if found.expected is None else ", of those whose number is nearest the fill"
     yield f"\nThe nearest donors{ranking}:"
     rows = [
         [near.id, near.answer, near.overlap, *(f"{getattr(near, kind):.2f}" for kind in kinds)]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from jaccal.cli import orchestration, summaries, terminal
+from jaccal.cli import evaluations, orchestration, summaries, terminal
 from jaccal.cli.options import (
     Computing,
     Direct,
@@ -119,4 +119,4 @@ def evaluate(
         evaluation = orchestration.flows_for(input, None, settings).evaluate_flow(
             input, design, settings
         )
-    terminal.present(evaluation, summaries.of_evaluation, json=json)
+    terminal.present(evaluation, evaluations.in_words, json=json)

@@ -5,29 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from jaccal.cli.terminal import table
 from jaccal.errors import brief, some
+from jaccal.report.wording import amount
 
 if TYPE_CHECKING:
     from jaccal.chain.checking import Checked
-    from jaccal.evaluation.verdict import Evaluation, Figure
     from jaccal.flows.job import JobOutcome
     from jaccal.results.summary import Summary
     from jaccal.store.prune import Pruned
 
 MOST_NAMES, LONGEST_NAME, MOST_CONFUSED = 12, 40, 12
-MECHANISMS = {
-    "mcar": "Hidden completely at random (mcar)",
-    "mar": "Hidden depending on other answers (mar)",
-    "nmar": "Hidden depending on the answer itself (nmar)",
-}
-FIGURES = {
-    "accuracy": ("accuracy %", 1),
-    "brier": ("Brier", 3),
-    "share_error": ("shares", 1),
-    "share_error_drawn": ("shares, drawn", 1),
-    "crosstab_error": ("cross-tabs", 1),
-    "crosstab_error_drawn": ("tabs, drawn", 1),
-    "seconds": ("seconds", 1),
-}
+MOST_NUMBERS = 4
 
 
 def guess_lines(guessed: dict[str, str]) -> Iterator[str]:
@@ -60,6 +47,13 @@ def of_run(summary: "Summary") -> Iterator[str]:
             f"  On {score.cells:,} hidden answers: {score.accuracy:.1%} right, an error of "
             f"{1 - score.accuracy:.1%}. The commonest answer gets {score.mode_accuracy:.1%}."
         )
+    numbers = [
+        f"{brief(q.name, LONGEST_NAME)} {amount(own.error)} ({amount(own.mean_error)})"
+        for q in sorted(summary.questions, key=lambda q: -q.filled)
+        if q.filled and (own := q.held_out) and own.error is not None and own.mean_error is not None
+    ]
+    if score and numbers:
+        yield f"  Typical error of a number (and of its mean): {some(numbers, MOST_NUMBERS)}."
     if score and summary.confusion and len(summary.confusion) <= MOST_CONFUSED:
         rows = [[label, *counts.values()] for label, counts in summary.confusion.items()]
         yield from table([["true \\ given", *summary.confusion], *rows])
@@ -89,29 +83,6 @@ def of_check(checked: "Checked") -> Iterator[str]:
     ]
 
 
-def of_evaluation(evaluation: "Evaluation") -> Iterator[str]:
-    """Tabulate the contenders, and end with the recommendation."""
-
-    def cell(figure: "Figure | None", digits: int) -> str:
-        return f"{figure.mean:.{digits}f}±{figure.margin:.{digits}f}" if figure else "-"
-
-    yield (
-        f"Hid {evaluation.share:.0%} of the answers of {evaluation.rows:,} respondents of "
-        f"{evaluation.input}, {evaluation.repeats} times each way. ± is a 95% interval."
-    )
-    yield "Errors in shares and cross-tabs are in points: with the likeliest answers, then drawn."
-    for mechanism, results in evaluation.results.items():
-        yield f"\n{MECHANISMS[mechanism]}"
-        rows = [
-            [name, *(cell(figures.get(key), digits) for key, (_, digits) in FIGURES.items())]
-            for name, figures in results.items()
-        ]
-        yield from table([["", *(title for title, _ in FIGURES.values())], *rows])
-    yield ""
-    yield from evaluation.findings
-    yield f"Recommendation: {evaluation.recommendation}"
-
-
 def of_runs(runs: list[dict[str, Any]]) -> Iterator[str]:
     """Give each run a line, with its settings and timings beneath."""
     from jaccal.chain.settings import Settings
@@ -131,7 +102,10 @@ def of_runs(runs: list[dict[str, Any]]) -> Iterator[str]:
         )
         yield f"  input: {run['input']}  sha256 {(run['input_hash'] or 'not read')[:12]}"
         always = ("method", "fill", "seed")
-        shown = {k: v for k, v in run["settings"].items() if k in always or v != usual.get(k)}
+        settings = run["settings"] | (
+            {"fill": "draw"} if run["settings"].get("imputations") else {}
+        )
+        shown = {k: v for k, v in settings.items() if k in always or v != usual.get(k)}
         yield "  settings: " + ", ".join(f"{k} {_setting(value)}" for k, value in shown.items())
         yield "  stages: " + ", ".join(f"{n} {_timing(**s)}" for n, s in run["stages"].items())
         if run["error"]:

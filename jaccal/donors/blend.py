@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from jaccal.system.arrays import Floats, Ints
 
-PRIOR_CELLS = 60  # How firmly a small table's weights stay at the prior.
+PRIOR_CELLS = 200  # How firmly a small table's weights stay at the prior.
 NEWTON_STEPS = 6
 USUAL_TRUST, TRUST_DEVIATION = 0.8, 0.2  # The prior for the weight of a number's equation.
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from jaccal.donors.amounts import Outlook
 from jaccal.donors.block import BARRED, Block, Prediction
 from jaccal.donors.status import NOBODY
 from jaccal.similarity.estimate import ratio
@@ -15,14 +14,7 @@ Evidence = dict[str, Any]  # Arrays, by filled row.
 NEIGHBOURS_SHOWN = 5
 
 
-def gather(
-    block: Block,
-    question: int,
-    rows: Ints,
-    chances: Floats,
-    prediction: Prediction,
-    outlook: Outlook | None,
-) -> Evidence:
+def gather(block: Block, question: int, rows: Ints, prediction: Prediction) -> Evidence:
     """Return the chances, the nearest donors, and for a number its expectation and interval."""
     neighbours = _nearest(prediction.closeness)
     at, (shared, union) = (rows[:, None], neighbours), block.counts
@@ -31,12 +23,12 @@ def gather(
     found = {
         "respondent": rows,
         "question": np.full(len(rows), question),
-        "chances": chances.astype(np.float32),  # By level: what the fill was chosen from.
+        "chances": prediction.probabilities.astype(np.float32),
         "neighbours": neighbours,
         "overlap": block.overlap[at].astype(np.int16),
         **{name: np.round(1000 * values).astype(np.int16) for name, values in shares.items()},
     }
-    if outlook and np.isfinite(ends := outlook.interval).all():
+    if (outlook := prediction.outlook) and np.isfinite(ends := outlook.interval).all():
         found |= {"expected": outlook.expected, "lower": ends[0], "upper": ends[1]}
     return found
 

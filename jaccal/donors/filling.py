@@ -1,6 +1,6 @@
 """Fill one block's gaps, a question at a time: choose a valid level, then a donor who gave it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -184,9 +184,6 @@ class _State:
         chances = np.where(informed & chances.any(axis=1, keepdims=True), chances, options.supply)
         chances /= chances.sum(axis=1, keepdims=True)
         outlook = self._outlook(question, prediction, chances)
-        if self._how.keep_evidence:
-            found = evidence.gather(self._block, question, rows, chances, prediction, outlook)
-            self._evidence.append(found)
 
         levels = self._choose(chances, rows)
         closeness, offered = prediction.closeness, self._block.donors.levels[:, question]
@@ -195,6 +192,10 @@ class _State:
             closeness = closeness + self._block.constants.jitter * luck
         if outlook and (self._how.choice == "best" or prediction.outlook):
             levels, closeness = self._aim(question, rows, outlook, chances, levels, closeness)
+        if self._how.keep_evidence:
+            shown = replace(prediction, probabilities=chances, outlook=outlook)
+            shown = replace(shown, closeness=closeness) if outlook else shown
+            self._evidence.append(evidence.gather(self._block, question, rows, shown))
         if self._facts.allowance is None:
             donors = _nearest(closeness, offered, levels)
         else:

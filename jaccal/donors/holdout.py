@@ -35,7 +35,8 @@ class HoldoutGuesses:
     truth: Annotated[Ints, "truth"]
     guesses: Annotated[Ints, "guesses"]
     mode_guesses: Annotated[Ints, "mode_guesses"]
-    # For a number, how far its expectation and the question's mean were off. Otherwise NaN.
+    # How far off the prediction was, and the question's mean or shares: for a number in its own
+    # units, and otherwise as the root of the Brier score. NaN for a word among numbers.
     errors: Annotated[Floats, "errors"]
     mean_errors: Annotated[Floats, "mean_errors"]
 
@@ -126,30 +127,37 @@ class Holdout:
         (first, first_numbers), (second, second_numbers) = (
             predict(choose(h)) for h in (~even, even)
         )
-        guesses = np.where(even, first.argmax(axis=1), second.argmax(axis=1))
-        expected, means = np.where(even, first_numbers, second_numbers), self.amounts.copy()
-        layout, levels = self.responses.layout, self.responses.levels
-        for question, cells, numbers in self._numbers(self.responses):
-            values, first_rows = np.unique(numbers[np.isfinite(numbers)], return_index=True)
-            cells = cells[np.isfinite(expected[cells])]
-            if len(values):
-                bands = levels[np.isfinite(numbers), question][first_rows]
-                guesses[cells], means[cells] = (
-                    bands[nearest(values, expected[cells])],
-                    np.nanmean(numbers),
-                )
-        shares = layout.shares(levels, self._training.weights)
-        modes = np.array([shares[layout.bits(q)].argmax() for q in range(len(layout.widths))])
-        errors = expected - self.amounts, means - self.amounts
-        held_out = HoldoutGuesses(
-            self.questions, self.truth, guesses, modes[self.questions], *errors
-        )
-        return choose(np.ones_like(even)), held_out
+        probabilities = np.where(even[:, None], first, second)
+        scored = self._scored(probabilities, np.where(even, first_numbers, second_numbers))
+        return choose(np.ones_like(even)), scored
 
     def score(self, ask: Callable[[Request], Floats]) -> HoldoutGuesses:
         """Score a method that has nothing to choose."""
         (probabilities,) = self.collect(lambda request: [ask(request)], 1)
         return self.tune(lambda _: None, lambda _: (probabilities, self.expected(probabilities)))[1]
+
+    def _scored(self, probabilities: Floats, expected: Floats) -> HoldoutGuesses:
+        layout, levels = self.responses.layout, self.responses.levels
+        shares, usual = layout.shares(levels, self._training.weights), np.zeros(self.shape)
+        for question in np.unique(self.questions):
+            own = shares[layout.bits(question)]
+            usual[self.questions == question, : len(own)] = own
+        target = np.arange(self.shape[1]) == self.truth[:, None]
+        guesses = probabilities.argmax(axis=1)
+        errors, usual_errors = (np.linalg.norm(p - target, axis=1) for p in (probabilities, usual))
+        errors = errors.astype(np.float64)
+        for question, cells, numbers in self._numbers(self.responses):
+            values, first_rows = np.unique(numbers[np.isfinite(numbers)], return_index=True)
+            errors[cells] = (expected - self.amounts)[cells]
+            usual_errors[cells] = (np.nanmean(numbers) if len(values) else 0) - self.amounts[cells]
+            if len(values):
+                bands, cells = (
+                    levels[np.isfinite(numbers), question],
+                    cells[np.isfinite(errors[cells])],
+                )
+                guesses[cells] = bands[first_rows][nearest(values, expected[cells])]
+        modes = usual.argmax(axis=1)
+        return HoldoutGuesses(self.questions, self.truth, guesses, modes, errors, usual_errors)
 
     @cached_property
     def _band_means(self) -> Floats:

@@ -1,8 +1,8 @@
-"""How far a table's shares and cross-tabs are from the true ones."""
+"""How far a table's shares, cross-tabs and numbers are from the true ones."""
 
 import numpy as np
 
-from jaccal.similarity.responses import Layout
+from jaccal.similarity.responses import Layout, Responses
 from jaccal.system.arrays import Floats, Ints
 
 
@@ -19,6 +19,18 @@ def table_errors(layout: Layout, truth: Ints, levels: Ints, weights: Floats) -> 
     usable, one_way = (had > 0) & (has > 0), np.eye(len(had), dtype=bool)
     shares, crosstabs = distances[usable & one_way], distances[usable & ~one_way]
     return _mean(shares), _mean(crosstabs)
+
+
+def squared_errors(truth: Responses, filled: Responses) -> Floats:
+    """Return each number's, in its question's variances. Any other cell gets NaN."""
+    squares = np.full(truth.levels.shape, np.nan)
+    for question in truth.layout.numbers:
+        true, found = truth.amounts_of(question), filled.amounts_of(question)
+        assert true is not None
+        assert found is not None
+        if np.isfinite(true).any() and (variance := np.nanvar(true)):
+            squares[:, question] = (found - true) ** 2 / variance
+    return squares
 
 
 def _tables(layout: Layout, levels: Ints, weights: Floats) -> tuple[Floats, Floats]:

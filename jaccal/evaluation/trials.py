@@ -12,15 +12,18 @@ from jaccal.donors.status import Status
 from jaccal.errors import InputError
 from jaccal.evaluation.design import Design
 from jaccal.evaluation.hiding import hidden_cells
-from jaccal.evaluation.scores import table_errors
+from jaccal.evaluation.scores import squared_errors, table_errors
 from jaccal.model.fill import fill
 from jaccal.model.fills import Fills, FillSettings
 from jaccal.model.fit import Fitting, fit, measure
 from jaccal.model.model import FitSettings
 from jaccal.names import MethodName, SimilarityName
+from jaccal.results import associations, completed, questions
+from jaccal.results.associations import Pair
+from jaccal.results.questions import QuestionSummary
 from jaccal.similarity.responses import GAP, is_open
 from jaccal.survey.survey import Survey
-from jaccal.system.arrays import Bools, Ints
+from jaccal.system.arrays import Bools, Floats, Ints
 
 Result = TypeVar("Result")
 LEAST_HIDDEN = 10
@@ -37,12 +40,22 @@ CONTENDERS: dict[str, tuple[MethodName, SimilarityName]] = {
 
 
 @dataclass(frozen=True)
+class Effects:
+    """What one way of filling did to a trial's table. Pairs go from the truth to the fills."""
+
+    questions: list[QuestionSummary]
+    pairs: list[Pair]
+    unsettled: list[str] | None
+
+
+@dataclass(frozen=True)
 class Trial:
     """Each contender's figures, and its right answers by question."""
 
     figures: dict[str, dict[str, float]]
     hidden: Ints  # By question.
-    right: dict[str, Ints]
+    right: dict[str, Floats]  # A number is right by 1 less its squared error, in variances.
+    effects: dict[str, Effects]  # Of `auto`, by fill.
 
 
 def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Trial:
@@ -67,40 +80,45 @@ def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Tr
         return {f"share_error{suffix}": shares, f"crosstab_error{suffix}": crosstabs}
 
     measures = {n: _timed(partial(measure, stages, masked, n)) for n in ("calibrated", "initial")}
-    figures, right, workers = {}, {}, stages.budget(masked).workers
+    figures, right, effects, workers = {}, {}, {}, stages.budget(masked).workers
     best, draw = FillSettings("best", seed=settings.seed), FillSettings("draw", seed=settings.seed)
     for name, (method, similarity) in CONTENDERS.items():
         own = Fitting(replace(settings, method=method, similarity=similarity, k=None))
         found, measuring = measures[similarity]
         model, tuning = _timed(partial(fit, own, masked, found))
         filled, filling = _timed(partial(fill, model, masked, best, workers, explained=True))
-        levels = _completed(masked, filled)
-        drawn = _completed(masked, fill(model, masked, draw, workers))
-        right[name] = ((levels == truth) & hidden).sum(axis=0)
+        fills = {"best": filled, "draw": fill(model, masked, draw, workers)}
+        likeliest, drawn = (
+            completed.responses(masked, masked, found, 1, len(masked)) for found in fills.values()
+        )
+        moves = {how: associations.compare(masked, masked, f, sample) for how, f in fills.items()}
+        hits, squares = likeliest.levels == truth, squared_errors(sample.responses, likeliest)
+        sized = hidden & np.isfinite(squares)
+        chosen = hidden & ~sized if (hidden & ~sized).any() else hidden
+        right[name] = np.where(sized, 1 - squares, hits & hidden).sum(axis=0)
         figures[name] = {
-            "accuracy": 100 * right[name].sum() / hidden.sum(),
-            "brier": _brier(filled, truth, hidden),
-            **errors(levels),
-            **errors(drawn, "_drawn"),
+            "accuracy": 100 * hits[chosen].mean(),
+            "brier": _brier(filled, truth, chosen),
+            "number_error": np.sqrt(squares[sized].mean()) if sized.any() else np.nan,
+            **errors(likeliest.levels),
+            **errors(drawn.levels, "_drawn"),
+            "correlation_error": moves["best"].typical_move,
+            "correlation_error_drawn": moves["draw"].typical_move,
             "seconds": measuring + tuning + filling,
         }
+        for how, found_fills in fills.items() if name == "auto" else ():
+            described = questions.describe(model, masked, found_fills)
+            effects[how] = Effects(described, moves[how].pairs, model.unsettled)
     available = masked.responses.levels
     figures["available cases"] = errors(available)
     incomplete = is_open(available[:, layout.compared]).any(axis=1, keepdims=True)
     figures["complete cases"] = errors(np.where(incomplete, GAP, available))
-    return Trial(figures, hidden.sum(axis=0), right)
+    return Trial(figures, hidden.sum(axis=0), right, effects)
 
 
 def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
     start = time.perf_counter()
     return work(), time.perf_counter() - start
-
-
-def _completed(survey: Survey, fills: Fills) -> Ints:
-    levels = survey.responses.levels.copy()
-    for question, rows, donors in fills.given():
-        levels[rows, question] = survey.given[donors, question]
-    return levels
 
 
 def _brier(fills: Fills, truth: Ints, hidden: Bools) -> float:

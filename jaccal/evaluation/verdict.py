@@ -1,14 +1,14 @@
 """Sum up the trials, with their uncertainty, and say what to use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import stdtrit
 
 from jaccal.errors import some
 from jaccal.evaluation.design import Design
-from jaccal.evaluation.trials import CONTENDERS, Trial
+from jaccal.evaluation.trials import CONTENDERS, Effects, Trial
 from jaccal.results.summary import table_warnings
 from jaccal.survey.survey import Survey
 
@@ -52,6 +52,7 @@ class Evaluation:
     findings: list[str]
     method: str
     recommendation: str
+    effects: dict[str, Effects] = field(default_factory=dict)  # Of `auto` in the first trial.
 
 
 def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
@@ -95,6 +96,8 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
         )
     elif lead(best, best, "share_error", "share_error_drawn").mean > 0:
         recommendation += " For shares and cross-tabs, add --fill draw."
+    if lead(best, best, "correlation_error", "correlation_error_drawn").mean > 0:
+        recommendation += " For correlations and regressions, use --imputations."
     results = {
         mechanism: _table(
             [t for t, (m, _) in zip(trials, design.trials, strict=True) if m == mechanism]
@@ -115,6 +118,7 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
         findings,
         best,
         recommendation,
+        trials[0].effects,
     )
 
 

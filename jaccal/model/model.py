@@ -66,6 +66,12 @@ class Model:
         with one_blas_thread():
             return self.tuned.method.refit(replace(training, resampling=resampling))
 
+    @property
+    def unsettled(self) -> list[str] | None:
+        """The questions whose chained equations did not settle; None if the method has none."""
+        places = self.tuned.method.unsettled
+        return None if places is None else [self.survey.questions[place].name for place in places]
+
     @cached_property
     def weighted_method(self) -> Method:
         """The method under the survey weights, which bear on draws and not on the likeliest."""

@@ -59,6 +59,9 @@ class Explanation:
     donor: str | None = None
     levels: list[LevelChance] = field(default_factory=list)
     neighbours: list[Neighbour] = field(default_factory=list)
+    expected: float | None = None  # For a number: its expectation, and a 90% interval.
+    lower: float | None = None
+    upper: float | None = None
 
 
 def explain(
@@ -176,6 +179,7 @@ def _outcome(
             {
                 part: share / 1000
                 for part, share in zip(summary["blend"], parts[place :: len(chances)], strict=False)
+                if share is not None
             },
         )
         for place, (level, chance) in enumerate(zip(question["levels"], chances, strict=False))
@@ -201,4 +205,5 @@ def _outcome(
         "donor": donor,
         "levels": sorted(levels, key=lambda level: -level.probability),
         "neighbours": neighbours,
+        **{key: gap[key] for key in ("expected", "lower", "upper")},
     }

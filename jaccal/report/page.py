@@ -9,8 +9,9 @@ import numpy as np
 from jaccal import __version__
 from jaccal.model.fills import Fills
 from jaccal.report import charts
-from jaccal.report.wording import STATUSES
-from jaccal.results.summary import QuestionSummary, Summary
+from jaccal.report.wording import STATUSES, amount, settling
+from jaccal.results.questions import QuestionSummary
+from jaccal.results.summary import Summary
 from jaccal.similarity import answers
 from jaccal.similarity.measures import Calibrated, Measure
 from jaccal.survey.survey import Survey
@@ -18,7 +19,6 @@ from jaccal.survey.survey import Survey
 MOST_PATTERNS, LEAST_IN_PATTERN = 12, 3  # A pattern of one or two people would describe them.
 MOST_MOVED, MOST_LEVELS_CHARTED = 5, 8
 SPECTRUM_ROWS = 1000
-CLEAR_GAIN = 0.01
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("jaccal.report", "."),
@@ -27,7 +27,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format}
+_TEMPLATES.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format, "amount": amount}
 
 
 def render(
@@ -60,6 +60,8 @@ def render(
         complete=len(numbered) - len(incomplete),
         weight=wave.codebook.weight,
         statuses=STATUSES,
+        settling=settling(summary.unsettled),
+        numbers=[(n, q) for n, q in numbered if q.filled and q.held_out and q.held_out.mean_error],
         settings={key: value for key, value in shown.items() if value not in (None, [])},
         version=__version__,
         **sections,
@@ -80,7 +82,8 @@ def _verdict(summary: Summary, stopped: str | None) -> tuple[str, str]:
         return "care", "No gap could be filled."
     if score is None:
         return "care", "The table is too small to measure how good the fills are."
-    if score.accuracy < score.mode_accuracy + CLEAR_GAIN:
+    numbers = [q.held_out for q in summary.questions if q.filled_numbers and q.held_out]
+    if not any(found.is_gain for found in (score, *numbers)):
         return "care", "The fills are little better than the commonest answer. Use them with care."
     if warnings:
         return (
@@ -132,7 +135,11 @@ def _moved(numbered: Numbered) -> list[tuple[str, Any]]:
 
 
 def _accuracy(numbered: Numbered) -> list[Any]:
-    scored = [(_label(number, q), q.held_out) for number, q in numbered if q.held_out]
+    scored = [
+        (_label(number, q), q.held_out)
+        for number, q in numbered
+        if q.held_out and q.held_out.error is None
+    ]
     series = {
         "commonest answer": np.array([score.mode_accuracy for _, score in scored]),
         "this method": np.array([score.accuracy for _, score in scored]),

@@ -1,4 +1,6 @@
-"""What each status means, in plain words."""
+"""Wording that the report and the terminal share."""
+
+from jaccal.errors import brief, some
 
 STATUSES = {
     "answered": "The respondent gave this answer, and an answer is never changed.",
@@ -16,3 +18,18 @@ STATUSES = {
     "blank_respondent": "It stays a gap: the respondent answered nothing, and such rows are left.",
     "not_imputed": "It stays a gap: this question was not to be filled.",
 }
+
+
+def amount(number: float) -> str:
+    """Write a number to four digits or to the unit, whichever is finer."""
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:z.4g}"
+
+
+def settling(unsettled: list[str] | None) -> str:
+    """Say whether the chained equations settled."""
+    if unsettled is None:
+        return "No chained equations were used."
+    if unsettled:
+        names = some(repr(brief(name)) for name in unsettled)
+        return f"The chained equations for {names} had not settled when their rounds ran out."
+    return "The chained equations settled: another round no longer improved any of them."

@@ -7,6 +7,7 @@ import polars as pl
 
 from jaccal.donors.status import NOBODY, Status
 from jaccal.model.fills import Fills
+from jaccal.similarity.responses import Responses
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Cells, Table, unique_names
 
@@ -30,6 +31,17 @@ def cells(wave: Survey, donors: Survey, fills: Fills, imputation: int) -> Iterat
         members = donors.codebook.questions[question.name].members(question.name)
         for name, spellings in zip(members, zip(*question.answers.cells, strict=True), strict=True):
             yield name, wave.file_rows[rows], pl.Series(spellings, dtype=pl.String).gather(answers)
+
+
+def responses(wave: Survey, donors: Survey, fills: Fills, imputation: int, most: int) -> Responses:
+    """Return the first rows of one imputation, as methods see them."""
+    filled = wave.responses.take(slice(most)).copy()
+    for place, rows, givers in fills.given(imputation):
+        rows, givers = rows[rows < most], givers[rows < most]
+        numbers = donors.responses.amounts_of(place)
+        amounts = None if numbers is None else numbers[givers]
+        filled.put(rows, place, donors.given[givers, place], amounts)
+    return filled
 
 
 def flags(wave: Survey, donors: Survey, fills: Fills) -> Table:

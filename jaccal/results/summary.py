@@ -1,5 +1,6 @@
 """What a run did. It holds counts and shares, and no respondent's row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,49 +11,16 @@ from jaccal.donors.status import Status
 from jaccal.errors import brief, some
 from jaccal.model.fills import Fills
 from jaccal.model.model import Model
+from jaccal.results import associations, questions
+from jaccal.results.associations import Pair
+from jaccal.results.questions import QuestionSummary, Score
 from jaccal.similarity.measures import Calibrated, Measure
-from jaccal.similarity.responses import NOT_APPLICABLE
 from jaccal.survey import routing
 from jaccal.survey.drift import Drift
 from jaccal.survey.survey import Survey
 from jaccal.survey.validation import describe_unanswered
-from jaccal.system.arrays import Bools, Floats
 
 NOTABLE_SHIFT = 1.0  # Points.
-LEAST_SCORED = 10  # An accuracy from fewer hidden answers would only mislead.
-
-
-@dataclass(frozen=True)
-class Score:
-    """Accuracy on known answers that were hidden, beside that of the commonest answer."""
-
-    cells: int
-    accuracy: float
-    mode_accuracy: float
-
-    @classmethod
-    def of(cls, held_out: HoldoutGuesses, chosen: Bools | slice = slice(None)) -> "Score | None":
-        """Score some of the hidden cells; None if there are none."""
-        right = [(g == held_out.truth)[chosen] for g in (held_out.guesses, held_out.mode_guesses)]
-        return cls(len(right[0]), *(float(r.mean()) for r in right)) if len(right[0]) else None
-
-
-@dataclass(frozen=True)
-class QuestionSummary:
-    """One question. Shares are weighted, and `shift` is the largest change in one, in points."""
-
-    name: str
-    wording: str
-    kind: str
-    answered: int
-    not_applicable: int
-    gaps: int
-    filled: int
-    levels: list[str]
-    before: list[float]
-    after: list[float]
-    shift: float
-    held_out: Score | None
 
 
 @dataclass(frozen=True)
@@ -121,6 +89,8 @@ class Summary:
     digests: dict[str, str] = field(default_factory=dict)  # SHA-256, of those and the codebook.
     run: int | None = None
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)
+    pairs: list[Pair] = field(default_factory=list)  # Those whose correlation moved most.
+    unsettled: list[str] | None = None  # Questions whose equations did not settle, if any has one.
 
 
 def opening(command: str, survey: Survey, measure: Measure) -> Summary:
@@ -155,34 +125,14 @@ def summarise(model: Model, wave: Survey, fills: Fills, drift: list[Drift]) -> S
     summary = opening("classify" if wave.label else "impute", wave, model.measure)
     counts = np.bincount(fills.gaps.filter(imputation=1)["status"], minlength=len(Status)).tolist()
     got = sum(counts[status] for status in Status if status.is_filled)
-    questions = _questions(model, wave, fills)
-    score = _overall(model.tuned.held_out, questions)
-    warnings = [*summary.warnings, *table_warnings(wave, model.survey)]
-    warnings += [found.message for found in drift]
-    moved = sorted((q for q in questions if q.shift > NOTABLE_SHIFT), key=lambda q: -q.shift)
-    if moved and fills.settings.fill == "best" and not wave.label:
-        warnings.append(
-            "The likeliest answers move the shares of "
-            f"{some((f'{brief(q.name)!r} by {q.shift:.1f} points' for q in moved), 3)}. "
-            "For tables of shares, use --fill draw."
-        )
-    if marks := [q for q in questions if len(q.levels) == 1 and q.filled > 2 * q.answered > 0]:
-        warnings.append(
-            f"Most cells of {some(repr(brief(q.name)) for q in marks)} are blank, and the rest "
-            "hold one answer, which every blank now has. If a blank means no, set `impute = false`."
-        )
-    if counts[Status.NO_EVIDENCE]:
-        warnings.append(
-            f"Respondents who answered nothing got {counts[Status.NO_EVIDENCE]:,} of the fills, "
-            "from overall shares alone (--blank-respondents leave)."
-        )
-    return replace(
+    described, method = questions.describe(model, wave, fills), model.tuned.method
+    score = questions.overall(described)
+    summary = replace(
         summary,
         notes=summary.notes + _refilled(model, wave, fills),
-        warnings=warnings,
-        method=model.tuned.method.name,
-        k=model.tuned.method.voters,
-        blend=model.tuned.method.blend,
+        method=method.name,
+        k=method.voters,
+        blend=method.blend,
         fill=fills.settings.fill,
         imputations=len(fills.settings.numbers),
         gaps=sum(counts),
@@ -192,10 +142,58 @@ def summarise(model: Model, wave: Survey, fills: Fills, drift: list[Drift]) -> S
         held_out=score,
         held_out_error=1 - score.accuracy if score else None,
         confusion=_confusion(model.survey, model.tuned.held_out),
-        questions=questions,
+        questions=described,
+        pairs=associations.compare(wave, model.survey, fills).pairs if got else [],
+        unsettled=model.unsettled,
         drift=drift,
         blocks=fills.blocks,
     )
+    warnings = [*summary.warnings, *table_warnings(wave, model.survey)]
+    return replace(summary, warnings=[*warnings, *(d.message for d in drift), *_doubts(summary)])
+
+
+def _doubts(summary: Summary) -> Iterator[str]:
+    """Yield what the fills give reason to warn of."""
+    if summary.fill == "best" and summary.command == "impute":
+        moved = sorted(summary.questions, key=lambda q: -q.shift)
+        if shifts := [
+            f"{brief(q.name)!r} by {q.shift:.1f} points" for q in moved if q.shift > NOTABLE_SHIFT
+        ]:
+            yield (
+                f"The likeliest answers move the shares of {some(shifts, 3)}. "
+                "For tables of shares, use --fill draw."
+            )
+        if inflated := [
+            f"{brief(p.first)!r} with {brief(p.second)!r} from {p.before:z.2f} to {p.after:z.2f}"
+            for p in summary.pairs
+            if p.is_inflated
+        ]:
+            yield (
+                f"The likeliest answers inflate correlations: {some(inflated, 2)}. "
+                "For correlations and regressions, use --imputations."
+            )
+    if weak := [repr(brief(q.name)) for q in summary.questions if q.is_weak]:
+        yield (
+            f"Hidden answers to {some(weak, 5)} were restored no better than by the commonest "
+            "answer or the mean. Do not rely on any one fill there."
+        )
+    if summary.unsettled and summary.fill == "draw":
+        yield (
+            f"The equations for {some((repr(brief(name)) for name in summary.unsettled), 5)} did "
+            "not settle, so their relationships may come out too weak."
+        )
+    if marks := [
+        q for q in summary.questions if len(q.levels) == 1 and q.filled > 2 * q.answered > 0
+    ]:
+        yield (
+            f"Most cells of {some(repr(brief(q.name)) for q in marks)} are blank, and the rest "
+            "hold one answer, which every blank now has. If a blank means no, set `impute = false`."
+        )
+    if count := summary.statuses.get(Status.NO_EVIDENCE.label):
+        yield (
+            f"Respondents who answered nothing got {count:,} of the fills, "
+            "from overall shares alone (--blank-respondents leave)."
+        )
 
 
 def _refilled(model: Model, wave: Survey, fills: Fills) -> list[str]:
@@ -207,48 +205,6 @@ def _refilled(model: Model, wave: Survey, fills: Fills) -> list[str]:
         "or --imputations."
     )
     return [note] * bool(count)
-
-
-def _overall(held_out: HoldoutGuesses, questions: list[QuestionSummary]) -> Score | None:
-    """Score the questions that were filled, as the others may be easier; or failing that, all."""
-    places = [place for place, question in enumerate(questions) if question.filled]
-    scores = Score.of(held_out, np.isin(held_out.questions, places)), Score.of(held_out)
-    return next((score for score in scores if score and score.cells >= LEAST_SCORED), None)
-
-
-def _questions(model: Model, wave: Survey, fills: Fills) -> list[QuestionSummary]:
-    added: dict[int, Floats] = {}
-    for place, rows, donors in fills.given(None):
-        size, levels = len(wave.questions[place].scale.levels), model.survey.given[donors, place]
-        added[place] = np.bincount(levels, wave.weights[rows], size) / len(fills.settings.numbers)
-    got = {place: len(rows) for place, rows, _ in fills.given()}
-    summaries, held_out = [], model.tuned.held_out
-    for place, question in enumerate(wave.questions):
-        levels = wave.routed[:, place]
-        weights = np.bincount(
-            levels[levels >= 0], wave.weights[levels >= 0], len(question.scale.levels)
-        )
-        before, after = (w / max(w.sum(), 1e-30) for w in (weights, weights + added.get(place, 0)))
-        answered = int((wave.given[:, place] >= 0).sum())
-        summaries.append(
-            QuestionSummary(
-                question.name,
-                question.wording,
-                question.scale.kind,
-                answered,
-                int(((levels == NOT_APPLICABLE) & (wave.given[:, place] < 0)).sum()),
-                int(wave.gaps[:, place].sum()),
-                got.get(place, 0),
-                [level.name for level in question.scale.levels],
-                before.round(6).tolist(),
-                after.round(6).tolist(),
-                round(100 * float(np.abs(after - before).max(initial=0)), 3)
-                if weights.any()
-                else 0.0,
-                Score.of(held_out, held_out.questions == place),
-            )
-        )
-    return summaries
 
 
 def _confusion(survey: Survey, held_out: HoldoutGuesses) -> dict[str, dict[str, int]] | None:

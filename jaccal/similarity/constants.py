@@ -33,6 +33,11 @@ class Constants:
     latent_steps: int = 18
     latent_rows: int = 20_000
     latent_prior: float = 1.0  # The answers that each class starts with, by the overall shares.
+    latent_tempering: float = 0.8  # Answers are not independent in a class, so each counts less.
+    latent_blur: float = (
+        0.6  # The share of an answer on a scale that counts for the levels near it.
+    )
+    latent_reach: float = 0.15  # How near, as a share of the scale.
 
     # The network.
     network_widths: tuple[int, int] = (128, 256)  # Below `network_large` rows, and from there.

@@ -90,7 +90,7 @@ def _encode(table: Table, completed: Completed, label: str | None, fitted: Surve
         scale = (
             fitted[name].scale
             if fitted
-            else kinds[name].scale(spec, answers, MOST_LABELS if name == label else most)
+            else kinds[name].scale(spec, answers, column, MOST_LABELS if name == label else most)
         )
         scale, level_of = scale.assign(kinds[name], answers, book.matches(name), column)
         width = fitted[name].width if fitted else len(scale.levels)

@@ -1,9 +1,10 @@
 """Latent classes, fitted by EM: the paper's mixture baseline, for 1-of-c bits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
+import scipy.sparse
 
 from jaccal.donors.holdout import Training
 from jaccal.similarity.responses import Layout
@@ -21,24 +22,24 @@ class LatentClasses:
     layout: Annotated[Layout, "layout"]
     profiles: Annotated[Floats, "profiles"]  # By restart and class together, and bit.
     sizes: Annotated[Floats, "sizes"]  # By restart, and class.
+    tempering: Annotated[float, "tempering"]
 
     @classmethod
     def fit(cls, training: Training) -> Self:
         """Start each class at a random respondent, and run all restarts in the same products."""
-        layout, levels, fixed = (
-            training.responses.layout,
-            training.responses.levels,
-            training.constants,
-        )
+        layout, levels = training.responses.layout, training.responses.levels
+        fixed = training.constants
         shares, rows = layout.shares(levels, training.weights), slice(fixed.latent_rows)
         ones, weights = layout.one_hot(levels[rows]), training.weights[rows]
         sizes = np.ones((fixed.latent_restarts, fixed.latent_classes), np.float32)
         founders = ones[training.random("mixture").integers(len(ones), size=sizes.size)]
-        model = cls(layout, layout.normalised(founders / 2 + shares), sizes)
+        model = cls(layout, layout.normalised(founders / 2 + shares), sizes, fixed.latent_tempering)
+        blurred = ones @ _blur(layout, shares, fixed.latent_blur, fixed.latent_reach)
         for _ in range(fixed.latent_steps):
             members = model._memberships(ones) * weights
-            profiles = layout.normalised(members @ ones + fixed.latent_prior * shares)
-            model = cls(layout, profiles, members.sum(axis=1).reshape(sizes.shape) + 1)
+            profiles = layout.normalised(members @ blurred + fixed.latent_prior * shares)
+            sizes = members.sum(axis=1).reshape(sizes.shape) + 1
+            model = replace(model, profiles=profiles, sizes=sizes)
         return model
 
     def predict(self, levels: Ints) -> Floats:
@@ -47,9 +48,21 @@ class LatentClasses:
         return members.T @ self.profiles / len(self.sizes)
 
     def _memberships(self, ones: Floats) -> Floats:
-        logs = (np.log(self.profiles) @ ones.T).reshape(*self.sizes.shape, len(ones))
+        logs = self.tempering * np.log(self.profiles) @ ones.T
+        logs = logs.reshape(*self.sizes.shape, len(ones))
         logs += np.log(self.sizes)[:, :, None]
         logs -= logs.max(axis=1, keepdims=True)
         odds = np.exp(np.maximum(logs, -40, out=logs), out=logs)  # Subnormal numbers are slow.
         odds /= odds.sum(axis=1, keepdims=True)
         return odds.reshape(self.sizes.size, len(ones))
+
+
+def _blur(layout: Layout, shares: Floats, blur: float, reach: float) -> scipy.sparse.csr_array:
+    """Return, by bit and bit, how an answer on a scale counts for the levels around it too."""
+    blocks = []
+    for bits in map(layout.bits, range(len(layout.widths))):
+        ranks, same = layout.ranks[bits], np.eye(bits.stop - bits.start)
+        apart = (ranks[:, None] - ranks) / (reach * (np.isfinite(ranks).sum() or 1))
+        near = np.where(np.isnan(apart), same, np.exp(-(apart**2) / 2)) * shares[bits]
+        blocks.append((1 - blur) * same + blur * near / near.sum(axis=1, keepdims=True))
+    return scipy.sparse.csr_array(scipy.sparse.block_diag(blocks, dtype=np.float32))

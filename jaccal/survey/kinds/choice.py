@@ -46,7 +46,9 @@ class Choice:
         """Return what an answer is made of: that is what a codebook's levels and rules name."""
         return frozenset([key])
 
-    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+    def scale(
+        self, spec: QuestionSpec, answers: Answers, column: Column, most_levels: int
+    ) -> Scale:
         """Choose the answers that keep a level of their own."""
         commonest = np.argsort(-answers.counts, kind="stable")[:most_levels]
         own = tuple(answers.keys[answer] for answer in commonest)

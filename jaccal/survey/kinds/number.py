@@ -27,13 +27,16 @@ class Number(Choice):
         frame = pl.DataFrame({"number": spelling.numbers(keys), "key": keys}).with_row_index()
         return frame.sort("number", "key", nulls_last=True)["index"].to_list()
 
-    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+    def scale(
+        self, spec: QuestionSpec, answers: Answers, column: Column, most_levels: int
+    ) -> Scale:
         """Choose the bands."""
         is_word = np.isnan(answers.numbers)
         keys = tuple(np.array(answers.keys, object)[is_word])
         words = replace(answers, keys=keys, counts=answers.counts[is_word])
         edges = _edges(answers.numbers[~is_word], answers.counts[~is_word], most_levels)
-        return replace(super().scale(spec, words, most_levels), edges=edges)
+        ranks = {f"\0{band}": band for band in range(len(edges) + 1)}
+        return replace(super().scale(spec, words, column, most_levels), edges=edges, ranks=ranks)
 
     def groups(self, scale: Scale, answers: Answers) -> list[str]:
         """Name each number's band."""

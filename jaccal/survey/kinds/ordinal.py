@@ -5,19 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from jaccal.survey import spelling
-from jaccal.survey.answers import Answers
+from jaccal.survey.answers import Answers, with_labelled
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.scale import Scale
+from jaccal.survey.table import Column
 
 
 class Ordinal(Choice):
     """The scale is the declared levels, or the numbers. "Don't know" beside those has no rank."""
 
-    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+    def scale(
+        self, spec: QuestionSpec, answers: Answers, column: Column, most_levels: int
+    ) -> Scale:
         """Rank the answers, which are in their order already."""
-        declared, keys = set(spelling.keys_of(spec.levels or ())), np.array(answers.keys, object)
+        declared = set(with_labelled(column, spelling.keys_of(spec.levels or ())))
+        keys = np.array(answers.keys, object)
         on_scale = np.array([key in declared for key in keys], bool)
         on_scale = on_scale if on_scale.any() else np.isfinite(answers.numbers)
         ranks = {key: rank for rank, key in enumerate(keys[on_scale])}
-        return replace(super().scale(spec, answers, most_levels), ranks=ranks)
+        return replace(super().scale(spec, answers, column, most_levels), ranks=ranks)

@@ -11,6 +11,7 @@ from jaccal.survey.answers import JOINER, Answers, choices_of, option_names
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.scale import Scale
+from jaccal.survey.table import Column
 from jaccal.system.arrays import Ints
 
 MOST_MIXES = 40
@@ -19,11 +20,13 @@ MOST_MIXES = 40
 class Flag(Choice):
     """One member of a set: sharing it counts, and sharing its absence does not."""
 
-    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+    def scale(
+        self, spec: QuestionSpec, answers: Answers, column: Column, most_levels: int
+    ) -> Scale:
         """Find the answers that mean present."""
         present = spelling.keys_of(spec.levels[-1:]) if spec.levels else []
         present = present or [key for key in answers.keys if key not in lore.UNTICKED] or ["1"]
-        scale = super().scale(spec, answers, most_levels)
+        scale = super().scale(spec, answers, column, most_levels)
         return replace(scale, options=tuple(present), tick_weight=1.0)
 
     def unexpected(
@@ -84,7 +87,9 @@ class MultiSelect(Choice):
         """Return the options that are ticked."""
         return choices_of(key)
 
-    def scale(self, spec: QuestionSpec, answers: Answers, most_levels: int) -> Scale:
+    def scale(
+        self, spec: QuestionSpec, answers: Answers, column: Column, most_levels: int
+    ) -> Scale:
         """Choose the mixes that keep a level, and the options that count."""
         uses = self._uses(answers)
         options = sorted(uses, key=lambda option: (-uses[option], option))[
@@ -92,7 +97,7 @@ class MultiSelect(Choice):
         ]
         # The average answer weighs as much as a single choice does, however many options there are.
         mean_ticks = max(uses.total() / max(int(answers.counts.sum()), 1), 1)
-        scale = super().scale(spec, answers, min(most_levels, MOST_MIXES))
+        scale = super().scale(spec, answers, column, min(most_levels, MOST_MIXES))
         weight = max(round(64 / mean_ticks), 1) / 64
         return replace(scale, options=tuple(options or ["none"]), tick_weight=weight)
 
