@@ -17,7 +17,7 @@ SOURCES = {
     "gaussian": "the Gaussian model",
     "mode": "the shares among the donors",
     "auto": "a blend of the vote of the {k} nearest donors with models of the table",
-    "equation": "the question's equation, given the respondent's other answers and draws",
+    "equation": "the question's equation, given the respondent's other answers",
 }
 BLEND = (
     "The blend is no average. It starts from a level's share among all donors, and each source\n"

@@ -13,7 +13,7 @@ from jaccal.donors.evidence import Evidence
 from jaccal.donors.methods.method import Method
 from jaccal.donors.rules import Rules
 from jaccal.donors.status import NOBODY, Status
-from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, is_open
+from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, Responses, is_open
 from jaccal.system.arrays import Bools, Floats, Ints
 
 Choice = Literal["best", "balanced", "independent"]
@@ -94,6 +94,7 @@ class _State:
         self._given, self._classes = facts.given.copy(), facts.classes.copy()
         self._levels = how.rules.route(facts.given)
         self._known = known.copy()  # What predictions may rest on.
+        self._answers = block.recipients.copy()  # The same, without any draws.
         self._gaps = is_open(self._levels)
         self._statuses = np.full(self._gaps.shape, PENDING, np.int8)
         self._donors = np.full(self._gaps.shape, NOBODY, np.int32)
@@ -142,7 +143,7 @@ class _State:
         if len(rows):
             donors = _nearest(self._block.similarity[rows], offered, levels)
             self._record(filter_question, rows, donors, Status.DEDUCED, 1.0)
-            self._learn(filter_question, rows, donors)
+            self._learn(filter_question, rows, donors, self._known, self._answers)
         return len(rows)
 
     def _options(self, question: int) -> _Options:
@@ -176,26 +177,20 @@ class _State:
         return _Options(rows[able], eligible, supply[able], statuses[able])
 
     def _impute(self, question: int, options: _Options) -> None:
-        rows, known = options.rows, self._known.take(options.rows)
-        prediction = self._predict(Request(question, rows, known, BARRED * ~options.eligible))
-        # With no opinion, or nothing to base one on, the shares among the eligible donors stand.
-        chances = prediction.probabilities * (options.supply > 0)
-        informed = ((known.levels >= 0) & self._layout.compared).any(axis=1, keepdims=True)
-        chances = np.where(informed & chances.any(axis=1, keepdims=True), chances, options.supply)
-        chances /= chances.sum(axis=1, keepdims=True)
-        outlook = self._outlook(question, prediction, chances)
-
-        levels = self._choose(chances, rows)
-        closeness, offered = prediction.closeness, self._block.donors.levels[:, question]
-        if self._how.choice != "best" and self._how.mixed[self._layout.bits(question)].any():
+        rows, is_drawn = options.rows, self._how.choice != "best"
+        found = self._weigh(question, options, self._known)
+        # A draw must fit the row's other draws, but those are no reason to be surer of it.
+        stated = self._weigh(question, options, self._answers) if is_drawn else found
+        chances, closeness = found.probabilities, found.closeness
+        levels, offered = self._choose(chances, rows), self._block.donors.levels[:, question]
+        if is_drawn and self._how.mixed[self._layout.bits(question)].any():
             luck = self._random.random(closeness.shape, np.float32) ** (1 / self._block.weights)
             closeness = closeness + self._block.constants.jitter * luck
-        if outlook and (self._how.choice == "best" or prediction.outlook):
-            levels, closeness = self._aim(question, rows, outlook, chances, levels, closeness)
+        if found.outlook:
+            levels, closeness = self._aim(question, rows, found.outlook, chances, levels, closeness)
+            stated = replace(stated, closeness=closeness)
         if self._how.keep_evidence:
-            shown = replace(prediction, probabilities=chances, outlook=outlook)
-            shown = replace(shown, closeness=closeness) if outlook else shown
-            self._evidence.append(evidence.gather(self._block, question, rows, shown))
+            self._evidence.append(evidence.gather(self._block, question, rows, stated))
         if self._facts.allowance is None:
             donors = _nearest(closeness, offered, levels)
         else:
@@ -203,23 +198,30 @@ class _State:
         served = donors != NOBODY
         self._statuses[rows[~served], question] = Status.DONORS_USED_UP
         rows, donors = rows[served], donors[served]
-        self._record(
-            question, rows, donors, options.statuses[served], chances[served, offered[donors]]
-        )
+        chance = stated.probabilities[served, offered[donors]]
+        self._record(question, rows, donors, options.statuses[served], chance)
         if group := self._links.get(question):
             # The latest donor matches the levels filled before, and so gives their values too.
             at = rows[:, None], group
             shared = self._filled_in_link(rows, group)
             self._donors[at] = np.where(shared, donors[:, None], self._donors[at])
-        if self._how.choice != "best":
-            self._learn(question, rows, donors)
+        if is_drawn:
+            self._learn(question, rows, donors, self._known)
 
-    def _outlook(self, question: int, prediction: Prediction, chances: Floats) -> Outlook | None:
-        """Say which numbers each row might have, of those that it may."""
+    def _weigh(self, question: int, options: _Options, known: Responses) -> Prediction:
+        """Ask the method, and keep to the levels and numbers that each row may have."""
+        rows, known = options.rows, known.take(options.rows)
+        found = self._predict(Request(question, rows, known, BARRED * ~options.eligible))
+        # With no opinion, or nothing to base one on, the shares among the eligible donors stand.
+        chances = found.probabilities * (options.supply > 0)
+        informed = ((known.levels >= 0) & self._layout.compared).any(axis=1, keepdims=True)
+        chances = np.where(informed & chances.any(axis=1, keepdims=True), chances, options.supply)
+        chances /= chances.sum(axis=1, keepdims=True)
         if question not in self._layout.numbers:
-            return None
+            return replace(found, probabilities=chances)
         bands = self._block.bands(question, chances)
-        return prediction.outlook.within(chances > 0, bands) if prediction.outlook else bands
+        outlook = found.outlook.within(chances > 0, bands) if found.outlook else bands
+        return replace(found, probabilities=chances, outlook=outlook)
 
     def _aim(
         self,
@@ -243,10 +245,11 @@ class _State:
         nearest = offered[(ranks + BARRED * ~valid).argmax(axis=1), question]
         return np.where(outlook.is_number, nearest, levels), ranks
 
-    def _learn(self, question: int, rows: Ints, donors: Ints) -> None:
+    def _learn(self, question: int, rows: Ints, donors: Ints, *tables: Responses) -> None:
         """Let later predictions rest on these fills."""
         given = self._block.donors.take(donors)
-        self._known.put(rows, question, given.levels[:, question], given.amounts_of(question))
+        for table in tables:
+            table.put(rows, question, given.levels[:, question], given.amounts_of(question))
 
     def _choose(self, chances: Floats, rows: Ints) -> Ints:
         if self._how.choice == "independent":

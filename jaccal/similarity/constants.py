@@ -28,12 +28,12 @@ class Constants:
     least_share: float = 0.05  # Of a level's overall share: a linear model can go below zero.
 
     # The latent classes.
-    latent_classes: int = 48
-    latent_restarts: int = 6
-    latent_steps: int = 18
+    latent_classes: int = 72
+    latent_restarts: int = 8
+    latent_steps: int = 13
     latent_rows: int = 20_000
-    latent_prior: float = 1.0  # The answers that each class starts with, by the overall shares.
-    latent_tempering: float = 0.8  # Answers are not independent in a class, so each counts less.
+    latent_prior: float = 0.3  # The answers that each class starts with, by the overall shares.
+    latent_tempering: float = 0.85  # Answers are not independent in a class, so each is damped.
     latent_blur: float = (
         0.6  # The share of an answer on a scale that counts for the levels near it.
     )
@@ -52,8 +52,8 @@ class Constants:
 
     # The equations. A prior's variance is in squared standard errors.
     heap: float = 0.1  # A number with this share of the answers, such as 0 or 40 hours, is one.
-    main_prior: float = 2
-    curve_prior: float = 1
+    main_prior: float = 2.0
+    curve_prior: float = 1.0
     departure_prior: float = 0.3  # For an input's effect on one level of a scale, beyond the rest.
     prior_steps: int = 4
     stand_in_ridge: float = 0.3  # Steadies the estimate of an unknown input from the known.

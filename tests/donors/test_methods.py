@@ -123,7 +123,7 @@ def test_hamming_counts_differing_bits_and_a_donors_gap_as_one():
         Constants(),
     )
     prediction = METHODS["hamming"](2).predictor(block)(
-        Request(3, np.arange(1), table.levels[:1], np.zeros(3))
+        Request(3, np.arange(1), table.take(slice(1)), np.zeros(3))
     )
     assert prediction.closeness.tolist() == [[0, -2, -3]]
     assert prediction.probabilities.tolist() == [[0.5, 0.5]]

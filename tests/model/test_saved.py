@@ -62,7 +62,8 @@ def test_a_wave_that_names_another_fill_is_filled_afresh():
     best = clean(text, **SAVE)
     assert clean(text, **LOAD).flags.equals(best.flags)
     drawn = clean(text, **LOAD, fill="draw", save_model="b.jaccal")
-    assert drawn.summary.fill == "draw" and (drawn.table["mode"][100:200] == "tram").sum() == 30
+    assert drawn.summary.fill == "draw"
+    assert (drawn.table["mode"][100:] == "tram").sum() in (31, 32)  # 30% of 104.
     assert "204 returning respondents were filled afresh" in drawn.said
     unnamed = clean(text, model="b.jaccal", seed=9)
     assert unnamed.summary.fill == "draw" and unnamed.table.equals(drawn.table)

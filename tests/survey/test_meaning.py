@@ -98,12 +98,19 @@ def test_equally_near_donors_give_their_shares_whatever_the_order(method, fill):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_weights_bear_on_draws_and_on_reported_shares(method, fill):
-    text = repeated("w,same,mode", (70, "1,s,bus"), (30, "7,s,tram"), (200, "3,s,"))
+    gaps = (280, "1,s,"), (120, "7,s,")
+    text = repeated("w,same,mode", (70, "1,s,bus"), (30, "7,s,tram"), *gaps)
     found = clean(text, 'weight = "w"', method=method, fill=fill)
-    assert (found.table["mode"][100:] == "bus").mean() == pytest.approx(
-        0.25 if fill == "draw" else 1, abs=0.06
-    )
+    filled = found.table[100:]
+    share = np.average(filled["mode"] == "bus", weights=filled["w"].cast(float))
+    assert share == pytest.approx(0.25 if fill == "draw" else 1, abs=0.06)
     assert found.summary.questions[-1].before == pytest.approx([0.25, 0.75])
+
+
+def test_draws_are_unbiased_when_the_heavily_weighted_answer_less():
+    answered = (180, "1,s,bus"), (20, "1,s,tram"), (4, "5,s,bus"), (36, "5,s,tram")
+    found = clean(repeated("w,same,mode", *answered, (160, "5,s,")), 'weight = "w"', fill="draw")
+    assert (found.table["mode"][240:] == "bus").mean() == pytest.approx(0.1, abs=0.03)
 
 
 @pytest.mark.parametrize("bystanders", [0, 60])

@@ -36,8 +36,9 @@ class Vote(Method):
         brier = ((tallies - truth) ** 2).sum(axis=2)
 
         def choose(cells: Bools) -> int:
-            """Take the least error, and among equals the truest probabilities."""
-            return int(np.lexsort((brier[:, cells].sum(axis=1), -right[:, cells].sum(axis=1)))[0])
+            """Take the least error, then the truest probabilities, and then the fewest donors."""
+            scores = brier[:, cells].sum(axis=1).round(2), -right[:, cells].sum(axis=1)
+            return int(np.lexsort(scores)[0])
 
         best, held_out = holdout.tune(choose, lambda i: (tallies[i], holdout.expected(tallies[i])))
         return cls(ks[best]), held_out

@@ -6,6 +6,7 @@ from jaccal.donors.holdout import Training
 from jaccal.donors.predictors.latent_classes import LatentClasses
 from jaccal.donors.predictors.linear import Linear
 from jaccal.donors.predictors.network import Network
+from jaccal.donors.predictors.response_style import ResponseStyle
 from jaccal.system.arrays import Floats, Ints
 
 
@@ -24,4 +25,6 @@ class Predictor(Protocol):
         """Return a probability for every bit of every row."""
 
 
-PREDICTORS: dict[str, type[Predictor]] = {p.name: p for p in (Linear, LatentClasses, Network)}
+PREDICTORS: dict[str, type[Predictor]] = {
+    p.name: p for p in (ResponseStyle, Linear, LatentClasses, Network)
+}
