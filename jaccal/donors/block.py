@@ -1,7 +1,7 @@
 """Some recipients, and the pool of donors that they draw on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -57,6 +57,12 @@ class Block:
     def donor_bits(self) -> Floats:
         """The donors' answers, 1-of-c."""
         return self.donors.layout.one_hot(self.donors.levels)
+
+    def reweighted(self, weights: Floats) -> "Block":
+        """Return it under other weights, with the matrices that it has computed: none uses them."""
+        block = replace(self, weights=weights)
+        vars(block).update(vars(self) | {"weights": weights})
+        return block
 
     def offers(self, question: int) -> Floats:
         """Return each donor's answer, 1-of-c, times the donor's weight."""

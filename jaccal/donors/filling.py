@@ -198,7 +198,8 @@ class _State:
         served = donors != NOBODY
         self._statuses[rows[~served], question] = Status.DONORS_USED_UP
         rows, donors = rows[served], donors[served]
-        chance = stated.probabilities[served, offered[donors]]
+        chance, given_draws = (p.probabilities[served, offered[donors]] for p in (stated, found))
+        chance = np.where(chance > 0, chance, given_draws)  # A small vote may not foresee a draw.
         self._record(question, rows, donors, options.statuses[served], chance)
         if group := self._links.get(question):
             # The latest donor matches the levels filled before, and so gives their values too.

@@ -28,6 +28,7 @@ from jaccal.system.threads import in_parallel, one_blas_thread
 Place = tuple[int, int]
 """An imputation's number, and a block's."""
 INHERITED: Place = (0, -1)
+MOST_KEPT_PAIRS = 2**22  # Up to this many similarities are computed once for all imputations.
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Shared:
     constants: Constants
     rules: FillRules
     seed: int
+    kept: dict[int, Block] | None  # By number: blocks as the last imputation left them.
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ def fill_in_blocks(
         used += 0 if inherited.other_uses is None else inherited.other_uses
         left = np.maximum(min(cap, len(wave) + int(used.max())) - used, 0)
     rules = _rules(model, wave, settings, explained or wave.label is not None)
+    is_small = sum(len(rows) * len(pool) for rows, pool in blocks) <= MOST_KEPT_PAIRS
+    kept: dict[int, Block] | None = {} if is_small and settings.imputations else None
 
     def block_input(place: Place, weights: Floats, allowance: Ints | None) -> BlockInput:
         rows, pool = blocks[place[1]]
@@ -111,7 +115,7 @@ def fill_in_blocks(
             allowances = repeat(None) if left is None else _shared_out(left[imputation - 1], blocks)
             numbered = zip(range(len(blocks)), allowances, strict=False)
             inputs = (block_input((imputation, n), weights, a) for n, a in numbered if n in todo)
-            shared = Shared(model.measure, method, constants, rules, settings.seed)
+            shared = Shared(model.measure, method, constants, rules, settings.seed, kept)
             for result in runner(shared, inputs):
                 done += 1
                 progress.advance("fill", done, total)
@@ -125,6 +129,9 @@ def fill_block(shared: Shared, data: BlockInput) -> Result:
     with one_blas_thread():
         block = Block(data.recipients, data.donors, data.weights, shared.measure, shared.constants)
         random = np.random.default_rng([shared.seed, *data.place])
+        if shared.kept is not None:
+            block = shared.kept.get(data.place[1], block).reweighted(data.weights)
+            shared.kept[data.place[1]] = block
         found = filling.fill_gaps(block, data.facts, shared.rules, shared.method, random)
     pool, at = np.r_[data.pool, NOBODY].astype(np.int32), np.nonzero(found.gaps)
     columns = (np.full(len(at[0]), data.place[0]), data.rows[at[0]], at[1], found.statuses[at])

@@ -61,7 +61,7 @@ class Constants:
     matches: int = 32
     same_score: float = 0.25  # Within this many residual deviations, a number is taken as it is.
     local_pull: float = 0.2  # How far the matched donors' mean residual moves an expectation.
-    resampled_rounds: int = 3  # Of refitting, for each imputation.
+    resampled_rounds: int = 5  # Of refitting, for each imputation.
     sweeps: int = 2  # Of draws over a recipient's gaps, before the one that counts.
     window: float = 0.1  # A donor's number may be this many mean deviations from the drawn one.
 

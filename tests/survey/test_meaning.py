@@ -107,10 +107,11 @@ def test_weights_bear_on_draws_and_on_reported_shares(method, fill):
     assert found.summary.questions[-1].before == pytest.approx([0.25, 0.75])
 
 
-def test_draws_are_unbiased_when_the_heavily_weighted_answer_less():
+def test_fills_are_unbiased_when_the_heavily_weighted_answer_less(fill):
     answered = (180, "1,s,bus"), (20, "1,s,tram"), (4, "5,s,bus"), (36, "5,s,tram")
-    found = clean(repeated("w,same,mode", *answered, (160, "5,s,")), 'weight = "w"', fill="draw")
-    assert (found.table["mode"][240:] == "bus").mean() == pytest.approx(0.1, abs=0.03)
+    found = clean(repeated("w,same,mode", *answered, (160, "5,s,")), 'weight = "w"', fill=fill)
+    share = (found.table["mode"][240:] == "bus").mean()
+    assert share == pytest.approx(0.1 if fill == "draw" else 1, abs=0.03)
 
 
 @pytest.mark.parametrize("bystanders", [0, 60])

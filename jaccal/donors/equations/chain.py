@@ -67,11 +67,15 @@ class Equations:
         given, found = self.coding.codes(responses.take(slice(self.completed.shape[1]))), self
         chosen = [equation.inputs if equation else None for equation in self.equations]
         luck = Resampling(weights, random.choice([-1.0, 1.0], len(weights)), random)
+        has_gaps = (given == GAP).any(axis=1)
         for number in range(self.constants.resampled_rounds):
             if number:
                 drawn = found._drawn(given, found.completed, _freely(random))
                 found = replace(found, completed=drawn)
-            found = found._refitted(given, chosen, luck)
+            # Until the last round, an equation serves only to fill the donors' own gaps.
+            needed = has_gaps | (number + 1 == self.constants.resampled_rounds)
+            wanted_now = [own if need else None for own, need in zip(chosen, needed, strict=False)]
+            found = found._refitted(given, wanted_now, luck)
         return found
 
     @property

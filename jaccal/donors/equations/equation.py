@@ -138,6 +138,7 @@ class _Donors:
     def score_sizes(self, sizes: Floats, widths: Floats) -> None:
         """Where answers have an order, fit one score for their size, which every part shares."""
         self._y, self._widths = sizes[self._answers], np.r_[FREE, widths, FREE]
+        self._departures = np.r_[FREE, np.full(len(widths), self._fixed.departure_prior), FREE]
         self._first_sized = np.isnan(self._y).sum()
         unsized, sized = slice(self._first_sized), slice(self._first_sized, None)
         if len(y := self._y[sized]) and np.ptp(y):
@@ -172,8 +173,7 @@ class _Donors:
 
     def _beside_score(self, rows: slice, gram: Floats, y: Floats) -> Floats:
         """Regress on the size's score, and on the inputs only as far as the data insist."""
-        departures = np.r_[FREE, np.full(len(gram) - 2, self._fixed.departure_prior), FREE]
-        widths = departures if rows.start >= self._first_sized else self._widths
+        widths = self._departures if rows.start >= self._first_sized else self._widths
         found = self._regress(rows, gram, y, widths)
         return np.asarray(found + found[-1] * self._shared)
 

@@ -13,6 +13,7 @@ from jaccal.donors.methods.method import Method
 from jaccal.system.arrays import Bools, Floats
 
 KS = (1, 3, 8, 20, 50, 120, 300)
+SAME_VOTE = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,14 @@ class Vote(Method):
         right = tallies.argmax(axis=2) == holdout.truth
         truth = np.arange(tallies.shape[2]) == holdout.truth[:, None]
         brier = ((tallies - truth) ** 2).sum(axis=2)
+        # More donors who change no vote would only drown a respondent's earlier draws.
+        changes = np.abs(np.diff(tallies, axis=0)).max(axis=(1, 2), initial=0)
+        is_needless = np.r_[False, changes < SAME_VOTE]
 
         def choose(cells: Bools) -> int:
-            """Take the least error, then the truest probabilities, and then the fewest donors."""
-            scores = brier[:, cells].sum(axis=1).round(2), -right[:, cells].sum(axis=1)
-            return int(np.lexsort(scores)[0])
+            """Take the least error, and among equals the truest probabilities."""
+            scores = brier[:, cells].sum(axis=1), -right[:, cells].sum(axis=1)
+            return int(np.lexsort((*scores, is_needless))[0])
 
         best, held_out = holdout.tune(choose, lambda i: (tallies[i], holdout.expected(tallies[i])))
         return cls(ks[best]), held_out
