@@ -26,17 +26,21 @@ def like_its_gaps(
     gaps = is_open(levels)
     patterns = gaps[(levels >= 0).any(axis=1)]  # Blank respondents are filled from shares alone.
     blocks = _blocks(patterns)
-    for block in np.unique(blocks[targets]):
+    taken, with_gaps = np.zeros(len(levels), bool), np.unique(blocks[patterns.any(axis=0)])
+    for block in sorted(np.unique(blocks[targets]), key=lambda block: block not in with_gaps):
         members = np.flatnonzero(blocks == block)
         own, scored = patterns[:, members], targets[members]
         own = own[own[:, scored].any(axis=1)] if len(members) > 1 else np.ones((1, 1), bool)
         rates = own[:, scored].mean(axis=0)
         hosts = random.permutation(np.flatnonzero((levels[:, members[scored]] >= 0).any(axis=1)))
         # A row's own gaps would come on top of the copied ones, so those with fewest go first.
-        hosts = hosts[np.argsort(gaps[np.ix_(hosts, members)].sum(axis=1), kind="stable")]
+        # A question with no gaps is hidden for later waves' sake, and keeps out of the way.
+        burden = gaps[np.ix_(hosts, members)].sum(axis=1) if block in with_gaps else taken[hosts]
+        hosts = hosts[np.argsort(burden, kind="stable")]
         wanted = len(hosts) * min(share / rates.mean(), MOST_LOST / rates.max())
         hosts = hosts[: min(int(wanted + random.random()), len(hosts) - 1)]
         hidden[np.ix_(hosts, members)] = own[random.integers(len(own), size=len(hosts))]
+        taken[hosts] |= block in with_gaps
     return hidden & ~gaps
 
 

@@ -165,7 +165,7 @@ def _donors(model: Model, settings: FillSettings, imputation: int) -> tuple[Meth
     if settings.fill == "best":
         return model.tuned.method, np.ones_like(weights)
     if not settings.imputations:
-        return model.weighted_method, weights
+        return model.drawing_method, weights
     random = np.random.default_rng([settings.seed, imputation, *b"resample"])
     luck = random.standard_exponential(len(weights), np.float32).clip(min=1e-6)
     return model.refitted(int(random.integers(2**32)), luck), weights * luck

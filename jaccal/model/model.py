@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated
 
+import numpy as np
+
 from jaccal.donors.holdout import HoldoutGuesses, Training
 from jaccal.donors.methods import METHODS
 from jaccal.donors.methods.method import Method
@@ -58,10 +60,10 @@ class Model:
         """Remember a wave, so that its respondents keep their values if they return."""
         return replace(self, last_wave=None if wave is self.survey else wave, last_fills=fills)
 
-    def refitted(self, seed: int, resampling: Floats | None = None) -> Method:
-        """Return the method, learnt again under the survey weights and any resampling."""
+    def refitted(self, seed: int, resampling: Floats) -> Method:
+        """Return the method, learnt again under the survey weights times some factors of luck."""
         constants, survey = self.tuned.settings.constants, self.survey
-        weights = survey.weights if resampling is None else survey.weights * resampling
+        weights = survey.weights * resampling
         training = Training(survey.responses, weights, survey.fillable, constants, seed=seed)
         with one_blas_thread():
             return self.tuned.method.refit(replace(training, resampling=resampling))
@@ -73,8 +75,6 @@ class Model:
         return None if places is None else [self.survey.questions[place].name for place in places]
 
     @cached_property
-    def weighted_method(self) -> Method:
-        """The method under the survey weights, which bear on draws and not on the likeliest."""
-        if self.survey.codebook.weight is None:
-            return self.tuned.method
-        return self.refitted(self.tuned.settings.seed)
+    def drawing_method(self) -> Method:
+        """The method for a single draw. Its donors are not resampled, so shares stay exact."""
+        return self.refitted(self.tuned.settings.seed, np.ones_like(self.survey.weights))

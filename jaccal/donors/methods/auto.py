@@ -79,9 +79,8 @@ class Auto(Method):
         return cls(ensembles[-1], ks[best], weights, trust), held_out
 
     def refit(self, training: Training) -> Self:
-        """Resample the equations. To them a survey weight is an input, so it needs no refit."""
-        if training.resampling is None:
-            return self
+        """Resample the equations. To them a survey weight is an input, and weighs nothing."""
+        assert training.resampling is not None
         random = training.random("equations")
         found = self.ensemble.equations.resampled(training.responses, training.resampling, random)
         return replace(self, ensemble=replace(self.ensemble, equations=found))
