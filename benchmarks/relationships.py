@@ -1,4 +1,4 @@
-"""Do fills keep what holds between answers, and is the stated accuracy true of real gaps?"""
+"""Whether fills keep what holds between answers, and the stated accuracy is true of real gaps."""
 
 import argparse
 from collections.abc import Iterator

@@ -16,6 +16,7 @@ import pytest
 from jaccal import Settings
 from jaccal.chain import direct
 from jaccal.results.summary import Summary
+from jaccal.similarity.responses import Layout, Responses
 
 ROOT = Path(__file__).parent.parent
 COMMUTE, COMMUTE_BOOK = ROOT / "data/commute.csv", ROOT / "data/commute.toml"
@@ -36,6 +37,13 @@ def survey(rows=300, questions=8, levels=4, seed=0, noise=0.25):
     return pl.DataFrame({"id": [f"r{i}" for i in range(rows)], **columns})
 
 
+def measurements(rows=600, seed=0):
+    """Three numbers that correlate by 0.5, around 170 with a deviation of 10."""
+    random = np.random.default_rng(seed)
+    sizes = 170 + 50**0.5 * (random.normal(size=(rows, 1)) + random.normal(size=(rows, 3)))
+    return pl.DataFrame(sizes.round(1), ["own", "mother", "father"]).with_row_index("id")
+
+
 def hide(table, share=0.2, seed=1):
     random = np.random.default_rng(seed)
     return pl.DataFrame(
@@ -43,6 +51,16 @@ def hide(table, share=0.2, seed=1):
             c if c.name == "id" else c.set(pl.Series(random.random(len(c)) < share), None)
             for c in table
         ]
+    )
+
+
+def responses(levels):
+    levels = np.array(levels, np.int16)
+    widths = levels.max(axis=0) + 1
+    return Responses(
+        levels,
+        np.zeros((len(levels), 0), bool),
+        Layout(widths, widths > 0, np.arange(0), np.zeros(0)),
     )
 
 

@@ -9,6 +9,8 @@ from jaccal.system.arrays import Bools, Floats, Ints
 SLICES = 5  # Of a band, where a method knows no more than the band.
 COVERED = 0.9  # By the interval that explains a number.
 LAST_RESORT = 1e-6
+STEEPNESS = 8  # How fast a last resort's chance falls with its distance from the expectation.
+TAIL, FENCE = 0.02, 2  # An outlier counts as if it lay twice the others' range beyond them.
 FAR = 1e7  # So that no closeness makes up for an amount's being farther from the wanted one.
 
 
@@ -37,9 +39,12 @@ class Outlook:
         return totals.reshape(len(cells), width).astype(np.float32)
 
     def within(self, allowed: Bools, otherwise: "Outlook") -> "Outlook":
-        """Keep to the levels that each row may have. If none was foreseen, `otherwise` holds."""
+        """Keep to the levels that each row may have. If none was foreseen, take the nearest."""
         kept = self.chances * np.take_along_axis(allowed, self.levels, axis=1)
-        chances = np.hstack([kept, LAST_RESORT * otherwise.chances])
+        apart = np.abs(otherwise.amounts - self.expected[:, None]) + 1e-100
+        least = np.fmin.reduce(np.where(otherwise.chances > 0, apart, np.inf), 1, keepdims=True)
+        resort = otherwise.chances * np.fmin(least / apart, 1) ** STEEPNESS
+        chances = np.hstack([kept, LAST_RESORT * resort])
         chances /= chances.sum(axis=1, keepdims=True)
         levels = np.hstack([self.levels, otherwise.levels])
         amounts = np.hstack([self.amounts, otherwise.amounts])
@@ -74,9 +79,18 @@ class Outlook:
         return np.asarray(amounts[np.arange(len(amounts)), ends])
 
 
+def fenced(amounts: Floats) -> Floats:
+    """Bring outliers in, so that a typing error cannot decide a slope or a mean."""
+    if len(values := np.unique(amounts[np.isfinite(amounts)])) <= 5:
+        return amounts
+    tail = int(np.ceil(TAIL * len(values)))
+    low, high = values[tail], values[-1 - tail]
+    return amounts.clip(low - FENCE * (high - low), high + FENCE * (high - low))
+
+
 def band_slices(levels: Ints, amounts: Floats, width: int) -> Floats:
     """Cut each band's amounts into equal slices. Return their means, by level and slice."""
-    slices = np.full((width, SLICES), np.nan)
+    slices, amounts = np.full((width, SLICES), np.nan), fenced(amounts)
     for level in np.unique(levels[np.isfinite(amounts)]):
         ordered = np.sort(amounts[levels == level]).repeat(SLICES)
         slices[level] = ordered.reshape(SLICES, -1).mean(axis=1)

@@ -188,8 +188,10 @@ class _State:
             closeness = closeness + self._block.constants.jitter * luck
         if found.outlook:
             levels, closeness = self._aim(question, rows, found.outlook, chances, levels, closeness)
-            stated = replace(stated, closeness=closeness)
         if self._how.keep_evidence:
+            if found.outlook:
+                other_band = amounts.FAR * (offered != levels[:, None])
+                stated = replace(stated, closeness=closeness - other_band)
             self._evidence.append(evidence.gather(self._block, question, rows, stated))
         if self._facts.allowance is None:
             donors = _nearest(closeness, offered, levels)
@@ -216,12 +218,14 @@ class _State:
         # With no opinion, or nothing to base one on, the shares among the eligible donors stand.
         chances = found.probabilities * (options.supply > 0)
         informed = ((known.levels >= 0) & self._layout.compared).any(axis=1, keepdims=True)
-        chances = np.where(informed & chances.any(axis=1, keepdims=True), chances, options.supply)
+        foreseen = chances.any(axis=1, keepdims=True)
+        chances = np.where(informed & foreseen, chances, options.supply)
         chances /= chances.sum(axis=1, keepdims=True)
         if question not in self._layout.numbers:
             return replace(found, probabilities=chances)
         bands = self._block.bands(question, chances)
         outlook = found.outlook.within(chances > 0, bands) if found.outlook else bands
+        chances = np.where(foreseen, chances, outlook.by_level(chances.shape[1]))
         return replace(found, probabilities=chances, outlook=outlook)
 
     def _aim(

@@ -89,6 +89,11 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
             f"Use --method {best}: it is {edge.mean:.1f} ± {edge.margin:.1f} points more accurate "
             "than the mode."
         )
+    elif (nearer := lead("mode", best, "number_error")).mean > nearer.margin:
+        recommendation = (
+            f"Use --method {best}: its numbers are {nearer.mean:.2f} ± {nearer.margin:.2f} "
+            "deviations nearer the truth than the mode's."
+        )
     if lead(best, "available cases", "share_error_drawn", "share_error").is_gain:
         recommendation += (
             " For shares alone, the answers as they stand were nearer the truth than any fill: "

@@ -12,20 +12,10 @@ from jaccal.donors.holdout import Holdout, Training
 from jaccal.donors.methods import METHODS
 from jaccal.similarity.constants import Constants
 from jaccal.similarity.measures import Initial
-from jaccal.similarity.responses import GAP, Layout, Responses
-from support import accuracy, clean, hide, repeated, survey
+from jaccal.similarity.responses import GAP
+from support import accuracy, clean, hide, repeated, responses, survey
 
 every_method = pytest.mark.parametrize("method", METHODS)
-
-
-def responses(levels):
-    levels = np.array(levels, np.int16)
-    widths = levels.max(axis=0) + 1
-    return Responses(
-        levels,
-        np.zeros((len(levels), 0), bool),
-        Layout(widths, widths > 0, np.arange(0), np.zeros(0)),
-    )
 
 
 @every_method

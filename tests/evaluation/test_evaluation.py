@@ -9,7 +9,7 @@ from jaccal import InputError, pool_shares
 from jaccal.evaluation.hiding import hidden_cells
 from jaccal.evaluation.scores import table_errors
 from jaccal.similarity.responses import Layout
-from support import hide, survey, write
+from support import hide, measurements, survey, write
 
 
 def test_each_mechanism_depends_on_what_it_says_and_on_nothing_else():
@@ -104,3 +104,17 @@ def test_pooling_follows_rubins_rules():
     )
     with pytest.raises(InputError, match="at least 2"):
         pool_shares(long[:100], "q")
+
+
+def test_evaluate_scores_numbers_and_shows_what_fills_do_to_relationships(cli):
+    words = ["evaluate", write("in.csv", measurements(400)), "--repeats", 2, "--mechanism", "mcar"]
+    found = json.loads(cli(*words, "--direct", "--json").out)
+    auto, mode = (found["results"]["mcar"][name] for name in ("auto", "mode"))
+    assert auto["number_error"]["mean"] < 0.93 < mode["number_error"]["mean"]
+    assert auto["correlation_error_drawn"]["mean"] < auto["correlation_error"]["mean"]
+    best, drawn = (found["effects"][fill] for fill in ("best", "draw"))
+    assert all(pair["after"] > pair["before"] for pair in best["pairs"])
+    spreads = [e["questions"][0]["filled_numbers"]["deviation"] for e in (best, drawn)]
+    assert spreads[0] < 7 < 8.5 < spreads[1]
+    said = cli(*words, "--direct").out
+    assert "mean (sd)" in said and "equations settled" in said and "use --imputations" in said

@@ -8,7 +8,7 @@ import pytest
 
 from jaccal.donors.status import Status
 from jaccal.report.wording import STATUSES
-from support import COMMUTE, COMMUTE_BOOK, read, repeated, write
+from support import COMMUTE, COMMUTE_BOOK, hide, measurements, read, repeated, write
 
 pytestmark = pytest.mark.usefixtures("server")
 
@@ -112,3 +112,18 @@ def test_a_chain_of_gates_is_followed_to_its_start_and_to_what_was_filled(cli):
     assert "This run filled in car = 'no'." in cli("explain", 2, "fuel").out
     assert "It is a gate: 'fuel', 'make' are asked only if" in cli("explain", 2, "car").out
     assert "It read in.csv; pass --run" in cli("explain", 2, "height", status=2).err
+
+
+@pytest.mark.parametrize("fill", ["best", "draw"])
+def test_a_number_shows_its_expectation_its_interval_and_donors_near_it(cli, fill):
+    truth = measurements()
+    cli("impute", write("in.csv", hide(truth)), "-o", "out.csv", "--fill", fill)
+    flags, held = read("out.flags.csv").filter(question="own").head(40), 0
+    for id_, value in flags.select("id", "value").rows():
+        why = json.loads(cli("explain", id_, "own", "--json").out)
+        held += why["lower"] <= truth["own"][int(id_)] <= why["upper"]
+        assert why["lower"] < why["expected"] < why["upper"] < why["lower"] + 50
+        assert (why["neighbours"][0]["id"], why["neighbours"][0]["answer"]) == (why["donor"], value)
+        assert fill == "draw" or float(value) == pytest.approx(why["expected"], abs=0.5)
+    assert held >= 31
+    assert "nine in ten such respondents" in cli("explain", id_, "own").out

@@ -7,12 +7,13 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from support import COMMUTE, COMMUTE_BOOK, hide, survey, write
+from support import COMMUTE, COMMUTE_BOOK, hide, measurements, survey, write
 
 SECTIONS = [
     "gaps",
     "patterns",
     "shares",
+    "relationships",
     "accuracy",
     "reuse",
     "calibration",
@@ -120,3 +121,15 @@ def test_a_run_that_a_gate_stopped_can_be_reported_on(cli):
         impute_flow(COMMUTE, "out.csv", {"gates": {"max_share_shift": 0}})
     cli("report", 1, "-o", "page.html")
     assert "max_share_shift = 0 points" in Path("page.html").read_text()
+
+
+@pytest.mark.slow
+def test_the_page_shows_what_filling_did_to_numbers_and_relationships(cli, browse):
+    words = ["impute", write("in.csv", hide(measurements(), 0.3)), "-o", "out.csv", "--direct"]
+    cli(*words, "--report", "best.html")
+    text = browse("best.html").inner_text("body")
+    assert "stronger beyond chance" in text and "of the information is missing" in text
+    assert "The chained equations settled" in text and "that of the mean" in text
+    cli(*words, "--report", "many.html", "--imputations", 2)
+    text = browse("many.html").inner_text("body")
+    assert "fill draw" in text and "best" not in text and "stronger beyond chance" not in text

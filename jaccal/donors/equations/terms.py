@@ -12,12 +12,12 @@ from typing import Annotated
 import numpy as np
 from scipy.special import ndtri
 
+from jaccal.donors.amounts import fenced
 from jaccal.similarity.constants import Constants
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE, Responses
 from jaccal.system.arrays import Bools, Floats, Ints, nearest
 
 MAIN, CURVE, SKIP = range(3)  # A term tells of an answer, bends that term, or marks a skip.
-TAIL, FENCE = 0.02, 2  # An outlier counts as if it lay twice the others' range beyond them.
 LEAST_NEW = 0.01  # A term is dropped if the ones before it hold all but this of its variance.
 
 
@@ -45,7 +45,7 @@ class Terms:
         given = np.isfinite(amounts)
         values, first = np.unique(amounts[given], return_index=True)
         by_code = np.r_[np.arange(width), NOT_APPLICABLE, levels[given][first]]
-        sizes, fenced = np.r_[ranks, np.nan, values], np.r_[ranks, np.nan, _fenced(values)]
+        sizes, inside = np.r_[ranks, np.nan, values], np.r_[ranks, np.nan, fenced(values)]
         codes = _codes(levels, amounts, width, values)
         shares = np.bincount(codes[codes >= 0], minlength=len(sizes)) / (
             np.count_nonzero(codes >= 0) or 1
@@ -54,9 +54,9 @@ class Terms:
 
         ordered, origin, unit = np.isfinite(sizes) & (shares > 0), 0.0, 1.0
         if ordered.any():
-            origin = float(np.average(fenced[ordered], weights=shares[ordered]))
-            unit = float(np.average(np.abs(fenced - origin)[ordered], weights=shares[ordered])) or 1
-        scaled = (fenced - origin) / unit
+            origin = float(np.average(inside[ordered], weights=shares[ordered]))
+            unit = float(np.average(np.abs(inside - origin)[ordered], weights=shares[ordered])) or 1
+        scaled = (inside - origin) / unit
         curves = _curves(scaled, shares * ordered, heap)
         if ticks.shape[1] > 1:
             apart = _options(codes, ticks, len(sizes))
@@ -205,12 +205,3 @@ def _curves(sizes: Floats, shares: Floats, heap: float) -> Floats:
     curves = np.zeros((len(sizes), len(found)))
     curves[codes] = np.array(found).T
     return curves[:, 1:]
-
-
-def _fenced(values: Floats) -> Floats:
-    """Bring outliers among ascending values in, so that a typing error cannot decide a slope."""
-    if len(values) <= 5:
-        return values
-    tail = int(np.ceil(TAIL * len(values)))
-    low, high = values[tail], values[-1 - tail]
-    return values.clip(low - FENCE * (high - low), high + FENCE * (high - low))
