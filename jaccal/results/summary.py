@@ -172,7 +172,8 @@ def _doubts(summary: Summary) -> Iterator[str]:
                 f"The likeliest answers inflate correlations: {some(inflated, 2)}. "
                 "For correlations and regressions, use --imputations."
             )
-    if weak := [repr(brief(q.name)) for q in summary.questions if q.is_weak]:
+    weak = [repr(brief(q.name)) for q in summary.questions if q.is_weak]
+    if weak and summary.imputations == 1:  # Several imputations show their own doubt.
         yield (
             f"Hidden answers to {some(weak, 5)} were restored no better than by the commonest "
             "answer or the mean. Do not rely on any one fill there."
