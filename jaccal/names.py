@@ -5,8 +5,19 @@ from typing import Literal
 MethodName = Literal["auto", "knn", "hamming", "gaussian", "mode"]
 SimilarityName = Literal["calibrated", "initial", "expected"]
 FillName = Literal["best", "draw"]
+SkipsName = Literal["leave", "fill"]
 Mechanism = Literal["mcar", "mar", "nmar"]
-Vendor = Literal["qualtrics", "surveymonkey", "google-forms", "redcap", "kobo", "none"]
+Vendor = Literal[
+    "qualtrics",
+    "surveymonkey",
+    "google-forms",
+    "redcap",
+    "kobo",
+    "limesurvey",
+    "typeform",
+    "microsoft-forms",
+    "none",
+]
 
 DEFAULT_STORE = "jaccal.duckdb"
 DEFAULT_MEMORY = "4GB"

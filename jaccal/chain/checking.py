@@ -8,6 +8,7 @@ from jaccal.formats import files
 from jaccal.results.summary import table_warnings
 from jaccal.survey.encode import examine
 from jaccal.survey.findings import Finding
+from jaccal.survey.routing import remarks
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def check_table(source: Path, settings: Settings) -> Checked:
     book, origin, faults = settings.inspect_codebook()
     table = files.read_table(source, reading_options(book))
     survey = examine(table, book, None, origin)
-    warnings = [*survey.warnings, *table_warnings(survey, survey)]
+    warnings = [*survey.warnings, *remarks.left(survey), *table_warnings(survey, survey)]
     problems = sorted([*faults, *survey.findings], key=lambda f: (f.file == survey.source, f.lines))
     return Checked(
         survey.source, len(survey), len(survey.questions), list(survey.notes), warnings, problems

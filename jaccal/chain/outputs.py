@@ -59,7 +59,11 @@ class Outputs:
             )
         publish.check_page(settings.report)
         files.check_not_a_table(settings.save_model)
-        read = [source, *filter(None, [settings.codebook, settings.model]), settings.store]
+        read = [
+            source,
+            *filter(None, [settings.codebook, settings.questionnaire, settings.model]),
+            settings.store,
+        ]
         if files.is_database(source):
             from jaccal.formats import database
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from jaccal.errors import InputError
+from jaccal.formats import questionnaires
 from jaccal.model.budget import bytes_in
 from jaccal.model.fills import FillSettings
 from jaccal.model.model import FitSettings, Model
@@ -16,14 +17,17 @@ from jaccal.names import (
     FillName,
     MethodName,
     SimilarityName,
+    SkipsName,
 )
 from jaccal.results.quality import Gates
-from jaccal.survey.codebook import Codebook, Count, FileOptions, Strict, Texts, overlaid
+from jaccal.survey.codebook import Codebook, FileOptions
 from jaccal.survey.findings import Finding, refuse_fatal
+from jaccal.survey.strict import Count, Share, Strict, Texts, overlaid
 from jaccal.survey.toml_file import TomlFile, describe_fault
 
 Options = TypeVar("Options", bound=BaseModel)
 MOST_IMPUTATIONS = 10_000
+CHOICES = ("blank_respondents", "min_answered", "skips")  # These are a codebook's keys too.
 FIXED_BY_THE_FIT = ("method", "similarity", "k")  # A wave keeps these.
 
 
@@ -37,9 +41,12 @@ class Settings(Strict):
     """
 
     codebook: Path | None = None
+    questionnaire: Path | None = None
     id: Texts = ()
     missing: Texts = ()
     blank_respondents: Literal["fill", "leave"] | None = None
+    min_answered: Share | None = None
+    skips: SkipsName | None = None
     file: FileOptions = FileOptions()
 
     method: MethodName = "auto"
@@ -109,13 +116,16 @@ class Settings(Strict):
         origin = TomlFile.read(self.codebook) if self.codebook else None
         parsed, findings = origin.parse(Codebook) if origin else (None, [])
         book = parsed or Codebook()
-        short: dict[str, Any] = {"file": overlaid(book.file, self.file)}
+        short: dict[str, Any] = (
+            {"file": overlaid(book.file, self.file)} if self.file.model_fields_set else {}
+        )
         if self.id:
             short["id"] = self.id
         if self.missing:
             short["missing"] = (*(book.missing or ()), *self.missing)
-        if self.blank_respondents:
-            short["blank_respondents"] = self.blank_respondents
+        short |= {key: getattr(self, key) for key in CHOICES if getattr(self, key) is not None}
+        if self.questionnaire:
+            short["instrument"] = questionnaires.read(self.questionnaire)
         return book.model_copy(update=short), origin, findings
 
     def read_codebook(self) -> tuple[Codebook, TomlFile | None]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaccal.chain.outputs import Outputs, Published
-from jaccal.chain.settings import Settings, reading_options
+from jaccal.chain.settings import CHOICES, Settings, reading_options
 from jaccal.errors import InputError
 from jaccal.evaluation import trials, verdict
 from jaccal.evaluation.design import Design
@@ -21,7 +21,8 @@ from jaccal.results import completed, neighbours, quality
 from jaccal.results.summary import Summary, opening, summarise
 from jaccal.similarity.measures import Measure
 from jaccal.survey import drift, encode, spelling
-from jaccal.survey.codebook import Codebook, FileOptions, overlaid
+from jaccal.survey.codebook import Codebook, FileOptions
+from jaccal.survey.strict import overlaid
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 from jaccal.survey.toml_file import TomlFile
@@ -96,11 +97,13 @@ class InMemory(Fitting):
         if fitted.label != label:
             remedy = f"classify --label {fitted.label!r}" if fitted.label else "impute"
             raise InputError(f"{name} was fitted for `jaccal {remedy}`. Use that.")
-        own = {"file", "blank_respondents"}  # Each wave may choose these for itself.
+        own = {"file", "instrument", *CHOICES}  # These are compared apart, or are a wave's own.
         codes = [spelling.keys_of(book.missing or ()) for book in (ours, fitted.codebook)]
         differences = {
             "codebook": self.origin
             and ours.model_dump(exclude=own) != fitted.declared.model_dump(exclude=own),
+            "questionnaire": ours.instrument and ours.instrument != fitted.declared.instrument,
+            "--skips": ours.skips and ours.skips != (fitted.codebook.skips or "leave"),
             "id": self.settings.id and self.settings.id != fitted.codebook.id,
             "list of missing codes": self.settings.missing and not {*codes[0]} <= {*codes[1]},
         }
@@ -199,10 +202,10 @@ class InMemory(Fitting):
     conclude = staticmethod(verdict.conclude)
 
     def _as_a_wave(self, donors: Survey) -> Codebook:
-        """Treat a wave's file and blank respondents as the fit's were, unless this run differs."""
+        """Treat a wave's file and thin respondents as the fit's were, unless this run differs."""
         file = overlaid(donors.codebook.file, self.codebook.file)
-        blank = self.codebook.blank_respondents or donors.codebook.blank_respondents
-        return donors.codebook.model_copy(update={"file": file, "blank_respondents": blank})
+        given = {key: value for key, value in self.codebook if key in CHOICES and value is not None}
+        return donors.codebook.model_copy(update={"file": file, **given})
 
     def _told(self, summary: Summary, published: Published) -> Summary:
         notes, digests = summary.notes + published.notes, summary.digests | published.digests

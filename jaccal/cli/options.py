@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from jaccal.errors import InputError
-from jaccal.names import FillName, MethodName, SimilarityName, Vendor
+from jaccal.names import FillName, MethodName, SimilarityName, SkipsName, Vendor
 
 if TYPE_CHECKING:
     from jaccal.chain.settings import Settings
@@ -29,6 +29,10 @@ class Meaning:
 
     codebook: Path | None = None
     """A TOML codebook. Whatever it leaves open is guessed."""
+    questionnaire: Path | None = None
+    """An XLSForm, a REDCap data dictionary or a Qualtrics .qsf. A codebook beside it wins."""
+    skips: SkipsName | None = None
+    """What to do with blanks that look like routing. Default leave."""
     id: list[str] | None = None
     """The column that identifies a respondent. Repeat it for several."""
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
@@ -93,6 +97,8 @@ class Choosing(Comparing):
     """The likeliest answer (default), or a draw that keeps shares and cross-tabs."""
     blank_respondents: Literal["fill", "leave"] | None = None
     """What to do with those who answered nothing. Default fill."""
+    min_answered: float | None = None
+    """Leave respondents who answered less than this share of what applied to them. Default 0."""
     donors: str | None = None
     """Fill from the stored fit of this run: its number, or `latest`."""
     model: Path | None = None

@@ -1,5 +1,6 @@
 """The commands that come before cleaning: codebook, check and evaluate."""
 
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -26,6 +27,7 @@ def codebook(
     *,
     output: Output,
     overwrite: bool = False,
+    questionnaire: Path | None = None,
     id: list[str] | None = None,
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
     layout: Layout | None = None,
@@ -36,6 +38,8 @@ def codebook(
     ----------
     overwrite
         Replace the file if it exists, and with it any edits.
+    questionnaire
+        An XLSForm, a REDCap data dictionary or a Qualtrics .qsf, to take the rules from.
     id
         The column that identifies a respondent.
     missing
@@ -46,12 +50,13 @@ def codebook(
     from jaccal.survey.draft import draft
     from jaccal.system.privacy import Readers
 
-    publish.check_writable([output], [input])
+    publish.check_writable([output], [input, *filter(None, [questionnaire])])
     if output.exists() and not overwrite:
         raise InputError(
             f"{output} exists, and may hold your edits. Name another file, or pass --overwrite."
         )
-    table, survey = direct.read(input, settings_of(layout, id=id, missing=missing))
+    settings = settings_of(layout, id=id, missing=missing, questionnaire=questionnaire)
+    table, survey = direct.read(input, settings)
     publish.publish_text(output, draft(table, survey), Readers.of(input))
     lines = [*survey.notes, *summaries.guess_lines(survey.guessed)]
     terminal.say(

@@ -12,13 +12,11 @@ from jaccal.donors.eligibility import DonorPolicy
 from jaccal.donors.evidence import Evidence
 from jaccal.donors.methods.method import Method
 from jaccal.donors.rules import Rules
-from jaccal.donors.status import NOBODY, Status
+from jaccal.donors.status import NOBODY, PENDING, Status
 from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, Responses, is_open
 from jaccal.system.arrays import Bools, Floats, Ints
 
 Choice = Literal["best", "balanced", "independent"]
-
-PENDING = -1
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,6 @@ class FillRules:
     fillable: Bools  # By question.
     mixed: Bools  # By bit: whether a level holds several values, as a band does.
     choice: Choice
-    leaves_blank_respondents: bool
     keep_evidence: bool
 
 
@@ -40,6 +37,7 @@ class RowFacts:
 
     given: Ints  # The recipients' levels as given: also strays, and levels new to the fit.
     blank: Bools  # Whether each answered nothing.
+    left: Ints  # The status of all a row's gaps, if it is not to be filled; else PENDING.
     classes: Ints  # By recipient and class question.
     weights: Floats  # By recipient.
     donor_classes: Ints
@@ -95,7 +93,7 @@ class _State:
         self._levels = how.rules.route(facts.given)
         self._known = known.copy()  # What predictions may rest on.
         self._answers = block.recipients.copy()  # The same, without any draws.
-        self._gaps = is_open(self._levels)
+        self._gaps = is_open(how.rules.declared.route(facts.given))
         self._statuses = np.full(self._gaps.shape, PENDING, np.int8)
         self._donors = np.full(self._gaps.shape, NOBODY, np.int32)
         self._probabilities = np.full(self._gaps.shape, np.nan, np.float32)
@@ -106,8 +104,7 @@ class _State:
     def fill(self) -> Outcome:
         """Deduce what follow-ups settle; then fill classes and filters before the rest."""
         rules = self._how.rules
-        if self._how.leaves_blank_respondents:
-            self._statuses[self._facts.blank] = Status.BLANK_RESPONDENT
+        self._statuses[:] = self._facts.left[:, None]
         self._statuses[:, ~self._how.fillable] = Status.NOT_IMPUTED
         while sum(self._deduce(filter_question) for filter_question in rules.filters):
             pass
@@ -117,7 +114,8 @@ class _State:
             if len(options.rows):
                 self._impute(question, options)
         self._statuses[(self._levels == GATED) & (self._statuses == PENDING)] = Status.GATE_UNKNOWN
-        self._statuses[self._levels == NOT_APPLICABLE] = Status.NOT_APPLICABLE
+        self._statuses[self._levels == NOT_APPLICABLE] = Status.LIKELY_SKIPPED
+        self._statuses[rules.declared.route(self._given) == NOT_APPLICABLE] = Status.NOT_APPLICABLE
         return Outcome(
             self._gaps, self._statuses, self._donors, self._probabilities, self._evidence
         )

@@ -3,7 +3,7 @@
 An unfilled gap could be anything, so a condition is sure, impossible, or still open.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
 
@@ -19,11 +19,13 @@ class Term:
 
     question: int
     levels: Bools
+    if_skipped: bool = False  # Whether it holds where the question does not apply.
 
     def holds(self, levels: Ints) -> Bools:
         """Test a table of levels, row by row."""
         column = levels[:, self.question]
-        return np.asarray((column >= 0) & self.levels[column.clip(min=0)])
+        otherwise = (column == NOT_APPLICABLE) & self.if_skipped
+        return np.asarray(np.where(column >= 0, self.levels[column.clip(min=0)], otherwise))
 
 
 Clause = tuple[Term, ...]
@@ -37,6 +39,12 @@ class Rules:
     asked_if: tuple[tuple[Clause, ...], ...]  # By question: any of these; none for always.
     forbidden: tuple[Clause, ...] = ()
     linked: tuple[tuple[int, ...], ...] = ()
+    skipped_if: dict[int, tuple[Clause, ...]] = field(default_factory=dict)  # Learnt from blanks.
+
+    @cached_property
+    def declared(self) -> "Rules":
+        """The rules without what was learnt."""
+        return replace(self, skipped_if={}) if self.skipped_if else self
 
     @cached_property
     def order(self) -> tuple[int, ...]:
@@ -65,16 +73,16 @@ class Rules:
         """
         levels = given.copy()
         for question in self.order if after is None else self._behind.get(after, ()):
-            if not self.asked_if[question]:
+            asked_if, skipped_if = self.asked_if[question], self.skipped_if.get(question, ())
+            if not (asked_if or skipped_if):
                 continue
-            sure, possible = np.zeros((2, len(levels)), bool)
-            for clause in self.asked_if[question]:
-                holds = np.array([term.holds(levels) for term in clause])
-                sure |= holds.all(axis=0)
-                possible |= (holds | is_open(levels[:, [t.question for t in clause]].T)).all(axis=0)
+            sure, possible = _test(asked_if or ((),), levels)
+            surely_skipped, possibly_skipped = _test(skipped_if, levels)
             column = levels[:, question]
-            column[is_open(column)] = np.where(sure, GAP, GATED)[is_open(column)]
-            column[~possible] = NOT_APPLICABLE
+            column[is_open(column)] = np.where(sure & ~possibly_skipped, GAP, GATED)[
+                is_open(column)
+            ]
+            column[~possible | surely_skipped] = NOT_APPLICABLE
         return levels
 
     def is_followed(self, question: int, levels: Ints) -> Bools:
@@ -87,7 +95,7 @@ class Rules:
         behind = list(self._behind.get(question, ()))
         rows = np.flatnonzero(self.is_followed(question, levels))
         if len(rows):
-            terms = [t for q in behind for clause in self.asked_if[q] for t in clause]
+            terms = [term for q in behind for term in self._terms[q]]
             marks = np.array([t.levels[:width] for t in terms if t.question == question])
             _, examples, kinds = np.unique(marks, axis=1, return_index=True, return_inverse=True)
             trial = levels[rows]
@@ -110,7 +118,14 @@ class Rules:
 
     @cached_property
     def _filters(self) -> list[list[int]]:
-        return [sorted({t.question for c in clauses for t in c}) for clauses in self.asked_if]
+        return [sorted({term.question for term in terms}) for terms in self._terms]
+
+    @cached_property
+    def _terms(self) -> list[list[Term]]:
+        return [
+            [term for clause in (*clauses, *self.skipped_if.get(q, ())) for term in clause]
+            for q, clauses in enumerate(self.asked_if)
+        ]
 
     @cached_property
     def _behind(self) -> dict[int, tuple[int, ...]]:
@@ -123,3 +138,15 @@ class Rules:
             filter_question: tuple(q for q in self.order if q in found)
             for filter_question, found in reach.items()
         }
+
+
+def _test(clauses: tuple[Clause, ...], levels: Ints) -> tuple[Bools, Bools]:
+    """Return where any clause is sure to hold, and where one may yet."""
+    sure, possible = np.zeros((2, len(levels)), bool)
+    for clause in clauses:
+        holds = np.array([term.holds(levels) for term in clause], bool).reshape(
+            len(clause), len(levels)
+        )
+        sure |= holds.all(axis=0)
+        possible |= (holds | is_open(levels[:, [t.question for t in clause]].T)).all(axis=0)
+    return sure, possible

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 NOBODY = -1
+PENDING = -1  # No status yet.
 
 
 class Status(IntEnum):
@@ -20,6 +21,8 @@ class Status(IntEnum):
     GATE_UNKNOWN = 9
     BLANK_RESPONDENT = 10
     NOT_IMPUTED = 11
+    LIKELY_SKIPPED = 12
+    TOO_FEW_ANSWERS = 13
 
     @property
     def label(self) -> str:

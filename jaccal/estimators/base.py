@@ -3,7 +3,6 @@
 import numbers
 import os
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from jaccal.model.budget import Budget
 from jaccal.model.model import Model
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.encode import encode
+from jaccal.survey.strict import overlaid
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 from jaccal.survey.toml_file import TomlFile
@@ -29,6 +29,7 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
 
     codebook: Any
     kind: Any
+    skips: Any
 
     def __sklearn_tags__(self) -> Tags:
         """Declare that gaps and text are welcome."""
@@ -83,11 +84,18 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         """Warn of whatever `fit` has not."""
         for message in (message for message in messages if message not in self._warned):
             text = message.replace("pass --missing", "add to the codebook's `missing`:")
+            text = text.replace("--skips leave", 'skips="leave"')
             warnings.warn(text, stacklevel=4)
         if remember:
             self._warned.update(messages)
 
     def _codebook(self) -> tuple[Codebook, TomlFile | None]:
-        if isinstance(self.codebook, str | os.PathLike):
-            return Settings(codebook=Path(self.codebook)).read_codebook()
-        return checked(Codebook, {} if self.codebook is None else self.codebook), None
+        given = {name: self.get_params().get(name) for name in ("questionnaire", "min_answered")}
+        is_file = isinstance(self.codebook, str | os.PathLike)
+        settings = checked(Settings, given | {"codebook": self.codebook if is_file else None})
+        book, origin = settings.read_codebook()
+        if not is_file and self.codebook is not None:
+            book = overlaid(checked(Codebook, self.codebook), book)
+        # The default gives way to a codebook that asks to leave skips.
+        skips = book.skips if book.skips and self.skips == "fill" else self.skips
+        return overlaid(book, checked(Codebook, {"skips": skips})), origin

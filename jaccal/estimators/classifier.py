@@ -13,7 +13,7 @@ from jaccal.estimators.base import SurveyEstimator
 from jaccal.formats import frames
 from jaccal.model.fill import fill
 from jaccal.model.fit import Fitting, fit
-from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName
+from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName, SkipsName
 from jaccal.survey.codebook import Kind
 from jaccal.survey.encode import MOST_LABELS, encode_wave
 from jaccal.system.arrays import Floats
@@ -39,6 +39,8 @@ class JaccardClassifier(ClassifierMixin, SurveyEstimator):  # type: ignore[misc]
         similarity: SimilarityName = "calibrated",
         k: int | None = None,
         codebook: Any = None,
+        questionnaire: Any = None,
+        skips: SkipsName = "fill",
         kind: Kind | None = None,
         memory: str = DEFAULT_MEMORY,
         random_state: Any = 0,
@@ -47,6 +49,8 @@ class JaccardClassifier(ClassifierMixin, SurveyEstimator):  # type: ignore[misc]
         self.similarity = similarity
         self.k = k
         self.codebook = codebook
+        self.questionnaire = questionnaire
+        self.skips = skips
         self.kind = kind
         self.memory = memory
         self.random_state = random_state

@@ -20,7 +20,7 @@ from jaccal.model.fill import fill
 from jaccal.model.fills import Fills
 from jaccal.model.fit import Fitting, fit
 from jaccal.model.model import Model
-from jaccal.names import DEFAULT_MEMORY, FillName, MethodName, SimilarityName
+from jaccal.names import DEFAULT_MEMORY, FillName, MethodName, SimilarityName, SkipsName
 from jaccal.results import completed
 from jaccal.results.summary import summarise, table_warnings
 from jaccal.survey import drift
@@ -49,6 +49,13 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         The likeliest answer, or a draw that keeps shares and cross-tabs.
     codebook : path or dict, optional
         A codebook's file, or its keys. Whatever it leaves open is guessed.
+    questionnaire : path, optional
+        An XLSForm, a REDCap data dictionary or a Qualtrics `.qsf`. A codebook beside it wins.
+    skips : {"fill", "leave"}
+        Blanks that look like routing are filled, with a warning, as the next step of a pipeline
+        may take no nulls. The commands leave them.
+    min_answered : float, optional
+        Leave the gaps of respondents who answered less than this share of what applied to them.
     kind : {"nominal", "ordinal", "flag", "numeric"}, optional
         The kind of every column that the codebook does not name, in place of a guess.
     memory : str
@@ -78,6 +85,9 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         k: int | None = None,
         fill: FillName = "best",
         codebook: Any = None,
+        questionnaire: Any = None,
+        skips: SkipsName = "fill",
+        min_answered: float | None = None,
         kind: Kind | None = None,
         memory: str = DEFAULT_MEMORY,
         random_state: Any = 0,
@@ -87,6 +97,9 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         self.k = k
         self.fill = fill
         self.codebook = codebook
+        self.questionnaire = questionnaire
+        self.skips = skips
+        self.min_answered = min_answered
         self.kind = kind
         self.memory = memory
         self.random_state = random_state
@@ -135,6 +148,8 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         settings = Settings(memory=model.tuned.settings.memory).following(model)
         chosen = {name: getattr(settings, name) for name in SETTINGS}
         book = model.survey.declared.model_dump(mode="json", exclude_unset=True)
+        book.pop("instrument", None)
+        chosen["skips"] = book.pop("skips", "leave")
         imputer = cls(**chosen, codebook=book, random_state=settings.seed)
         imputer._names = list(model.survey.columns)
         imputer.n_features_in_, imputer._objects, imputer._warned = len(imputer._names), {}, set()

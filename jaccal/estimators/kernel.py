@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from jaccal.errors import InputError
 from jaccal.estimators.base import SurveyEstimator
 from jaccal.model.fit import Fitting, measure
-from jaccal.names import DEFAULT_MEMORY
+from jaccal.names import DEFAULT_MEMORY, SkipsName
 from jaccal.similarity.measures import Calibrated
 from jaccal.survey.codebook import Kind
 from jaccal.survey.encode import encode_wave
@@ -41,11 +41,15 @@ class CalibratedJaccard(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Surve
         *,
         tol: float = 1e-2,
         codebook: Any = None,
+        questionnaire: Any = None,
+        skips: SkipsName = "fill",
         kind: Kind | None = None,
         memory: str = DEFAULT_MEMORY,
     ) -> None:
         self.tol = tol
         self.codebook = codebook
+        self.questionnaire = questionnaire
+        self.skips = skips
         self.kind = kind
         self.memory = memory
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from jaccal.names import Mechanism
-from jaccal.survey.codebook import Strict
+from jaccal.survey.strict import Strict
 
 
 class Design(Strict):

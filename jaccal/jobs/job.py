@@ -17,14 +17,14 @@ from jaccal.errors import InputError
 from jaccal.formats import files
 from jaccal.names import FillName
 from jaccal.results.quality import Gates
-from jaccal.survey.codebook import overlaid
 from jaccal.survey.findings import refuse_fatal
+from jaccal.survey.strict import overlaid
 from jaccal.survey.toml_file import TomlFile
 from jaccal.system import faults
 
 PLACEHOLDERS = ("stem", "name", "hash")
 BESIDE = ("flags", "report", "save_model")
-PATHS = ("codebook", "store", "model", *BESIDE)
+PATHS = ("codebook", "questionnaire", "store", "model", *BESIDE)
 
 
 class Job(Settings):

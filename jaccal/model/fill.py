@@ -83,7 +83,7 @@ def fill_in_blocks(
 ) -> tuple[Fills, Iterator[Result]]:
     """Return fills that lack their rows, and the rows of each unfinished block as it is done."""
     inherited, constants = returning.inherit(model, wave, settings), model.tuned.settings.constants
-    wanted = np.asarray((wave.gaps & wave.fillable if wave.label else wave.gaps).any(axis=1))
+    wanted = np.asarray((wave.flagged & (wave.fillable | (not wave.label))).any(axis=1))
     wanted[inherited.gaps["respondent"].to_numpy()] = False
     blocks = model.neighbourhoods.blocks(wave.responses, wave.classes, np.flatnonzero(wanted))
     total, left = len(blocks) * len(settings.numbers), None
@@ -97,8 +97,8 @@ def fill_in_blocks(
 
     def block_input(place: Place, weights: Floats, allowance: Ints | None) -> BlockInput:
         rows, pool = blocks[place[1]]
-        own = wave.given[rows], wave.blank[rows], wave.classes[rows], wave.weights[rows]
-        facts = RowFacts(*own, model.survey.classes[pool], allowance)
+        own = wave.given[rows], wave.blank[rows], wave.left[rows], wave.classes[rows]
+        facts = RowFacts(*own, wave.weights[rows], model.survey.classes[pool], allowance)
         responses = wave.responses.take(rows), model.survey.responses.take(pool)
         return BlockInput(place, rows, pool, *responses, weights[pool], facts)
 
@@ -154,7 +154,6 @@ def _rules(model: Model, wave: Survey, settings: FillSettings, explained: bool) 
         wave.fillable,
         np.concatenate(mixed),
         "independent" if settings.imputations else choice,
-        wave.leaves_blank_respondents,
         explained,
     )
 

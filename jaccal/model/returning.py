@@ -40,8 +40,7 @@ def inherit(model: Model, wave: Survey, settings: FillSettings) -> Inherited:
         if len(other_uses) != len(settings.numbers):
             other_uses = other_uses.max(axis=0, keepdims=True).repeat(len(settings.numbers), 0)
     same &= settings.is_like(last.settings)
-    if wave.leaves_blank_respondents != before.leaves_blank_respondents:
-        same &= ~wave.blank[now]
+    same &= wave.left[now] == before.left[then]
     rows = pl.DataFrame({"now": now[same], "respondent": then[same]}).cast(pl.Int32)
     kept = last.gaps.join(rows, on="respondent").with_columns(respondent="now").drop("now")
     return Inherited(kept, other_uses)

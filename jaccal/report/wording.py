@@ -16,6 +16,8 @@ STATUSES = {
     "no_valid_value": "It stays a gap: every answer that donors gave would break a rule.",
     "gate_unknown": "It stays a gap: its gate is unanswered, so it may not apply.",
     "blank_respondent": "It stays a gap: the respondent answered nothing, and such rows are left.",
+    "likely_skipped": "It stays blank: nobody so placed answers it, so it was likely not asked.",
+    "too_few_answers": "It stays a gap: the respondent answered less than `min_answered`.",
     "not_imputed": "It stays a gap: this question was not to be filled.",
 }
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from jaccal.errors import CheckError, some
 from jaccal.results.summary import Summary
 from jaccal.similarity.responses import NOT_APPLICABLE
-from jaccal.survey import routing
-from jaccal.survey.codebook import Strict
 from jaccal.survey.drift import Drift
+from jaccal.survey.routing import remarks
+from jaccal.survey.strict import Strict
 from jaccal.survey.survey import Survey
 
 
@@ -37,8 +37,8 @@ def check_input(gates: Gates, wave: Survey, drift: list[Drift]) -> None:
             f"{len(drift)} differences from the donors' table, over max_drift = {gates.max_drift}:"
         )
         reasons += [found.message for found in drift]
-    if gates.stop_on_routing and (found := routing.suspect_routing(wave)):
-        reasons += routing.describe_filtered(wave, found)
+    if gates.stop_on_routing and (found := remarks.left(wave) + remarks.unheeded(wave)):
+        reasons += found
         reasons.append("If everyone was asked such a question, give it `asked_if = []`.")
     _stop(wave.source, reasons)
 

@@ -11,12 +11,12 @@ from jaccal.donors.status import Status
 from jaccal.errors import brief, some
 from jaccal.model.fills import Fills
 from jaccal.model.model import Model
-from jaccal.results import associations, questions
+from jaccal.results import associations, breakoffs, questions
 from jaccal.results.associations import Pair
 from jaccal.results.questions import QuestionSummary, Score
 from jaccal.similarity.measures import Calibrated, Measure
-from jaccal.survey import routing
 from jaccal.survey.drift import Drift
+from jaccal.survey.routing import remarks
 from jaccal.survey.survey import Survey
 from jaccal.survey.validation import describe_unanswered
 
@@ -91,6 +91,8 @@ class Summary:
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)
     pairs: list[Pair] = field(default_factory=list)  # Those whose correlation moved most.
     unsettled: list[str] | None = None  # Questions whose equations did not settle, if any has one.
+    break_offs: int = 0
+    routing: dict[str, list[str]] = field(default_factory=dict)  # Each follow-up's gates.
 
 
 def opening(command: str, survey: Survey, measure: Measure) -> Summary:
@@ -101,7 +103,7 @@ def opening(command: str, survey: Survey, measure: Measure) -> Summary:
         warnings.append(
             f"Calibration stopped short of its tolerance after {calibration.iterations} steps."
         )
-    notes = list(survey.notes)
+    notes = [*survey.notes, *remarks.left(survey)]
     return Summary(
         command,
         survey.source,
@@ -116,7 +118,7 @@ def opening(command: str, survey: Survey, measure: Measure) -> Summary:
 
 def table_warnings(wave: Survey, donors: Survey) -> list[str]:
     """Warn of gaps that should not be filled, and of those that cannot be."""
-    found = routing.describe(wave, routing.suspect_routing(wave)) if wave.questions else []
+    found = [*remarks.unheeded(wave), *remarks.unexplained(wave)] if wave.questions else []
     return found + describe_unanswered(donors)
 
 
@@ -145,9 +147,14 @@ def summarise(model: Model, wave: Survey, fills: Fills, drift: list[Drift]) -> S
         questions=described,
         pairs=associations.compare(wave, model.survey, fills).pairs if got else [],
         unsettled=model.unsettled,
+        break_offs=(stopped := breakoffs.count(wave)),
+        routing={name: gates for name in wave.numbers if (gates := wave.codebook.gates(name))},
         drift=drift,
         blocks=fills.blocks,
     )
+    if stopped and not wave.label:
+        advice = " --min-answered leaves their gaps." * (not wave.codebook.min_answered)
+        summary.notes.append(f"{stopped:,} respondent(s) broke off before the end.{advice}")
     warnings = [*summary.warnings, *table_warnings(wave, model.survey)]
     return replace(summary, warnings=[*warnings, *(d.message for d in drift), *_doubts(summary)])
 

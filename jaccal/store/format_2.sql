@@ -1,3 +1,5 @@
+INSERT INTO statuses VALUES (12, 'likely_skipped'), (13, 'too_few_answers');
+
 -- For a number: its expectation, and an interval that holds it nine times in ten.
 ALTER TABLE gaps ADD COLUMN expected DOUBLE;
 ALTER TABLE gaps ADD COLUMN lower DOUBLE;

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from jaccal.errors import some
-from jaccal.survey.codebook import Codebook, Condition, Match
+from jaccal.survey.codebook import Codebook
+from jaccal.survey.conditions import in_words
 from jaccal.survey.survey import Survey
 
 
@@ -45,16 +46,23 @@ def _rules(book: Codebook, name: str) -> list[str]:
     """Put in words each rule that bears on filling a question."""
     rules = []
     if asked_if := book.questions[name].conditions:
-        rules.append(f"It is asked only if {_any_of(asked_if)}.")
+        rules.append(f"It is asked only if {in_words(asked_if)}.")
+    if learnt := book.questions[name].likely_skipped_if:
+        when = (
+            f"Next to nobody answers it if {in_words(learnt)}"
+            if all(learnt)
+            else "Hardly anybody answers it"
+        )
+        rules.append(f"{when}, so those blanks are taken for skips.")
     rules += [
-        f"{other!r} in turn is asked only if {_any_of(book.questions[other].conditions)}."
+        f"{other!r} in turn is asked only if {in_words(book.questions[other].conditions)}."
         for other in _filters(book, name)
         if book.questions[other].conditions
     ]
     follow_ups: dict[str, list[str]] = {}
     for other, spec in book.questions.items():
         if any(name in condition for condition in spec.conditions):
-            follow_ups.setdefault(_any_of(spec.conditions), []).append(repr(other))
+            follow_ups.setdefault(in_words(spec.conditions), []).append(repr(other))
     rules += [
         f"It is a gate: {some(names)} {'are' if names[1:] else 'is'} asked only if {condition}."
         for condition, names in follow_ups.items()
@@ -71,7 +79,7 @@ def _rules(book: Codebook, name: str) -> list[str]:
         f"Gaps in {' and '.join(map(repr, g))} share one donor." for g in book.linked if name in g
     ]
     return rules + [
-        f"A fill never makes it so that {_condition(c)}." for c in book.forbidden if name in c
+        f"A fill never makes it so that {in_words((c,))}." for c in book.forbidden if name in c
     ]
 
 
@@ -79,8 +87,7 @@ def _filters(book: Codebook, name: str) -> list[str]:
     """List a question's filter questions, and theirs in turn, nearest first."""
     found = [name]
     for question in found:
-        named = (other for condition in book.questions[question].conditions for other in condition)
-        found += [other for other in dict.fromkeys(named) if other not in found]
+        found += [other for other in book.gates(question) if other not in found]
     return found[1:]
 
 
@@ -90,20 +97,3 @@ def _related(book: Codebook, name: str) -> list[str]:
         q for q, spec in book.questions.items() if any(name in c for c in spec.conditions)
     ]
     return sorted(set(book.classes).union(_filters(book, name), *groups, follow_ups) - {name})
-
-
-def _any_of(conditions: tuple[Condition, ...]) -> str:
-    return ", or if ".join(map(_condition, conditions))
-
-
-def _condition(condition: Condition) -> str:
-    return " and ".join(f"{name!r} is {_match(match)}" for name, match in condition.items())
-
-
-def _match(match: Match) -> str:
-    ends = [
-        f"at {word} {end:g}"
-        for word, end in (("least", match.min), ("most", match.max))
-        if end is not None
-    ]
-    return " or ".join([*map(repr, match.levels), *[" and ".join(ends)] * bool(ends)])

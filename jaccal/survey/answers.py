@@ -1,7 +1,9 @@
 """Read one question's cells into distinct answers, gaps and skips."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
@@ -11,8 +13,8 @@ from jaccal.similarity.responses import GAP, NOT_APPLICABLE
 from jaccal.survey import spelling
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.guess import gap_and_skip_codes
-from jaccal.survey.table import Column, Table
-from jaccal.system.arrays import Floats, Ints
+from jaccal.survey.table import Table
+from jaccal.system.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from jaccal.survey.kinds.choice import Choice
@@ -36,17 +38,17 @@ class Answers:
         """Each answer as a quantity, or NaN."""
         return spelling.numbers(pl.Series(self.keys, dtype=pl.String)).to_numpy()
 
+    def keeping(self, chosen: Bools) -> "Answers":
+        """Return some of the answers."""
+        if chosen.all():
+            return self
+        keys, texts = (tuple(compress(found, chosen)) for found in (self.keys, self.texts))
+        return Answers(keys, texts, tuple(compress(self.cells, chosen)), self.counts[chosen])
+
 
 def choices_of(key: str) -> frozenset[str]:
     """Return the options in a multi-select answer's key."""
     return frozenset(filter(None, key.split(JOINER)))
-
-
-def with_labelled(column: Column, keys: list[str]) -> list[str]:
-    """Add the codes whose value labels are among `keys`, so a codebook may name either."""
-    codes = spelling.keys_of(column.value_labels)
-    labels = spelling.keys_of(column.value_labels.values())
-    return [*keys, *(code for code, label in zip(codes, labels, strict=True) if label in keys)]
 
 
 def option_names(name: str, spec: QuestionSpec) -> list[str]:
@@ -54,7 +56,11 @@ def option_names(name: str, spec: QuestionSpec) -> list[str]:
     columns = spec.columns or ()
     if spec.levels and len(spec.levels) == len(columns):
         return list(spec.levels)
-    return [c.removeprefix(name).lstrip("_./: [").removesuffix("]") or c for c in columns]
+    marked = (re.search(r"(?s)\(choice=(.*)\)$", column) for column in columns)
+    return [
+        mark[1] if mark else c.removeprefix(name).lstrip("_./: [").removesuffix("]") or c
+        for c, mark in zip(columns, marked, strict=True)
+    ]
 
 
 def read_answers(table: Table, name: str, book: Codebook, kind: "Choice") -> tuple[Answers, Ints]:
@@ -65,7 +71,7 @@ def read_answers(table: Table, name: str, book: Codebook, kind: "Choice") -> tup
     cells = pl.DataFrame([table.text(c).alias(p) for c, p in zip(members, places, strict=True)])
     spellings = cells.group_by(places).len("count")
     gaps, skips = (
-        with_labelled(table.column(members[0]), c) for c in gap_and_skip_codes(spec, book)
+        table.column(members[0]).with_labelled(c) for c in gap_and_skip_codes(spec, book)
     )
     read = kind.read(name, spec, spellings.select(places), (gaps, skips), table.decimal_comma)
     spellings = spellings.hstack(read)
@@ -97,4 +103,9 @@ def read_answers(table: Table, name: str, book: Codebook, kind: "Choice") -> tup
         tuple(distinct.select(places).rows()),
         distinct["count"].to_numpy().astype(np.int64),
     )
-    return answers, by_row["answer"].to_numpy().astype(np.int32)
+    numbers = by_row["answer"].to_numpy().astype(np.int32)
+    if spec.write_in:  # Whoever wrote their own answer in has no gap.
+        numbers[(numbers == GAP) & table.text(spec.write_in).is_not_null().to_numpy()] = (
+            NOT_APPLICABLE
+        )
+    return answers, numbers

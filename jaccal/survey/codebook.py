@@ -2,23 +2,13 @@
 
 import hashlib
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from jaccal.names import Vendor
-
-LARGEST = 10**15  # Of any count. It is more than any table has, and leaves room in 64 bits.
-Count = Annotated[int, Field(ge=1, le=LARGEST)]
-Rows = Annotated[int, Field(ge=0, le=LARGEST)]
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _spelt(value: Any) -> Any:
-    return str(value).lower() if isinstance(value, bool) else value
+from jaccal.names import SkipsName, Vendor
+from jaccal.survey.conditions import Condition, Match, Rule
+from jaccal.survey.strict import Count, Rows, Share, Strict, Texts, listed
 
 
 def _known(kind: str) -> str:
@@ -30,35 +20,7 @@ def _known(kind: str) -> str:
 
 
 Kind = Annotated[str, AfterValidator(_known)]
-Texts = Annotated[tuple[Annotated[str, BeforeValidator(_spelt)], ...], BeforeValidator(_listed)]
-
-
-class Strict(BaseModel):
-    """Settings that refuse unknown keys, and take a bare number for its text."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-
-class Match(Strict):
-    """Some of a question's answers: a list of levels, or a range of numbers with both ends in."""
-
-    levels: Texts = ()
-    min: float | None = None
-    max: float | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_list(cls, value: Any) -> Any:
-        return value if isinstance(value, dict | Match) else {"levels": value}
-
-    @property
-    def is_range(self) -> bool:
-        """Whether either end is given."""
-        return self.min is not None or self.max is not None
-
-
-Condition = dict[str, Match]
-"""Holds when every question named has a matching answer."""
+AnyOf = Annotated[Rule, BeforeValidator(listed)]
 
 
 class QuestionSpec(Strict):
@@ -66,7 +28,10 @@ class QuestionSpec(Strict):
 
     kind: Kind | None = None
     levels: Texts | None = None
-    asked_if: Annotated[tuple[Condition, ...], BeforeValidator(_listed)] | None = None
+    label: str | None = None
+    valid: Match | None = None
+    asked_if: AnyOf | None = None
+    likely_skipped_if: AnyOf = ()
     missing: Texts | None = None
     not_applicable: Texts | None = None
     impute: bool = True
@@ -74,6 +39,9 @@ class QuestionSpec(Strict):
     columns: Texts | None = None
     unticked: Texts | None = None
     none_ticked: Literal["answer", "gap"] | None = None
+    exclusive: Texts = ()
+    max_ticked: Count | None = None
+    write_in: str | None = None
 
     def members(self, name: str) -> tuple[str, ...]:
         """Return the question's columns. A joined column, if there is one, comes first."""
@@ -81,9 +49,14 @@ class QuestionSpec(Strict):
         return joined + (self.columns or ())
 
     @property
-    def conditions(self) -> tuple[Condition, ...]:
+    def conditions(self) -> Rule:
         """The ways to be asked. With none, or an empty one, everyone is."""
         return self.asked_if if self.asked_if and all(self.asked_if) else ()
+
+    @property
+    def routing(self) -> Rule:
+        """Every condition that bears on whether it is asked, declared or learnt."""
+        return (*self.conditions, *self.likely_skipped_if)
 
 
 class FileOptions(Strict):
@@ -100,6 +73,27 @@ class FileOptions(Strict):
     table: str | None = None
 
 
+class Item(Strict):
+    """One question of a questionnaire, in the questionnaire's own names and codes."""
+
+    name: str
+    spec: QuestionSpec
+    labels: tuple[str, ...] = ()  # Its wording in each language. An export may use it as a header.
+    choices: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # Each code's labels.
+    aliases: tuple[str, ...] = ()  # Its other names.
+    forbidden: Rule = ()
+    routing: str = ""  # As the questionnaire puts it.
+    untranslated: tuple[tuple[str, str], ...] = ()  # What is lacking, and its text.
+    inputs: tuple[str, ...] = ()  # What the survey calculates it from.
+
+
+class Instrument(Strict):
+    """What a questionnaire says. It travels inside the codebook, and so counts in its digest."""
+
+    tool: str
+    items: tuple[Item, ...]
+
+
 class Codebook(Strict):
     """A whole codebook. `docs/codebook.md` describes each key."""
 
@@ -111,13 +105,16 @@ class Codebook(Strict):
     widen_classes: bool = False
     max_donor_uses: Count | None = None
     blank_respondents: Literal["fill", "leave"] | None = None
+    min_answered: Share | None = None
+    skips: SkipsName | None = None
     missing: Texts | None = None
     not_applicable: Texts | None = None
     forms: Texts | None = None
     linked: tuple[tuple[str, ...], ...] = ()
     forbidden: tuple[Condition, ...] = ()
     file: FileOptions = FileOptions()
-    questions: dict[str, QuestionSpec] = {}
+    questions: dict[str, QuestionSpec] = Field(default_factory=dict)
+    instrument: Instrument | None = None
 
     @property
     def digest(self) -> str:
@@ -127,15 +124,14 @@ class Codebook(Strict):
 
     def matches(self, name: str) -> list[Match]:
         """Return every test that a rule makes of one question, always in the same order."""
-        conditions = [c for _, spec in sorted(self.questions.items()) for c in spec.conditions]
+        conditions = [c for _, spec in sorted(self.questions.items()) for c in spec.routing]
         return [c[name] for c in (*conditions, *self.forbidden) if name in c]
+
+    def gates(self, name: str) -> list[str]:
+        """Return the questions that decide whether one is asked."""
+        return list(dict.fromkeys(gate for c in self.questions[name].routing for gate in c))
 
     def named_by_rules(self) -> set[str]:
         """Return the questions that a condition, a class or a link relies on."""
-        conditions = [c for spec in self.questions.values() for c in spec.conditions]
+        conditions = [c for spec in self.questions.values() for c in spec.routing]
         return set(self.classes).union(*conditions, *self.forbidden, *self.linked)
-
-
-def overlaid(base: Any, top: Any) -> Any:
-    """Return settings with the keys of `top` that were set, and the rest from `base`."""
-    return base.model_copy(update={key: getattr(top, key) for key in top.model_fields_set})

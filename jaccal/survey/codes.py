@@ -1,10 +1,13 @@
 """Which cells are codes for a gap or a skip, when the codebook does not say."""
 
+import numpy as np
 import polars as pl
 
 from jaccal.survey import lore, spelling
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.table import Table
+
+LEAST_USES = 3
 
 
 def placeholders(table: Table) -> dict[str, list[str]]:
@@ -53,3 +56,40 @@ def declared_codes(table: Table, name: str, user: Codebook) -> QuestionSpec:
             is_gap = missing is None and lore.NON_RESPONSE.search(label.lower())
             (gaps if is_gap else others).append(code)
     return QuestionSpec(missing=(*(missing or ()), *gaps), not_applicable=(*(skips or ()), *others))
+
+
+def doubtful(table: Table, name: str, settled: set[str]) -> list[str]:
+    """Return a column's answers that look like codes for no answer, such as -99 or "Refused"."""
+    counts = table.text(name).drop_nulls().str.strip_chars().value_counts(name="count").sort("text")
+    counts = counts.with_columns(key=spelling.keys(counts["text"], table.decimal_comma))
+    counts = counts.filter(~pl.col("key").is_in(list(settled)))
+    counts = counts.group_by("key", maintain_order=True).agg(pl.first("text"), pl.sum("count"))
+    labels = table.column(name).value_labels
+    meanings = spelling.keys(counts["text"].replace(labels)) if labels else counts["key"]
+    chosen = meanings.str.contains(f"^({lore.REFUSAL})$") | counts["key"].is_in(lore.NO_VALUE_CODES)
+    unlabelled = ~counts["text"].is_in(list(labels))
+    return counts["text"].filter(chosen | (unlabelled & _stand_apart(counts))).to_list()
+
+
+def _stand_apart(counts: pl.DataFrame) -> pl.Series:
+    """Mark the numbers that have a code's shape, and lie well outside the run of the others."""
+    numbers = spelling.numbers(counts["key"])
+    shaped = counts["key"].str.contains(f"^({lore.LIKELY_MISSING_NUMBERS.pattern})$")
+    shaped &= ~((numbers.abs() <= 5) & _is_scale(numbers))
+    rest = numbers.filter(~shaped).drop_nulls().to_numpy()
+    if len(rest) < 2 or not shaped.any():
+        return shaped & False
+    values = numbers.fill_null(0).to_numpy()
+    beyond = np.maximum(rest.min() - values, values - rest.max())
+    for side in (values < rest.min(), values > rest.max()):  # A run of codes goes by its nearest.
+        if (own := side & shaped.to_numpy()).any():
+            run = own & (beyond - beyond[own].min() < own.sum())
+            beyond[run] = beyond[own].min()
+    is_clear = (counts["count"].to_numpy() >= LEAST_USES) | (beyond > np.ptp(rest) / 2)
+    return shaped & pl.Series((beyond > 1) & is_clear)
+
+
+def _is_scale(numbers: pl.Series) -> bool:
+    """Whether the small numbers mirror each other around zero, as -2, -1, 1 and 2 do."""
+    small = set(numbers.filter(numbers.abs() <= 5))
+    return small == {-number for number in small}

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import polars as pl
 import tomlkit
 
-from jaccal.survey import lore, multiselect, routing, spelling
-from jaccal.survey.answers import choices_of
-from jaccal.survey.routing import Suspicion
+from jaccal.similarity.responses import NOT_APPLICABLE
+from jaccal.survey import codes, lore, multiselect
+from jaccal.survey.codebook import QuestionSpec
+from jaccal.survey.conditions import ALWAYS, NEVER, Match, TooTangled, all_of, any_of, opposite
+from jaccal.survey.matching import Matcher
+from jaccal.survey.routing.learning import simplest
 from jaccal.survey.survey import Question, Survey
 from jaccal.survey.table import Table
 
@@ -31,7 +33,12 @@ def draft(table: Table, survey: Survey) -> str:
         *_comment(
             f"A draft codebook for {table.source}. Check each guess, then run `jaccal check`."
         ),
-        *(line for note in survey.notes for line in _comment(note)),
+        *(
+            line
+            for note in (*survey.notes, *survey.warnings)
+            for part in note.split("\n")
+            for line in _comment(part)
+        ),
         "",
         _setting("version", book.version),
     ]
@@ -42,14 +49,14 @@ def draft(table: Table, survey: Survey) -> str:
     if overrides := book.file.model_dump(exclude_none=True):
         lines += ["", "[file]", *(_setting(key, value) for key, value in overrides.items())]
 
-    suspicions = {found.question: found for found in routing.suspect_routing(survey)}
     groups = dict(_likely_groups(table, survey))
     boxes = {column for spec in groups.values() for column in spec["columns"]}
     for name, spec in book.questions.items():
-        wording = table.column(spec.members(name)[0]).label
+        wording = "" if spec.label else table.column(spec.members(name)[0]).label
         lines += ["", *(_comment(wording) if wording != name else [])]
         lines.append(f"[questions.{tomlkit.key(name).as_string()}]")
-        settings = spec.model_dump(exclude_defaults=True)
+        settings = {key: value for key, value in spec if value != getattr(QuestionSpec(), key)}
+        settings.pop("likely_skipped_if", None)
         reason = survey.guessed.get(name, "").partition(": ")[2]
         lines.append(_setting("kind", settings.pop("kind")) + f"  # {reason}" * bool(reason))
         if name in survey.numbers and (levels := _levels(survey[name], spec.levels)):
@@ -63,20 +70,39 @@ def draft(table: Table, survey: Survey) -> str:
             lines += _comment(_extent(survey[name]))
         if name in survey.numbers and name not in boxes:
             lines += _code_advice(table, survey, survey[name])
-        lines += _routing_advice(survey, suspicions.get(name))
+        lines += _routing_advice(table, survey, name)
+    for condition in book.forbidden:
+        lines += ["", "[[forbidden]]"]
+        lines += [_setting(tomlkit.key(q).as_string(), match) for q, match in condition.items()]
     for stem, settings in groups.items():
         lines += ["", "# If these are the tick boxes of one question, replace their tables with:"]
         lines.append(f"# [questions.{tomlkit.key(stem).as_string()}]")
         lines += [line for item in settings.items() for line in _commented(_setting(*item))]
-        lines += _routing_advice(survey, suspicions.get(settings["columns"][0]))
+        lines += _routing_advice(table, survey, settings["columns"][0])
     return "\n".join(lines) + "\n"
 
 
 def _setting(key: str, value: Any) -> str:
-    item = tomlkit.item(list(value) if isinstance(value, tuple) else value)
+    is_lone = key == "asked_if" and len(value) == 1
+    item = _item(value[0] if is_lone else value)
     if len(item.as_string()) > WIDTH - len(key) and isinstance(item, tomlkit.items.Array):
         item.multiline(True)
     return f"{key} = {item.as_string()}"
+
+
+def _item(value: Any) -> Any:
+    """Write a value on one line, whatever it holds."""
+    if isinstance(value, Match):
+        return _item(value.as_data())
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _item(inner) for key, inner in value.items()})
+        return table
+    if isinstance(value, list | tuple):
+        array = tomlkit.array()
+        array.extend(map(_item, value))
+        return array
+    return tomlkit.item(value)
 
 
 def _comment(text: str) -> list[str]:
@@ -96,7 +122,8 @@ def _levels(question: Question, declared: tuple[str, ...] | None) -> tuple[str, 
         or len(texts) > MOST_LEVELS_LISTED
     ):
         return declared or ()
-    return tuple(text.strip() for text in texts)
+    sound = question.level_of < question.width
+    return tuple(text.strip() for text, is_sound in zip(texts, sound, strict=True) if is_sound)
 
 
 def _extent(question: Question) -> str:
@@ -110,12 +137,13 @@ def _extent(question: Question) -> str:
 
 def _code_advice(table: Table, survey: Survey, question: Question) -> Iterator[str]:
     labels, answers = table.column(question.name).value_labels, question.answers
+    doubtful = codes.doubtful(table, question.name, set())
     likely = [
         text
         for key, text in zip(answers.keys, answers.texts, strict=True)
-        if key in lore.NO_VALUE_CODES
+        if text.strip() in doubtful
         or lore.NON_RESPONSE.search(labels.get(text, key).lower())
-        or (not labels and _stands_apart(key, answers.keys))
+        or (not labels and key.startswith("-") and _is_lone_negative(key, answers.keys))
     ]
     if likely and question.scale.kind != "multi":
         already = survey.codebook.questions[question.name].missing or survey.codebook.missing or ()
@@ -123,20 +151,31 @@ def _code_advice(table: Table, survey: Survey, question: Question) -> Iterator[s
         yield from _commented(_setting("missing", [*already, *likely]))
 
 
-def _routing_advice(survey: Survey, suspicion: Suspicion | None) -> Iterator[str]:
-    if suspicion:
-        yield f"# Nobody else answered, which would explain {suspicion.blanks:,} blanks:"
-        condition = tomlkit.inline_table()
-        condition[suspicion.filter_question] = _opening(survey, suspicion)
-        yield f"# asked_if = {condition.as_string()}"
+def _routing_advice(table: Table, survey: Survey, name: str) -> Iterator[str]:
+    """Suggest the rule that the blanks imply, together with any that is declared."""
+    spec = survey.codebook.questions[name]
+    if not spec.likely_skipped_if:
+        return
+    blanks = (survey.flagged & ~survey.gaps)[:, survey.numbers[name]].sum()
+    try:
+        rule = all_of([spec.conditions or ALWAYS, opposite(spec.likely_skipped_if)])
+    except TooTangled:
+        rule = NEVER
+    if rule:
+        yield f"# Nobody else answered, which would explain {blanks:,} blanks:"
+        plain = [{q: _simplest(table, survey, q, match) for q, match in c.items()} for c in rule]
+        yield from _commented(_setting("asked_if", any_of((c,) for c in plain)))
+    else:
+        yield f"# {blanks:,} blanks look like skips, but no simple rule explains them."
 
 
-def _stands_apart(key: str, keys: tuple[str, ...]) -> bool:
-    """Whether a code such as -1 or 99 lies outside the run of the other numbers."""
-    if not lore.LIKELY_MISSING_NUMBERS.fullmatch(key):
-        return key.startswith("-") and _is_lone_negative(key, keys)
-    code = int(key)
-    return str(code + 1 if code < 0 else code - code % 10 + 6) not in keys
+def _simplest(table: Table, survey: Survey, name: str, match: Match) -> Match:
+    question, states = survey[name], survey.routed[~survey.blank, survey.numbers[name]]
+    if question.scale.kind == "multi":
+        return match
+    passes = Matcher(question.kind, question.answers, table.column(name))(match)
+    if_skipped = match.if_skipped if (states == NOT_APPLICABLE).any() else None
+    return simplest(question, passes, if_skipped) or match
 
 
 def _is_lone_negative(key: str, keys: tuple[str, ...]) -> bool:
@@ -146,33 +185,6 @@ def _is_lone_negative(key: str, keys: tuple[str, ...]) -> bool:
         and len(keys) > 2
         and all(other.isdecimal() and int(other) < -int(key) for other in keys if other != key)
     )
-
-
-def _opening(survey: Survey, suspicion: Suspicion) -> Any:
-    """Name the filter's answers after which the question is asked."""
-    filter_question = survey[suspicion.filter_question]
-    keys, asked = (
-        np.array(filter_question.answers.keys),
-        np.array(suspicion.asked)[filter_question.level_of],
-    )
-    if filter_question.scale.kind == "multi":
-        closed = set[str]().union(*map(choices_of, keys[~asked]))
-        return sorted(set[str]().union(*map(choices_of, keys[asked])) - closed)
-    if not filter_question.kind.is_quantity:
-        return [text.strip() for text in np.array(filter_question.answers.texts)[asked].tolist()]
-    # A band may straddle the threshold, so take the ends from those who did answer.
-    cells = survey.cells[
-        survey.cells[:, survey.numbers[suspicion.question]] >= 0,
-        survey.numbers[filter_question.name],
-    ]
-    cells = cells[cells >= 0]
-    answered = spelling.numbers(pl.Series(keys)).gather(cells[asked[cells]]).drop_nulls()
-    if answered.is_empty():
-        return keys[asked].tolist()
-    ends = tomlkit.inline_table()
-    ends.update({"min": answered.min()} if not asked[0] else {})
-    ends.update({"max": answered.max()} if not asked[-1] or asked[0] else {})
-    return ends
 
 
 def _likely_groups(table: Table, survey: Survey) -> Iterator[tuple[str, dict[str, Any]]]:

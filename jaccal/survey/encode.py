@@ -9,11 +9,16 @@ from jaccal.errors import InputError
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE
 from jaccal.survey import respondents, validation
 from jaccal.survey.answers import read_answers
-from jaccal.survey.codebook import Codebook
+from jaccal.survey.binding import bind
+from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.survey.conditions import Rule
 from jaccal.survey.findings import Finding, refuse_fatal
 from jaccal.survey.guess import Completed, complete, refuse_too_many_questions
 from jaccal.survey.kinds import KINDS
+from jaccal.survey.matching import Matcher
 from jaccal.survey.references import check_names, check_rules, without_faulty
+from jaccal.survey.routing.learning import learn
+from jaccal.survey.scale import UNSOUND
 from jaccal.survey.survey import Question, Survey
 from jaccal.survey.table import Table
 from jaccal.survey.toml_file import TomlFile
@@ -45,11 +50,19 @@ def examine(
     """Encode as much as can be, and list every fault, fatal or not, in the survey's findings."""
     findings = check_names(table, codebook, label)
     codebook = without_faulty(codebook, findings)
-    completed = complete(table, codebook, label)
+    bound = bind(table, codebook)
+    completed = complete(table, bound.codebook, label)
+    said = (*bound.notes, *completed.notes), (*bound.warnings, *completed.warnings)
+    completed = replace(completed, notes=said[0], warnings=said[1])
     faults = check_rules(completed.codebook, label)
     completed = replace(completed, codebook=without_faulty(completed.codebook, faults))
     survey = _encode(table, completed, label, None)
-    findings += [*faults, *survey.findings, *validation.check_data(survey, table, codebook)]
+    if codebook.skips == "fill":
+        survey = _suspecting(survey)
+    elif learnt := learn(survey):
+        survey = _with_levels(_skipping(survey, learnt), table, None)
+    findings += [*faults, *survey.findings, *validation.check_data(survey, table, bound.codebook)]
+    findings += validation.check_conditions(survey, table, codebook)
     placed = (origin.placed(finding) if origin else finding for finding in findings)
     return replace(survey, findings=tuple(placed), declared=codebook)
 
@@ -71,7 +84,20 @@ def encode_wave(table: Table, fitted: Survey, *, strict: bool = True) -> Survey:
         raise InputError(
             f"{table.source} has none of the questions of the fitted table, {fitted.source}."
         )
-    return replace(survey, findings=tuple(validation.check_rules_hold(survey, table)))
+    return _suspecting(replace(survey, findings=tuple(validation.check_rules_hold(survey, table))))
+
+
+def _skipping(survey: Survey, learnt: dict[str, Rule]) -> Survey:
+    specs = dict(survey.codebook.questions)
+    for name, rule in learnt.items():
+        whole = (*specs[name].likely_skipped_if, *rule)
+        specs[name] = specs[name].model_copy(update={"likely_skipped_if": whole})
+    return replace(survey, codebook=survey.codebook.model_copy(update={"questions": specs}))
+
+
+def _suspecting(survey: Survey) -> Survey:
+    specs = {name: QuestionSpec(likely_skipped_if=rule) for name, rule in learn(survey).items()}
+    return replace(survey, suspected=Codebook(questions=specs))
 
 
 def _encode(table: Table, completed: Completed, label: str | None, fitted: Survey | None) -> Survey:
@@ -87,16 +113,16 @@ def _encode(table: Table, completed: Completed, label: str | None, fitted: Surve
     questions = []
     for name, (answers, _) in zip(names, read, strict=True):
         spec, column = book.questions[name], table.column(book.questions[name].members(name)[0])
+        sound = answers.keeping(Matcher(kinds[name], answers, column).sound(name, spec))
         scale = (
             fitted[name].scale
             if fitted
-            else kinds[name].scale(spec, answers, column, MOST_LABELS if name == label else most)
+            else kinds[name].scale(spec, sound, column, MOST_LABELS if name == label else most)
         )
-        scale, level_of = scale.assign(kinds[name], answers, book.matches(name), column)
-        width = fitted[name].width if fitted else len(scale.levels)
         present = any(member in table.positions for member in spec.members(name))
         fillable = name == label if label else spec.impute and present
-        questions.append(Question(name, column.label, answers, scale, level_of, width, fillable))
+        wording, no_levels = spec.label or column.label, np.arange(0)
+        questions.append(Question(name, wording, answers, scale, no_levels, 0, fillable))
 
     ids, id_faults = respondents.read_ids(table, book.id or ())
     weights, weight_faults = respondents.read_weights(table, book.weight)
@@ -116,11 +142,35 @@ def _encode(table: Table, completed: Completed, label: str | None, fitted: Surve
         table_bytes=int(table.frame.estimated_size())
         + VIEW_BYTES * table.frame.height * table.frame.width,
         guessed=completed.guessed,
-        notes=(*table.guesses, *completed.notes),
+        notes=(*table.guesses, *completed.notes, *respondents.describe_tests(table)),
         warnings=(*completed.warnings, *respondents.doubtful_rows(table)),
         findings=tuple(findings),
         columns=tuple(table.positions),
+        trials=np.flatnonzero(respondents.tests(table)[order]),
+        unfinished=int(respondents.marked(table, "unfinished").sum())
+        if "unfinished" in table.marks
+        else None,
     )
+    return _with_levels(survey, table, fitted)
+
+
+def _with_levels(survey: Survey, table: Table, fitted: Survey | None) -> Survey:
+    """Give each answer its level: its kind's group, split wherever a rule tells answers apart."""
+    book, questions = survey.codebook, []
+    for question in survey.questions:
+        name, kind, answers = question.name, question.kind, question.answers
+        spec, scale = book.questions[name], question.scale
+        matcher = Matcher(kind, answers, table.column(spec.members(name)[0]))
+        found = zip(kind.groups(scale, answers), matcher.sound(name, spec), strict=True)
+        groups = [group if is_sound else UNSOUND for group, is_sound in found]
+        marks = np.array([matcher(match) for match in book.matches(name)], bool)
+        scale, level_of = replace(scale, levels=scale.levels if fitted else ()).assign(
+            groups, marks.reshape(len(marks), len(groups)).T, kind, answers, matcher.column
+        )
+        own = sum(level.group != UNSOUND for level in scale.levels)
+        width = fitted[name].width if fitted else own
+        questions.append(replace(question, scale=scale, level_of=level_of, width=width))
+    survey = replace(survey, questions=tuple(questions))
     return replace(survey, classes=_classes(survey, fitted or survey))
 
 

@@ -1,11 +1,14 @@
 """Complete a codebook: what the user said, then what the file implies, then what the cells show."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from jaccal.errors import InputError, some
-from jaccal.survey import codes, lore, multiselect, spelling
-from jaccal.survey.codebook import Codebook, QuestionSpec, overlaid
+from jaccal.survey import codes, lore, multiselect, spelling, write_ins
+from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.survey.conditions import Match
 from jaccal.survey.guess_kind import SENTENCE, Guess, guess_kind
+from jaccal.survey.strict import overlaid
 from jaccal.survey.table import Table
 
 MOST_QUESTIONS = 2_000
@@ -41,12 +44,13 @@ def complete(table: Table, user: Codebook, label: str | None = None) -> Complete
             "(--missing '' keeps it as an answer)."
         )
 
-    specs, guessed = _grouped(table, user), {}
+    typed = {c: before for c, before in write_ins.find(table).items() if c != label}
+    specs, guessed = _grouped(table, user, typed), {}
     passed = {*(book.id or ()), *(book.forms or ()), book.weight} - user.named_by_rules()
     claimed = {column: name for name, spec in specs.items() for column in spec.members(name)}
     names = dict.fromkeys(claimed.get(column.name, column.name) for column in table.columns)
     refuse_too_many_questions(table, _count_sure_questions(table, names.keys() - passed, specs))
-    questions, declared = {}, []
+    questions, declared, doubtful = dict[str, QuestionSpec](), [], dict[str, list[str]]()
     for name in (name for name in names if name not in passed):
         said, spec = user.questions.get(name), specs.get(name, QuestionSpec())
         from_file = codes.declared_codes(table, spec.members(name)[0], book)
@@ -55,9 +59,19 @@ def complete(table: Table, user: Codebook, label: str | None = None) -> Complete
             declared.append(name)
         needed = name == label or name in user.named_by_rules() or _says_question(said)
         guess = _guess(table, name, spec, book, needed=needed, said=said)
+        if name in typed and (not needed or guess.spec.kind == "ignore"):
+            guess = Guess(overlaid(spec, QuestionSpec(kind="ignore")), "write-ins")
+            owner = questions.get(claimed.get(typed[name], typed[name]))
+            if owner and owner.kind in ("nominal", "multi"):
+                owner = overlaid(QuestionSpec(write_in=name), owner)
+                questions[claimed.get(typed[name], typed[name])] = owner
         if name == label and guess.spec.kind == "numeric" and not (said and said.kind):
             guess = Guess(guess.spec.model_copy(update={"kind": "nominal"}))
         questions[name] = guess.spec
+        if name != label:
+            questions[name], found_codes = _without_codes(table, name, guess.spec, book, said)
+            for code in found_codes:
+                doubtful.setdefault(code, []).append(name)
         if not (said and said.kind):
             guessed[name] = f"{guess.spec.kind}: {guess.reason}".removesuffix(": ")
     if declared:
@@ -72,7 +86,7 @@ def complete(table: Table, user: Codebook, label: str | None = None) -> Complete
             '(`impute = true`). Random assignments are best set to `kind = "ignore"`.'
         )
     book = book.model_copy(update={"questions": questions})
-    return Completed(book, guessed, tuple(notes), tuple(_kept_placeholders(book, user, used)))
+    return Completed(book, guessed, tuple(notes), tuple(_describe_codes(doubtful)))
 
 
 def refuse_too_many_questions(table: Table, count: int) -> None:
@@ -119,7 +133,7 @@ def _says_question(said: QuestionSpec | None) -> bool:
     return said is not None and bool(said.model_fields_set)
 
 
-def _grouped(table: Table, user: Codebook) -> dict[str, QuestionSpec]:
+def _grouped(table: Table, user: Codebook, typed: Iterable[str]) -> dict[str, QuestionSpec]:
     """Merge the user's questions with the file's and with guessed groups of tick boxes."""
     specs = dict(user.questions)
 
@@ -137,6 +151,7 @@ def _grouped(table: Table, user: Codebook) -> dict[str, QuestionSpec]:
 
     offer(table.hints.questions)
     taken = {c for name, s in specs.items() if s.kind or s.columns for c in s.members(name)}
+    taken |= set(typed)
     offer(multiselect.guess_split(table, [c.name for c in table.columns if c.name not in taken]))
     return specs
 
@@ -169,19 +184,27 @@ def _guess(
     )
 
 
-def _kept_placeholders(book: Codebook, user: Codebook, used: dict[str, list[str]]) -> list[str]:
-    warnings = []
-    for code, columns in used.items():
-        (key,), kept = spelling.keys_of([code]), []
-        for name in columns:
-            spec = book.questions.get(name, QuestionSpec(kind="ignore"))
-            levels = spelling.keys_of(user.questions.get(name, QuestionSpec()).levels or ())
-            gaps, skips = gap_and_skip_codes(spec, book)
-            if spec.kind != "ignore" and key not in (*gaps, *skips, *levels):
-                kept.append(name)
-        if kept:
-            warnings.append(
-                f"{code!r} was kept as an answer in {some(map(repr, kept))}. If it means no "
-                f"answer, pass --missing {code!r}."
-            )
-    return warnings
+def _without_codes(
+    table: Table, name: str, spec: QuestionSpec, book: Codebook, said: QuestionSpec | None
+) -> tuple[QuestionSpec, list[str]]:
+    """Keep what looks like a code for no answer from being donated, unless the user settled it."""
+    if spec.kind == "ignore" or spec.columns or spec.valid or "" in (book.missing or ()):
+        return spec, []
+    gaps, skips = gap_and_skip_codes(spec, book)
+    named = [*gaps, *skips, *spelling.keys_of((said and said.levels) or ())]
+    if not (found := codes.doubtful(table, name, set(table.column(name).with_labelled(named)))):
+        return spec, []
+    return spec.model_copy(update={"valid": ~Match(levels=tuple(found))}), found
+
+
+def _describe_codes(columns: dict[str, list[str]]) -> list[str]:
+    if not columns:
+        return []
+    listed = some(
+        (f"{code!r} in {some(map(repr, names), 3)}" for code, names in columns.items()), 4
+    )
+    return [
+        f"These look like codes for no answer, so they are kept and never donated: {listed}. To "
+        f"have them filled, pass --missing {next(iter(columns))!r}. If they are answers, list them "
+        "in the question's `levels`."
+    ]

@@ -7,11 +7,14 @@ import polars as pl
 
 from jaccal.survey import lore, multiselect, spelling
 from jaccal.survey.codebook import QuestionSpec
+from jaccal.survey.strict import overlaid
 from jaccal.survey.table import Table
 
 MOST_NUMERIC_LEVELS = 20  # More distinct numbers than this are a quantity.
 LEAST_ROWS_TO_JUDGE = 12  # With fewer answers, all being different says little.
 SENTENCE = 40  # Characters.
+HOUSEHOLD = 0.2  # With more distinct answers than this share, few people share each.
+LEAST_WRITE_INS = 5
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,20 @@ def guess_kind(table: Table, name: str, codes: set[str], *, needed: bool) -> Gue
     is_decimal = table.decimal_comma and numeric == 1
     grouped_digits = numeric == 1 and cells["key"].str.contains(r",0\d").any()
     joined = cells.height < 50_000 and not is_decimal and not grouped_digits
-    if joined and (spec := multiselect.guess_joined(cells["text"].to_list())):
+    if joined and (spec := multiselect.guess_joined(dict(cells.select("text", "count").rows()))):
         return Guess(spec)
     if numeric >= 0.8:
         return Guess(_numbered(table, name, cells))
     if not needed and _is_free_text(name, cells, len(text)):
         return _ignored("free text")
+    offered = cells.filter(pl.col("count") > 1)
+    if (
+        not needed
+        and cells.height - offered.height >= max(LEAST_WRITE_INS, offered.height)
+        and offered.height > 1
+    ):
+        # Some tools put a write-in among the answers. Outside `levels`, it is given to nobody.
+        return Guess(overlaid(QuestionSpec(levels=tuple(offered["text"])), _worded(offered)))
     return Guess(_worded(cells))
 
 
@@ -65,8 +76,15 @@ def _why_not_a_question(table: Table, name: str, cells: pl.DataFrame) -> str:
     distinct = cells.height / max(float(answers), 1)
     if _share(cells, cells["key"].str.contains(lore.CONTACT)) > 0.8:
         return "names or addresses"
-    if lore.CONTACT_NAME.search(name) and len(name) < SENTENCE and (distinct > 0.5 or not answers):
+    is_personal = (
+        distinct > 0.5
+        or not answers
+        or (distinct > HOUSEHOLD and cells.height > LEAST_ROWS_TO_JUDGE)
+    )
+    if lore.CONTACT_NAME.search(name) and len(name) < SENTENCE and is_personal:
         return "names or addresses"
+    if is_personal and cells.height > 2 and _is_serial(cells):
+        return "phone numbers or other identifiers"
     if lore.ID_NAME.search(name) and len(name) < SENTENCE and cells.height > 2 and distinct > 0.5:
         return "identifiers"
     counts_rows = (
@@ -77,6 +95,20 @@ def _why_not_a_question(table: Table, name: str, cells: pl.DataFrame) -> str:
     return "identifiers" if counts_rows else ""
 
 
+def _is_serial(cells: pl.DataFrame) -> bool:
+    """Whether the answers are written as numbers, yet measure nothing."""
+    keys, lengths = cells["key"], cells["key"].str.len_chars()
+    dialled = keys.str.contains(lore.PHONE) & ~keys.str.contains(r"^[+0]\d*[.,]\d+$")
+    padded = keys.str.contains(r"^0\d{3,}$") & (cells.height > 2 * MOST_NUMERIC_LEVELS)
+    # An amount of that size is round, or its length varies.
+    long = (
+        keys.str.contains(r"^\d{8,}$")
+        & ~keys.str.ends_with("00")
+        & (lengths == (lengths.median() or 0))
+    )
+    return _share(cells, dialled) > 0.5 or _share(cells, padded) > 0.05 or _share(cells, long) > 0.8
+
+
 def _numbered(table: Table, name: str, cells: pl.DataFrame) -> QuestionSpec:
     column, values = table.column(name), cells["number"].drop_nulls().sort()
     labelled = _share(cells, cells["key"].is_in(spelling.keys_of(column.value_labels))) > 0.8
@@ -84,9 +116,15 @@ def _numbered(table: Table, name: str, cells: pl.DataFrame) -> QuestionSpec:
         labels = spelling.keys_of(column.value_labels.get(key, key) for key in cells["key"])
         is_ordinal = column.measure == "ordinal" or _scale_order(labels) is not None
         return QuestionSpec(kind="ordinal" if is_ordinal else "nominal")
-    if cells["key"].str.contains(r"^0\d+$").any():
+    if _share(cells, cells["key"].str.contains(r"^0\d+$")) > 0.02 * (
+        len(values) > MOST_NUMERIC_LEVELS
+    ):
         return QuestionSpec(kind="nominal")
-    if len(values) > MOST_NUMERIC_LEVELS or (values != values.round()).any():
+    is_money = (
+        len(values) > 4
+        and _share(cells, (cells["number"] % 500 == 0) & (cells["number"] > 0)) > 0.5
+    )
+    if len(values) > MOST_NUMERIC_LEVELS or is_money or (values != values.round()).any():
         return QuestionSpec(kind="numeric")
     steps = len(values) > 2 and (values.diff() == 1).sum() >= len(values) - 2
     steps = steps and not lore.UNORDERED_NAME.search(name)
@@ -100,6 +138,10 @@ def _is_free_text(name: str, cells: pl.DataFrame, rows: int) -> bool:
     return (
         (answers >= LEAST_ROWS_TO_JUDGE and once > 0.8)
         or (cells.height > 2 * MOST_NUMERIC_LEVELS and once > 0.4)
+        or (
+            cells.height > max(2 * MOST_NUMERIC_LEVELS, HOUSEHOLD * answers)
+            and _share(cells, cells["count"] <= 6) > 0.9
+        )
         or (once > 0.5 and (named or (wordy and answers > 2)))
         or (once == 1 and 2 < answers < rows / 10)
     )
@@ -110,6 +152,11 @@ def _worded(cells: pl.DataFrame) -> QuestionSpec:
     if order is None:
         return QuestionSpec(kind="nominal")
     return QuestionSpec(kind="ordinal", levels=tuple(cells["text"].str.strip_chars().gather(order)))
+
+
+def is_scale(labels: list[str]) -> bool:
+    """Whether some labels all lie on a common scale."""
+    return _scale_order(spelling.keys_of(labels)) is not None
 
 
 def _scale_order(keys: list[str]) -> list[int] | None:

@@ -4,12 +4,37 @@ import re
 
 # Keys, so in lower case.
 NO_VALUE_CODES = ("na", "?", "n/a", "#n/a", "nan", "null", ".")
-UNTICKED = ("0", "false", "no", "n", "f", "unchecked", "not selected", "off")
+UNTICKED = (
+    "0",
+    "false",
+    "no",
+    "n",
+    "f",
+    "unchecked",
+    "not selected",
+    "off",
+    "nein",
+    "non",
+    "nee",
+    "não",
+    "nie",
+    "nej",
+)
 BOX_STATES = {"0", "1", "true", "false", "yes", "y", "t", "checked", "unchecked", "selected", "on"}
-LIKELY_MISSING_NUMBERS = re.compile(r"-[1-9]|-?9[789]|-?99+[789]|-(77+|88+)")
+BOX_STATES |= {"ja", "oui", "sí", "sì", "sim", "tak"}
+LONE_TICKS = ("1", "x", "yes", "y", "true", "checked", "selected", "on", "✓")
+LIKELY_MISSING_NUMBERS = re.compile(r"-[1-9]|-?9[789]|-?99+[789]|-(66+|77+|88+)|7777+|8888+")
 NON_RESPONSE = re.compile(
     r"refus|no answer|not answered|no response|non-?response|not ascertained|not stated|"
     r"declined|prefer not|missing|undetermined|^na\b"
+)
+REFUSAL = (  # A whole answer or label, where the above may be any part of a declared one.
+    r"refus(ed|al)( to (answer|say))?|(no|declined to) (answer|response)|not (answered|ascertained|"
+    r"stated)|non-?response|missing( (data|value))?|system missing"
+)
+OTHER = r"(others?|autres?|sonstiges?|anderes?|anders|otr[oa]s?|outr[oa]s?|altro|-oth-)"
+WRITE_IN_NAME = re.compile(
+    rf"(?i)((^|[\W_]){OTHER}|specify)([\W_]+(please|specify|specified|text|spec|comment|\d+))*\W*$"
 )
 
 ID_NAME = re.compile(
@@ -18,7 +43,7 @@ ID_NAME = re.compile(
 )
 CONTACT_NAME = re.compile(
     r"(?i)(^|[\W_])(e-?mail|(tele)?phone|address|street|(first|last|full|sur)[\W_]?name|"
-    r"latitude|longitude)([\W_]?\d*)$"
+    r"latitude|longitude|name|mobile|cell|tel|fax|zip|post(al)?)([\W_]?(code|number|no|\d*))$"
 )
 FREE_TEXT_NAME = re.compile(r"(?i)(^|[\W_])(name|comments?|notes?|remarks?|specify|text)($|[\W_])")
 UNORDERED_NAME = re.compile(
@@ -27,6 +52,7 @@ UNORDERED_NAME = re.compile(
 )
 TOTALS = re.compile(r"(?i)(grand )?(totals?|sum|average|mean|count):?")
 MOMENT = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([ t,]|$)|^\d\d?:\d\d:\d\d"
+PHONE = r"^(\+|0|\(\d)[\d ()./-]{6,}\d$|^\d{3}[ .-]\d{3}[ .-]\d{4}$"
 CONTACT = r"^\S+@\S+\.\w+$|^https?://|^\d{1,3}(\.\d{1,3}){3}$|^[0-9a-f]{8}(-[0-9a-f]{4}){3}-"
 
 

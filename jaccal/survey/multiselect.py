@@ -5,12 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
+import numpy as np
+
+from jaccal.survey import lore
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.spelling import keys_of, natural
 from jaccal.survey.table import Table
 
 SEPARATORS = (";", "|", ", ", ",")
 MOST_OPTIONS = 500
+LEAST_TAIL = 2
 
 
 def split(cells: Sequence[str], separator: str, options: Sequence[str]) -> list[frozenset[str]]:
@@ -35,21 +39,32 @@ def split(cells: Sequence[str], separator: str, options: Sequence[str]) -> list[
     return found
 
 
-def guess_joined(
-    cells: Sequence[str], separators: Sequence[str] = SEPARATORS
-) -> QuestionSpec | None:
-    """Recognise a multi-select from its distinct cells: a few options that recur in many mixes."""
-    for separator in separators:
-        rows = [[part.strip() for part in cell.split(separator)] for cell in cells]
-        if sum(len(row) > 1 for row in rows) < 2 or not all(all(row) for row in rows):
+def guess_joined(cells: dict[str, int]) -> QuestionSpec | None:
+    """Recognise a multi-select from its cells' counts: a few options that recur in many mixes.
+
+    A tail of options that one person each gave are write-ins, and are left out of its `levels`.
+    """
+    for separator in SEPARATORS:
+        trimmed = (cell.strip().removesuffix(";") for cell in cells)
+        rows = [[part.strip() for part in cell.split(separator)] for cell in trimmed]
+        if sum(len(row) > 1 for row in rows) < 2 or np.mean([all(row) for row in rows]) < 0.95:
             continue
-        rows = _rejoined(rows, separator)
-        uses = Counter(option for row in rows for option in row)
-        recurring = sum(count for count in uses.values() if count > 1)
+        rows = _rejoined([list(filter(None, row)) for row in rows], separator)
+        mixes, people = Counter(option for row in rows for option in row), Counter[str]()
+        for row, count in zip(rows, cells.values(), strict=True):
+            people.update(dict.fromkeys(row, count))
+        tail = {option for option, count in people.items() if count == 1}
+        tail = tail if len(tail) >= LEAST_TAIL else set()
+        offered = sorted(mixes.keys() - tail, key=natural)
+        recurring = sum(people[option] for option in offered if mixes[option] > 1)
+        clean = sum(
+            count for row, count in zip(rows, cells.values(), strict=True) if not tail & {*row}
+        )
         varied = len({len(row) for row in rows}) > 1 and all(len(set(r)) == len(r) for r in rows)
-        if varied and len(uses) < min(len(rows), MOST_OPTIONS) and recurring > 0.8 * uses.total():
-            levels = tuple(sorted(uses, key=natural))
-            return QuestionSpec(kind="multi", separator=separator, levels=levels)
+        distinct = len({tuple(option for option in row if option not in tail) for row in rows})
+        is_few = len(offered) < min(distinct, MOST_OPTIONS) and clean > 0.6 * sum(cells.values())
+        if varied and is_few and recurring > 0.7 * people.total():
+            return QuestionSpec(kind="multi", separator=separator, levels=tuple(offered))
     return None
 
 
@@ -73,13 +88,15 @@ def column_families(table: Table, names: Sequence[str]) -> dict[str, dict[str, s
     """Group neighbouring columns by their stem, as `Q5_1` and `Q5_2`, with each one's few keys."""
 
     def stem(name: str) -> str:
-        found = re.fullmatch(r"(.+?)___.+|(.+) \[.+\]|(.+)[_./][^_./]+", name)
+        found = re.fullmatch(
+            r"(?s)(.+?)___.+|(.+?) ?\(choice=.*\)|(.+?) ?\[[^\[]+\]|(.+)[_./][^_./]+", name
+        )
         return next(filter(None, found.groups())) if found else ""
 
     families: dict[str, dict[str, set[str]]] = defaultdict(dict)
     for prefix, run in groupby(names, stem):
         members = list(run)
-        if prefix and (len(members) > 1 or "___" in members[0]):
+        if prefix and (len(members) > 1 or _is_checkbox(members[0])):
             for name in members:
                 families[prefix][name] = set(keys_of(table.text(name).drop_nulls().unique()[:9]))
     return families
@@ -90,14 +107,47 @@ def guess_split(table: Table, names: Sequence[str]) -> dict[str, QuestionSpec]:
     found = {}
     for stem, members in column_families(table, names).items():
         values = set().union(*members.values())
-        checkboxes = all("___" in name for name in members) and (
+        checkboxes = all(map(_is_checkbox, members)) and (
             values <= {"0", "1"} or values <= {"checked", "unchecked"}
         )
         marks = (
             all(len(keys) <= 1 for keys in members.values()) and sum(map(len, members.values())) > 1
         )
         blanks = any(table.text(name).has_nulls() for name in members)
-        if checkboxes or (marks and blanks and "0" not in values):
+        # One number in every column is a grid that few answered, unless it is 1.
+        is_grid = len(values) == 1 and min(values).isdecimal() and values != {"1"}
+        if checkboxes or (marks and blanks and "0" not in values and not is_grid):
             name = f"{stem} (choices)" if stem in table.positions else stem
             found[name] = QuestionSpec(kind="multi", columns=tuple(members))
+    grouped = {column for spec in found.values() for column in spec.columns or ()}
+    return found | _self_named(table, [name for name in names if name not in grouped])
+
+
+def _is_checkbox(name: str) -> bool:
+    return "___" in name or "(choice=" in name
+
+
+def _self_named(table: Table, names: Sequence[str]) -> dict[str, QuestionSpec]:
+    """Find runs of columns that each hold their own name or nothing, and lone boxes."""
+    runs: list[dict[str, str]] = []  # Each column's label.
+    found, before = {}, ""
+    for name in names:
+        cells = table.text(name)
+        if not cells.has_nulls() or len(labels := cells.drop_nulls().unique()) != 1:
+            continue
+        # A header that repeats has a number after it.
+        label, own = keys_of([labels[0], re.sub(r"( \(\d+\)|\.\d+)$", "", name)])
+        if label in (own, *keys_of([name])):
+            since = table.columns[table.positions.get(before, 0) + 1 : table.positions[name]]
+            is_next = runs and all(table.text(column.name).is_null().all() for column in since)
+            if not is_next or label in keys_of(runs[-1].values()):
+                runs.append({})
+            runs[-1][name], before = labels[0].strip(), name
+        elif label in lore.LONE_TICKS and cells.null_count() > len(cells) / 2:
+            found[name] = QuestionSpec(kind="multi", columns=(name,), none_ticked="answer")
+    for run in runs:
+        first, *rest = run
+        spec = QuestionSpec(kind="multi", columns=tuple(run), levels=tuple(run.values()))
+        lone = spec.model_copy(update={"none_ticked": "answer"})
+        found |= {f"{first} to {rest[-1]}": spec} if rest else {first: lone}
     return found

@@ -6,8 +6,9 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from jaccal.errors import some, suggest
-from jaccal.survey import multiselect, spelling
-from jaccal.survey.codebook import Codebook, Condition, QuestionSpec
+from jaccal.survey import multiselect, spelling, write_ins
+from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.survey.conditions import Condition
 from jaccal.survey.findings import Finding
 from jaccal.survey.table import Table
 from jaccal.survey.toml_file import Key
@@ -18,6 +19,8 @@ def conditions(book: Codebook) -> Iterator[tuple[Key, Condition]]:
     for name, spec in book.questions.items():
         for condition in spec.conditions:
             yield ("questions", name, "asked_if"), condition
+        for condition in spec.likely_skipped_if:
+            yield ("questions", name, "likely_skipped_if"), condition
     for place, condition in enumerate(book.forbidden):
         yield ("forbidden", place), condition
 
@@ -43,9 +46,14 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
         need(book.weight, "weight")
     if label is not None:
         need(label)
-    names = [column.name for column in table.columns]
+    names, typed = list(table.positions), write_ins.find(table) if book.questions else {}
+    untyped = [name for name in names if name not in typed]
+    items = book.instrument.items if book.instrument else ()
+    asked = {
+        name for item in items if item.spec.kind == "multi" for name in (item.name, *item.aliases)
+    }
     groups = (
-        {*table.hints.questions, *multiselect.guess_split(table, names)}
+        {*table.hints.questions, *asked, *multiselect.guess_split(table, untyped)}
         if book.questions
         else set()
     )
@@ -62,10 +70,12 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
             need(column, *at, *["columns"] * (column != name))
             if uses[column] > 1:
                 fault(f"Column {column!r} is in more than one question. Keep it in one.", *at)
+        if spec.write_in:
+            need(spec.write_in, *at, "write_in")
         if spec.columns and name in table.positions and name not in spec.members(name):
             fault(f"{name!r} is also a column's name. Give it a `separator`, or rename it.", *at)
-        for key in ("columns", "separator", "unticked", "none_ticked"):
-            if getattr(spec, key) is not None and spec.kind not in (None, "multi", "ignore"):
+        for key in ("columns", "separator", "unticked", "none_ticked", "exclusive", "max_ticked"):
+            if key in spec.model_fields_set and spec.kind not in (None, "multi", "ignore"):
                 fault(f'`{key}` belongs to kind = "multi", but {name!r} is {spec.kind}.', *at, key)
         repeats = [k for k, n in Counter(spelling.keys_of(spec.levels or ())).items() if n > 1]
         if repeats:
@@ -101,24 +111,29 @@ def check_rules(book: Codebook, label: str | None) -> list[Finding]:
         if count > 1:
             fault(f"{name!r} is linked more than once. Join its groups into one.", "linked")
     for key, condition in conditions(book):
-        if not condition:
+        if not condition and key[0] == "forbidden":
             fault("A forbidden combination must name at least one question.", *key)
         for name, match in condition.items():
             need(name, *key)
-            if not match.levels and not match.is_range:
+            if not all(part.keys for part in match.walk()):
                 fault(f"The condition on {name!r} names no level, `min` or `max`.", *key)
     if label in (*(book.id or ()), book.weight or ()) or (
         label in book.questions and label not in questions
     ):
         fault(f"The label {label!r} is an id, a weight or ignored. Choose a question.")
-    gates = {name: set().union(*spec.conditions) for name, spec in book.questions.items()}
+    gates = {name: set().union(*spec.routing) for name, spec in book.questions.items()}
     while True:
         try:
             TopologicalSorter(gates).prepare()
         except CycleError as cycle:
             circle = cycle.args[1]
             message = f"Routing goes in a circle: {' -> '.join(circle)}. Remove one `asked_if`."
-            fault(message, "questions", circle[0], "asked_if")
+            fault(
+                message,
+                "questions",
+                circle[0],
+                "asked_if" if book.questions[circle[0]].conditions else "likely_skipped_if",
+            )
             gates[circle[0]] = set()
         else:
             return findings

@@ -10,7 +10,7 @@ from jaccal.survey import lore, spelling
 from jaccal.survey.findings import Finding
 from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Table
-from jaccal.system.arrays import Floats, Ints
+from jaccal.system.arrays import Bools, Floats, Ints
 
 ID_JOINER = "|"
 MOST_NAMED = 20
@@ -55,6 +55,28 @@ def read_weights(table: Table, column: str | None) -> tuple[Floats, list[Finding
             Finding(message, True, table.source, tuple(table.lines[wrong].tolist()), column)
         ]
     return weights, []
+
+
+def marked(table: Table, mark: str) -> Bools:
+    """Return the rows that a survey tool has marked in some way."""
+    if mark not in table.marks:
+        return np.zeros(table.frame.height, bool)
+    column, pattern = table.marks[mark]
+    return spelling.keys(table.text(column)).fill_null("").str.contains(pattern).to_numpy()
+
+
+def tests(table: Table) -> Bools:
+    """Return the previews, tests and spam. A file of nothing else is somebody's rehearsal."""
+    found = marked(table, "test")
+    return np.asarray(found & ~found.all())
+
+
+def describe_tests(table: Table) -> Iterator[str]:
+    """Say what becomes of them."""
+    if count := tests(table).sum():
+        yield f"{count:,} preview, test or spam response(s) neither give nor receive (--vendor)."
+    elif marked(table, "test").any():
+        yield "Every response is a preview or a test, so all are treated as real."
 
 
 def doubtful_rows(table: Table) -> Iterator[str]:

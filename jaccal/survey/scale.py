@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
-from jaccal.survey import spelling
-from jaccal.survey.answers import Answers, choices_of, with_labelled
-from jaccal.survey.codebook import Match
+from jaccal.errors import some
+from jaccal.survey.answers import Answers, choices_of
 from jaccal.survey.table import Column
 from jaccal.system.arrays import Bools, Ints
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from jaccal.survey.kinds.choice import Choice
 
 RARE = "\0rare"
+UNSOUND = "\0unsound"  # Answers that stay where they stand, tell models nothing, and are not given.
 
 
 @dataclass(frozen=True)
@@ -45,18 +45,24 @@ class Scale:
     ranks: Annotated[dict[str, int], "ranks"] = field(default_factory=dict)  # By ordered group.
 
     def assign(
-        self, kind: "Choice", answers: Answers, matches: list[Match], column: Column
+        self, groups: list[str], marks: Bools, kind: "Choice", answers: Answers, column: Column
     ) -> tuple["Scale", Ints]:
-        """Return the scale with any levels that this table adds, and each answer's level."""
+        """Return the scale with any levels that this table adds, and each answer's level.
+
+        Answers come with their groups, and their marks by test. Unsound levels come last.
+        """
         places = {(level.group, level.marks): place for place, level in enumerate(self.levels)}
-        fitted, marks = len(places), _marks(kind, answers, matches, column).tolist()
-        identities = zip(kind.groups(self, answers), map(tuple, marks), strict=True)
-        level_of = np.array([places.setdefault(key, len(places)) for key in identities], np.int64)
+        fitted, identities = len(places), list(zip(groups, map(tuple, marks.tolist()), strict=True))
+        for identity in sorted(identities, key=lambda identity: identity[0] == UNSOUND):
+            places.setdefault(identity, len(places))
+        level_of = np.array([places[identity] for identity in identities], np.int64)
         added = []
         for (group, marked), place in list(places.items())[fitted:]:
             members = np.flatnonzero(level_of == place)
             name = answers.texts[members[0]].strip()
-            if len(members) > 1:
+            if group == UNSOUND:
+                name = f"({some((answers.texts[m].strip() for m in members), 3)})"
+            elif len(members) > 1:
                 name = kind.group_name(group, members, answers)
             elif column.value_labels.get(name, name) not in ("", name):
                 name = f"{name} ({column.value_labels[name]})"
@@ -67,16 +73,3 @@ class Scale:
         """Return, by answer and option, what is ticked."""
         ticks = [[option in chosen for option in self.options] for chosen in map(choices_of, keys)]
         return np.array(ticks, bool).reshape(len(keys), len(self.options))
-
-
-def _marks(kind: "Choice", answers: Answers, matches: list[Match], column: Column) -> Bools:
-    """Return, by answer and match, whether the answer matches."""
-    marks = np.zeros((len(answers.keys), len(matches)), bool)
-    for place, match in enumerate(matches):
-        named = set(with_labelled(column, spelling.keys_of(match.levels)))
-        marks[:, place] = [bool(named & kind.parts(key)) for key in answers.keys]
-        if match.is_range:
-            low = -np.inf if match.min is None else match.min
-            high = np.inf if match.max is None else match.max
-            marks[:, place] |= (answers.numbers >= low) & (answers.numbers <= high)
-    return marks

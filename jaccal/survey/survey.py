@@ -9,9 +9,11 @@ import polars as pl
 
 from jaccal.donors.eligibility import DonorPolicy
 from jaccal.donors.rules import Clause, Rules, Term
-from jaccal.similarity.responses import GAP, Layout, Responses, is_open
+from jaccal.donors.status import PENDING, Status
+from jaccal.similarity.responses import GAP, NOT_APPLICABLE, Layout, Responses, is_open
 from jaccal.survey.answers import Answers
-from jaccal.survey.codebook import Codebook, Condition
+from jaccal.survey.codebook import Codebook
+from jaccal.survey.conditions import Condition
 from jaccal.survey.findings import Finding
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.kinds.choice import Choice
@@ -32,7 +34,7 @@ class Question:
     level_of: Annotated[Ints, "level_by_answer"]  # By answer.
     width: Annotated[
         int, "fitted_levels"
-    ]  # The levels of the fitted table. Any beyond are new in this wave.
+    ]  # The levels of the fitted table. Any beyond are unsound, or new in this wave.
     fillable: Annotated[bool, "fillable"]
 
     @property
@@ -86,6 +88,10 @@ class Survey:
         default_factory=Codebook
     )  # As the user gave it.
     columns: Annotated[tuple[str, ...], "columns"] = ()  # All the table's, questions or not.
+    # Routing that the blanks suggest, and that is not in force.
+    suspected: Annotated[Codebook, "suspected_routing"] = field(default_factory=Codebook)
+    trials: Annotated[Ints, "test_rows"] = field(default_factory=lambda: np.arange(0))
+    unfinished: Annotated[int | None, "unfinished"] = None  # How many, if the file says.
 
     def __len__(self) -> int:
         """Count the respondents."""
@@ -108,11 +114,13 @@ class Survey:
     @cached_property
     def routed(self) -> Ints:
         """The levels once routing has settled which cells apply."""
-        return self.rules.route(self.given)
+        routed = self.rules.route(self.given)
+        routed[self.trials] = NOT_APPLICABLE
+        return routed
 
     @cached_property
     def responses(self) -> Responses:
-        """What methods see. To them, a level that the fit never met is unknown."""
+        """What methods see. To them, a level that is new or unsound is unknown."""
         sizes = [len(question.scale.options) for question in self.questions]
         fitted = np.array([question.width for question in self.questions])
         layout = Layout(
@@ -124,6 +132,7 @@ class Survey:
             numbers=np.flatnonzero([q.kind.is_quantity for q in self.questions]),
         )
         levels = np.where(self.routed >= fitted, GAP, self.routed).astype(np.int16)
+        levels[self.trials] = GAP
         ticks = np.zeros((len(self), sum(sizes)), bool)
         for place in np.flatnonzero(sizes):
             question, rows = self.questions[place], np.flatnonzero(levels[:, place] >= 0)
@@ -146,13 +155,18 @@ class Survey:
             for name, match in condition.items():
                 test, levels = book.matches(name).index(match), self[name].scale.levels
                 marks = np.array([*(level.marks[test] for level in levels), False])
-                terms.append(Term(self.numbers[name], marks))
+                terms.append(Term(self.numbers[name], marks, match.if_skipped))
             return tuple(terms)
 
         return Rules(
             tuple(tuple(map(clause, book.questions[q.name].conditions)) for q in self.questions),
             tuple(map(clause, book.forbidden)),
             tuple(tuple(self.numbers[name] for name in group) for group in book.linked),
+            {
+                self.numbers[name]: tuple(map(clause, spec.likely_skipped_if))
+                for name, spec in book.questions.items()
+                if spec.likely_skipped_if and name in self.numbers
+            },
         )
 
     @property
@@ -173,14 +187,32 @@ class Survey:
         return is_open(self.routed)
 
     @cached_property
+    def flagged(self) -> Bools:
+        """The gaps, and the blanks that only learnt routing keeps from being gaps."""
+        if self.rules.declared is self.rules:
+            return self.gaps
+        return np.asarray(is_open(self.rules.declared.route(self.given)) & ~self.is_trial[:, None])
+
+    @property
+    def is_trial(self) -> Bools:
+        """Whether each row is a preview or a test, and no respondent."""
+        return np.isin(np.arange(len(self)), self.trials)
+
+    @cached_property
     def blank(self) -> Bools:
         """Whether each respondent answered nothing."""
         return np.asarray(~((self.given >= 0) & self.responses.layout.compared).any(axis=1))
 
-    @property
-    def leaves_blank_respondents(self) -> bool:
-        """Whether those keep their gaps."""
-        return self.codebook.blank_respondents == "leave"
+    @cached_property
+    def left(self) -> Ints:
+        """The status of all a respondent's gaps, for those who are not to be filled."""
+        answered, book = (self.routed >= 0).sum(axis=1), self.codebook
+        share = answered / np.maximum(answered + (self.routed == GAP).sum(axis=1), 1)
+        reasons = [
+            self.blank & (book.blank_respondents == "leave"),
+            share < (book.min_answered or 0),
+        ]
+        return np.select(reasons, [Status.BLANK_RESPONDENT, Status.TOO_FEW_ANSWERS], PENDING)
 
     @property
     def columns_of_questions(self) -> list[str]:
@@ -194,6 +226,7 @@ class Survey:
     def take(self, rows: Ints) -> "Survey":
         """Return a sample of the respondents, to fit and fill but not to write."""
         kept = {name: getattr(self, name)[rows] for name in ("cells", "classes", "weights", "ids")}
+        kept["trials"] = np.flatnonzero(self.is_trial[rows])
         return replace(self, file_rows=np.arange(len(rows)), codes=self.codes.clear(), **kept)
 
     def answers_as_in(self, other: "Survey", name: str) -> Ints:

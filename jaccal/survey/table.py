@@ -11,7 +11,7 @@ import polars as pl
 
 from jaccal.errors import InputError
 from jaccal.survey.codebook import Codebook
-from jaccal.survey.spelling import as_text, from_text
+from jaccal.survey.spelling import as_text, from_text, keys_of
 from jaccal.system.arrays import Bools, Ints
 
 MOST_COLUMNS = 20_000
@@ -32,6 +32,13 @@ class Column:
     holds_numbers: bool = False  # It is kept as text only because it also holds other things.
     clock: Clock = ""  # What it counts, if it holds dates or times. With codes, those are text.
     sql_type: str = ""  # Its type in DuckDB, where that of its cells does not imply it.
+
+    def with_labelled(self, keys: list[str]) -> list[str]:
+        """Add the codes whose value labels are among `keys`, so a codebook may name either."""
+        if not self.value_labels:
+            return keys
+        codes, labels = keys_of(self.value_labels), keys_of(self.value_labels.values())
+        return [*keys, *(code for code, label in zip(codes, labels, strict=True) if label in keys)]
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,8 @@ class Table:
     decimal_comma: bool = False
     hints: Codebook = field(default_factory=Codebook)  # What the file's own shape implies.
     guesses: tuple[str, ...] = ()
+    # A survey tool's marks, "test" and "unfinished": a column, and a pattern for its keys.
+    marks: dict[str, tuple[str, str]] = field(default_factory=dict)
     # By the frame's names: cells as this format holds them, such as the number behind a date.
     # The same format writes these back, so that nothing is lost in translating them twice.
     native: dict[str, pl.Series] = field(default_factory=dict)

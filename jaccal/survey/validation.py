@@ -6,9 +6,9 @@ import numpy as np
 
 from jaccal.errors import brief, some, suggest
 from jaccal.survey import spelling
-from jaccal.survey.answers import option_names, with_labelled
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.findings import Finding
+from jaccal.survey.matching import Matcher
 from jaccal.survey.references import conditions
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
@@ -18,27 +18,39 @@ MOST_ANSWERS_NAMED = 20
 
 
 def check_data(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding]:
-    """Check answers against what the user declared, and conditions against the answers."""
-    for question in survey.questions:
+    """Check answers against what the user declared."""
+    for place, question in enumerate(survey.questions):
         spec = user.questions.get(question.name, QuestionSpec())
-        declared = _declared(question.name, spec, table)
-        strangers = list(question.kind.unexpected(spec, question.scale, question.answers, declared))
-        cells = survey.cells[:, survey.numbers[question.name]]
-        for answer, why in strangers[:MOST_ANSWERS_NAMED]:
+        strangers = {
+            answer: f"{why}. It is kept"
+            for answer, why in question.kind.odd(spec, question.scale, question.answers)
+        }
+        for why, faulty in (
+            _matcher(survey, table, question.name).faults(question.name, spec).items()
+        ):
+            strangers |= dict.fromkeys(
+                np.flatnonzero(faulty), f"{why}. It is kept and never donated"
+            )
+        for answer in sorted(strangers)[:MOST_ANSWERS_NAMED]:
             text, count = question.answers.texts[answer], question.answers.counts[answer]
-            message = f"{text!r} {why}. It is kept, in {count:,} row{'s' * int(count > 1)}."
-            yield _at(survey, table, cells == answer, question.name, message)
-        if rest := [answer for answer, _ in strangers[MOST_ANSWERS_NAMED:]]:
+            message = f"{text!r} {strangers[answer]}, in {count:,} row{'s' * int(count > 1)}."
+            yield _at(survey, table, survey.cells[:, place] == answer, question.name, message)
+        if rest := sorted(strangers)[MOST_ANSWERS_NAMED:]:
             message = f"{len(rest):,} more unexpected answers are kept."
-            yield _at(survey, table, np.isin(cells, rest), question.name, message)
-    yield from _check_conditions(survey, table, user)
+            yield _at(survey, table, np.isin(survey.cells[:, place], rest), question.name, message)
     yield from check_rules_hold(survey, table)
 
 
 def check_rules_hold(survey: Survey, table: Table) -> Iterator[Finding]:
     """Find answers given against their filter question, and forbidden combinations."""
-    strays = (survey.given >= 0) & (survey.routed < 0)
-    for place in np.flatnonzero(strays.any(axis=0)):
+    strays = (survey.given >= 0) & (survey.rules.declared.route(survey.given) < 0)
+    strays[survey.trials] = False
+    for place, question in enumerate(survey.questions):
+        if (
+            "" in question.answers.keys
+        ):  # Some tools write zeros in the boxes that they never showed.
+            strays[:, place] &= survey.cells[:, place] != question.answers.keys.index("")
+    for place in np.flatnonzero(strays.any(axis=0)).tolist():
         message = "Answered although `asked_if` routes past it. It is kept, and never donated."
         yield _at(survey, table, strays[:, place], survey.questions[place].name, message)
     for clause in survey.rules.forbidden:
@@ -62,18 +74,20 @@ def _at(survey: Survey, table: Table, rows: Bools, column: str, message: str) ->
     return Finding(message, False, table.source, tuple(lines.tolist()), column)
 
 
-def _declared(name: str, spec: QuestionSpec, table: Table) -> set[str]:
-    named = spelling.keys_of([*(spec.levels or ()), *option_names(name, spec)])
-    return set(with_labelled(table.column(name), named))
+def _matcher(survey: Survey, table: Table, name: str) -> Matcher:
+    return Matcher(survey[name].kind, survey[name].answers, table.column(name))
 
 
-def _check_conditions(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding]:
-    for at, condition in conditions(survey.codebook):
-        for name, match in condition.items():
+def check_conditions(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding]:
+    """Check that the answers which the user's own conditions name exist."""
+    for at, condition in conditions(user):
+        for name, match in ((n, m) for n, m in condition.items() if n in survey.numbers):
             question, spec = survey[name], user.questions.get(name, QuestionSpec())
-            known = _declared(name, spec, table) | {*question.answers.keys, *question.scale.options}
+            known = _matcher(survey, table, name).declared(name, spec)
+            known |= {*question.answers.keys, *question.scale.options}
             labels = set(spelling.keys_of(table.column(name).value_labels.values()))
-            for level, key in zip(match.levels, spelling.keys_of(match.levels), strict=True):
+            levels = [level for part in match.walk() for level in part.levels]
+            for level, key in zip(levels, spelling.keys_of(levels), strict=True):
                 if key not in known | labels and not question.kind.is_quantity:
                     # With no declared levels it may be an answer that only this wave lacks.
                     message = (

@@ -4,15 +4,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from jaccal.formats.vendors import google_forms, kobo, qualtrics, redcap, surveymonkey
-from jaccal.survey.codebook import Codebook, FileOptions, overlaid
+from jaccal.formats.vendors import (
+    google_forms,
+    kobo,
+    limesurvey,
+    microsoft_forms,
+    qualtrics,
+    redcap,
+    surveymonkey,
+    typeform,
+)
+from jaccal.survey.codebook import Codebook, FileOptions
+from jaccal.survey.strict import overlaid
 from jaccal.survey.table import Table
 
 Records = Sequence[Sequence[str]]
 
 
 class Tool(Protocol):
-    """What each tool's module offers."""
+    """What each tool's module offers. One that marks its rows also has `marks`, for a `Table`."""
 
     NAME: str
 
@@ -29,6 +39,9 @@ TOOLS: dict[str, Tool] = {
     "redcap": redcap,
     "kobo": kobo,
     "google-forms": google_forms,
+    "limesurvey": limesurvey,
+    "typeform": typeform,
+    "microsoft-forms": microsoft_forms,
 }
 
 
@@ -65,4 +78,6 @@ def with_hints(table: Table, options: FileOptions) -> Table:
         update={"questions": found.questions | table.hints.questions}
     )
     note = f"This looks like a {tool.NAME} export, whose own columns pass through (--vendor)."
-    return replace(table, hints=hints, guesses=(*table.guesses, *[note] * (not options.vendor)))
+    guesses = (*table.guesses, *[note] * (not options.vendor))
+    marks = tool.marks(table) if hasattr(tool, "marks") else {}
+    return replace(table, hints=hints, guesses=guesses, marks=marks)

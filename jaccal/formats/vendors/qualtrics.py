@@ -10,11 +10,17 @@ from jaccal.survey.table import Table
 NAME = "Qualtrics"
 METADATA = (
     r"StartDate|EndDate|Status|IPAddress|Progress|Duration.*seconds.?|Finished|RecordedDate|"
-    r"ResponseId|ResponseSet|Recipient\w+|External(Data)?Reference|Location(Latitude|Longitude|"
-    r"Accuracy)|DistributionChannel|UserLanguage|Q_[A-Za-z]\w+|.*_TEXT(_\d+)?|.*_DO(_.*)?|DO-.*|"
-    r".*_(First Click|Last Click|Page Submit|Click Count|Browser|Version|Operating System|"
-    r"Resolution)"
+    r"ResponseId|ResponseSet|Recipient(LastName|FirstName|Email)|External(Data)?Reference|"
+    r"Location(Latitude|Longitude|Accuracy)|DistributionChannel|UserLanguage|"
+    r"Q_(TotalDuration|URL|Lang(uage)?|CHL|DL|EED|Recaptcha\w*|RelevantID\w*|BallotBoxStuffing|"
+    r"DuplicateRespondent|DataPolicyViolations|Straightlining\w+|Unanswered\w+|AmbiguousText\w+|"
+    r"PopulateResponse|QualityScore|TerminateFlag)|"
+    # In another case these are words of a real question, as in `what_do_you_drive`.
+    r"(?-i:.*_TEXT(_\d+)?|.*_DO(_.*)?|DO-.*|.*_((First|Last)[ _]Click|Page[ _]Submit|"
+    r"Click[ _]Count|Browser|Version|Operating[ _]System|Resolution))"
 )
+# `Status` is a sum: 1 for a preview, 2 for a test, 4 if imported, 8 for spam and 16 if offline.
+NOT_REAL = r"^(1|2|8|9|12|17)$|preview|test|spam"
 LEGACY = r"V([1-9]|10)"
 IMPORT_ID = r"""["']ImportId["']\s*:\s*["']([^"']*)"""
 
@@ -57,6 +63,16 @@ def hints(table: Table) -> Codebook:
             questions[name] = spec.model_copy(update={"impute": False})
     ids = [("ResponseId",), ("ResponseID",), *[("V1",)] * legacy]
     return Codebook(id=identifying(table, *ids), questions=questions)
+
+
+def marks(table: Table) -> dict[str, tuple[str, str]]:
+    """Say where tests and break-offs are marked. A legacy file names those columns by wording."""
+    legacy = {column.label: column.name for column in table.columns[:10]}
+    named = legacy | {name.capitalize(): name for name in table.positions}
+    found = {"test": ("Status", NOT_REAL), "unfinished": ("Finished", "^(0|false)$")}
+    return {
+        mark: (named[name], pattern) for mark, (name, pattern) in found.items() if name in named
+    }
 
 
 def _embedded_data(table: Table) -> list[str]:

@@ -22,3 +22,10 @@ def identifying(table: Table, *candidates: tuple[str, ...]) -> tuple[str, ...] |
             if not ids["0"].has_nulls() and not ids.is_duplicated().any():
                 return names
     return None
+
+
+def holds(table: Table, place: int, pattern: str) -> bool:
+    """Say whether there is a column at a place, and all its cells but the blank match."""
+    if place >= len(table.columns):
+        return False
+    return table.text(table.columns[place].name).str.to_lowercase().str.contains(pattern).all()

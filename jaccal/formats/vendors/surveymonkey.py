@@ -10,8 +10,9 @@ from jaccal.survey.table import Table
 
 NAME = "SurveyMonkey"
 METADATA = (
-    r"Respondent ?ID|Collector ?ID|Start ?Date|End ?Date|IP Address|Email Address|First ?Name|"
-    r"Last ?Name|Custom Data.*|.*Open-Ended Response|.*\(please specify\)"
+    r"(Respondent|Collector)[ _]?ID|(Start|End)[ _]?Date|date_(created|modified)|"
+    r"(IP|Email)[ _]Address|(First|Last)[ _]?Name|Custom Data.*|custom_\d+|"
+    r".*Open-Ended Response|.*\(please specify\)"
 )
 
 
@@ -21,7 +22,7 @@ def is_header(records: Sequence[Sequence[str]]) -> bool:
         return False
     options = {cell.strip() for cell in records[1]}
     spans = any(not a.strip() and b.strip() for a, b in zip(*records[:2], strict=False))
-    is_first = re.fullmatch(r"(?i)respondent ?id", records[0][0].strip())
+    is_first = re.fullmatch(r"(?i)respondent[ _]?id", records[0][0].strip())
     return bool(options & {"Response", "Open-Ended Response"}) or bool(is_first and spans)
 
 
@@ -34,8 +35,8 @@ def names(records: Sequence[Sequence[str]]) -> list[str]:
 
 
 def wrote(table: Table) -> bool:
-    """Go by the header."""
-    return is_header(table.header)
+    """Go by the header, or by the names of its own columns."""
+    return is_header(table.header) or {"respondent_id", "collector_id"} <= table.positions.keys()
 
 
 def hints(table: Table) -> Codebook:
@@ -52,7 +53,8 @@ def hints(table: Table) -> Codebook:
                 kind="multi", columns=tuple(boxes), levels=tuple(boxes.values())
             )
     return Codebook(
-        id=identifying(table, ("RespondentID",), ("Respondent ID",)), questions=questions
+        id=identifying(table, ("RespondentID",), ("Respondent ID",), ("respondent_id",)),
+        questions=questions,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from jaccal.survey import spelling
-from jaccal.survey.answers import Answers, with_labelled
+from jaccal.survey.answers import Answers
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.scale import RARE, Scale
 from jaccal.survey.table import Column
@@ -37,7 +37,7 @@ class Choice:
         rank = {
             code: place
             for place, key in enumerate(spelling.keys_of(spec.levels or ()))
-            for code in (with_labelled(column, [key]) if column.value_labels else [key])
+            for code in column.with_labelled([key])
         }
         sortable = [(rank.get(key, len(rank)), spelling.natural(key)) for key in keys]
         return sorted(range(len(keys)), key=sortable.__getitem__)
@@ -70,10 +70,6 @@ class Choice:
         counted = zip(answers.texts, answers.counts.tolist(), strict=True)
         return {} if scale.lumps else dict(zip(answers.keys, counted, strict=True))
 
-    def unexpected(
-        self, spec: QuestionSpec, scale: Scale, answers: Answers, declared: set[str]
-    ) -> Iterator[tuple[int, str]]:
-        """Yield each answer that departs from what the user declared, with how it does."""
-        for answer, key in enumerate(answers.keys if spec.levels else ()):
-            if not self.parts(key) <= declared:
-                yield answer, "is not among the codebook's levels"
+    def odd(self, spec: QuestionSpec, scale: Scale, answers: Answers) -> Iterator[tuple[int, str]]:
+        """Yield each answer that is usable, yet unlike what the user declared, with how it is."""
+        yield from ()

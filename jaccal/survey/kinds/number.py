@@ -31,9 +31,7 @@ class Number(Choice):
         self, spec: QuestionSpec, answers: Answers, column: Column, most_levels: int
     ) -> Scale:
         """Choose the bands."""
-        is_word = np.isnan(answers.numbers)
-        keys = tuple(np.array(answers.keys, object)[is_word])
-        words = replace(answers, keys=keys, counts=answers.counts[is_word])
+        words = answers.keeping(is_word := np.isnan(answers.numbers))
         edges = _edges(answers.numbers[~is_word], answers.counts[~is_word], most_levels)
         ranks = {f"\0{band}": band for band in range(len(edges) + 1)}
         return replace(super().scale(spec, words, column, most_levels), edges=edges, ranks=ranks)
@@ -48,16 +46,10 @@ class Number(Choice):
         """No number need recur."""
         return {}
 
-    def unexpected(
-        self, spec: QuestionSpec, scale: Scale, answers: Answers, declared: set[str]
-    ) -> Iterator[tuple[int, str]]:
+    def odd(self, spec: QuestionSpec, scale: Scale, answers: Answers) -> Iterator[tuple[int, str]]:
         """Yield the answers that are no numbers, where the user declared a number."""
-        if not spec.kind:
-            return super().unexpected(spec, scale, answers, declared)
-        return (
-            (answer, "is not a number")
-            for answer in np.flatnonzero(np.isnan(answers.numbers)).tolist()
-        )
+        for answer in np.flatnonzero(np.isnan(answers.numbers)).tolist() if spec.kind else ():
+            yield answer, "is not a number"
 
 
 def _edges(values: Floats, counts: Ints, most_levels: int) -> tuple[float, ...]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaccal.survey import spelling
-from jaccal.survey.answers import Answers, with_labelled
+from jaccal.survey.answers import Answers
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.scale import Scale
@@ -19,7 +19,7 @@ class Ordinal(Choice):
         self, spec: QuestionSpec, answers: Answers, column: Column, most_levels: int
     ) -> Scale:
         """Rank the answers, which are in their order already."""
-        declared = set(with_labelled(column, spelling.keys_of(spec.levels or ())))
+        declared = set(column.with_labelled(spelling.keys_of(spec.levels or ())))
         keys = np.array(answers.keys, object)
         on_scale = np.array([key in declared for key in keys], bool)
         on_scale = on_scale if on_scale.any() else np.isfinite(answers.numbers)

@@ -29,11 +29,8 @@ class Flag(Choice):
         scale = super().scale(spec, answers, column, most_levels)
         return replace(scale, options=tuple(present), tick_weight=1.0)
 
-    def unexpected(
-        self, spec: QuestionSpec, scale: Scale, answers: Answers, declared: set[str]
-    ) -> Iterator[tuple[int, str]]:
-        """Also yield odd answers that count as present."""
-        yield from super().unexpected(spec, scale, answers, declared)
+    def odd(self, spec: QuestionSpec, scale: Scale, answers: Answers) -> Iterator[tuple[int, str]]:
+        """Yield unusual answers that count as present."""
         for answer, key in enumerate(answers.keys if not spec.levels and scale.options[1:] else ()):
             if key in scale.options and key not in ("1", "yes", "true"):
                 yield answer, "counts as present, as the flag has no `levels = [absent, present]`"

@@ -1,0 +1,119 @@
+"""Parse the expressions of XLSForms and of REDCap, which differ in little but their references."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from lark import Lark, Tree
+from lark.exceptions import LarkError
+
+from jaccal.formats.questionnaires import logic
+from jaccal.formats.questionnaires.logic import TRUE, UNKNOWN, Logic
+from jaccal.survey.conditions import Match
+
+LONGEST = 5000
+GRAMMAR = r"""
+    ?either: every (_OR every)*
+    ?every: comparison (_AND comparison)*
+    ?comparison: arithmetic (COMPARER arithmetic)?
+    ?arithmetic: atom (OPERATOR atom)*
+    ?atom: "(" either ")" | call | constant | reference
+    call: NAME "(" (either ("," either)*)? ")"
+    constant: NUMBER | TEXT
+    reference: XLSFORM | REDCAP | OWN
+
+    _OR.2: /or\b/i
+    _AND.2: /and\b/i
+    COMPARER: /<=|>=|<>|!=|==?|<|>/
+    OPERATOR: /[-+*\/^]|(div|mod)\b/
+    NAME: /[A-Za-z][\w:-]*/
+    NUMBER.2: /-?(\d+\.?\d*|\.\d+)/
+    TEXT: /'[^']*'|"[^"]*"/
+    XLSFORM: /\$\{[^}]+\}/
+    REDCAP: /(\[[^\]]+\])+/
+    OWN: "."
+    %ignore /\s+/
+"""
+STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+SPELT = {"<>": "!=", "==": "="}
+MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
+
+Node = Any  # A tree of the grammar, or one of its tokens.
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(GRAMMAR, start="either", parser="lalr")
+
+
+def translate(text: str, own: str = "") -> Logic:
+    """Read an expression, in which a full stop stands for the question `own`."""
+    if not text.strip():
+        return TRUE
+    try:
+        tree = _parser().parse(text.translate(STRAIGHT_QUOTES)) if len(text) < LONGEST else None
+        return _Reader(own).truth(tree) if tree else UNKNOWN
+    except (LarkError, RecursionError):
+        return UNKNOWN
+
+
+def references(text: str) -> tuple[str, ...]:
+    """Return the names of the questions that an expression reads."""
+    return tuple(dict.fromkeys(re.findall(r"(?:\$\{|\[)([\w.-]+)[}(\]]", text)))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    own: str
+
+    def truth(self, node: Node) -> Logic:
+        match node:
+            case Tree("either" | "every" as kind, parts):
+                return (logic.either if kind == "either" else logic.every)(map(self.truth, parts))
+            case Tree("comparison", [Tree("constant", [value]), comparer, other]):
+                return self._compared(
+                    other, MIRRORED.get(str(comparer), str(comparer)), _bare(value)
+                )
+            case Tree("comparison", [other, comparer, Tree("constant", [value])]):
+                return self._compared(other, str(comparer), _bare(value))
+            case Tree("call", ["not", inner]):
+                return ~self.truth(inner)
+            case Tree("call", ["true" | "false" as word]):
+                return TRUE if word == "true" else ~TRUE
+            case Tree("call", ["selected", asked, Tree("constant", [value])]) if self._name(asked):
+                return logic.test(self._name(asked), Match(levels=(_bare(value),)))
+        return logic.compare(self._name(node), "!=", "") if self._name(node) else UNKNOWN
+
+    def _compared(self, node: Node, comparer: str, value: str) -> Logic:
+        comparer = SPELT.get(comparer, comparer)
+        match node:
+            case Tree("call", ["count-selected", asked]) if self._name(asked):
+                return logic.compare(self._name(asked), comparer, value, ticks=True)
+            case Tree("call", ["string-length", asked]) if value == "0" and comparer in (
+                "=",
+                ">",
+                "!=",
+            ):
+                return self._compared(asked, "=" if comparer == "=" else "!=", "")
+            case Tree("call", ["int" | "number", asked]) if comparer in logic.ENDS:
+                return self._compared(asked, comparer, value)
+            case Tree("reference", [token]) if box := re.fullmatch(
+                r"\[(\w+)\((.+)\)\]", str(token)
+            ):
+                if value not in ("0", "1") or comparer not in ("=", "!="):
+                    return UNKNOWN
+                ticked = logic.test(box[1], Match(levels=(box[2],)))
+                return ticked if (value == "1") == (comparer == "=") else ~ticked
+        return logic.compare(self._name(node), comparer, value) if self._name(node) else UNKNOWN
+
+    def _name(self, node: Node) -> str:
+        """Return the question that a node is, or nothing. Another event's answer is no column."""
+        if node.data != "reference":
+            return ""
+        found = re.fullmatch(r"\$\{\s*([\w.-]+)\s*\}|\[([\w-]+)\]", token := str(node.children[0]))
+        return self.own if token == "." else found[1] or found[2] if found else ""
+
+
+def _bare(constant: Node) -> str:
+    return str(constant[1:-1] if constant[0] in "'\"" else constant)

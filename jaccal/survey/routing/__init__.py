@@ -1,0 +1,1 @@
+"""Learn a questionnaire's routing from the blanks that it left."""

@@ -1,0 +1,151 @@
+"""Find the regions in which nobody answers one question, where chance cannot explain that.
+
+A region is where some tests all hold. It is worth the log likelihood that is gained by giving it a
+blank rate of its own, less the cost of having searched so many tests for it.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from jaccal.survey.routing.tests import Tests
+from jaccal.system.arrays import Bools, Floats
+
+Region = tuple[int, ...]
+
+MOST_REGIONS, MOST_TESTS = 12, 10
+CHANCE = 1e-3  # Of finding a region in a question whose blanks fall at random.
+LOOSE_CHANCE = 0.1  # The same, for narrowing a region that is nearly all blank already.
+NEARLY_ALL = 0.9
+MOST_STRAYS, MOST_LOST = 0.03, 0.25  # Answers in a region: as a share of it, and of all answers.
+# Among a few people who each answer one time in five, that nobody does is no surprise.
+LEAST_BLANKS, LEAST_IF_REQUIRED, REQUIRED = 20, 8, 0.03
+RELUCTANT, INSIDE = (
+    (0.5, 0.9),
+    0.8,
+)  # Such a group's blank rates, and how much of a region it holds.
+
+
+@dataclass(frozen=True)
+class Search:
+    """Arrays are by row, unless they say otherwise."""
+
+    tests: Tests
+    blank: Bools
+    answered: Bools
+    allowed: Bools  # By question.
+    cost: Floats  # By test.
+
+    def regions(self) -> list[Region]:
+        """Take the best region, and look for another among the rows that are outside it."""
+        found, rows = list[Region](), self.blank | self.answered
+        while len(found) < MOST_REGIONS and (region := self._best(rows)):
+            found.append(region)
+            inside, outside = self.split(region)
+            rows = rows & (outside | (self.answered & ~inside))
+        for region in list(found):
+            others = [self.split(other)[0] for other in found if other != region]
+            if others and not (self.split(region)[0] & ~np.any(others, axis=0)).any():
+                found.remove(region)
+        return found
+
+    def split(self, region: Region) -> tuple[Bools, Bools]:
+        """Return the rows that are surely inside a region, and those surely outside."""
+        holds, fails = zip(*map(self.tests.outcome, region), strict=True)
+        return np.all(holds, axis=0), np.any(fails, axis=0)
+
+    def _best(self, rows: Bools) -> Region:
+        if (rows & self.blank).sum() < LEAST_IF_REQUIRED:
+            return ()
+        counts = self._tally(rows)
+        worth = self._fair_gain(counts, rows) - self.cost - self._search_cost(CHANCE)
+        if worth.max(initial=0) <= 0:
+            return ()
+        empty = np.where(self._is_empty(*counts), worth, 0)
+        candidates: list[Region] = [(int(empty.argmax()),)] * bool(empty.max() > 0)
+        narrowed = self._narrowed((int(worth.argmax()),), rows)
+        candidates += [narrowed] * bool(self._is_empty(*self._counts(narrowed, rows)))
+        candidates = [region for region in candidates if not self._is_luck(region, rows, counts)]
+        return max(candidates, key=lambda region: self._worth(region, rows), default=())
+
+    def _narrowed(self, region: Region, rows: Bools) -> Region:
+        """Add tests that shut out answers, as long as one is worth it. Then drop the needless."""
+        while len(region) < MOST_TESTS:
+            inside = rows & self.split(region)[0]
+            if not (inside & self.answered).any():
+                break
+            chance = LOOSE_CHANCE if self.blank[inside].mean() >= NEARLY_ALL else CHANCE
+            known = np.isin(self.tests.question, self.tests.question[list(region)])
+            search = np.where(known, np.log(known.sum() / chance), np.inf)
+            search = np.minimum(search, self._search_cost(chance))
+            worth = self._fair_gain(self._tally(inside), inside) - self.cost - search
+            if worth.max() <= 0:
+                break
+            region = (*region, int(worth.argmax()))
+        for test in region:
+            rest = tuple(other for other in region if other != test)
+            if rest and self._counts(rest, rows)[1] == self._counts(region, rows)[1]:
+                region = rest
+        return region
+
+    def _is_empty(self, blanks: Any, answers: Any, other_blanks: Any, other_answers: Any) -> Any:
+        """Whether next to nobody answers in it, and it is too large for that to be reluctance."""
+        is_required = other_blanks <= REQUIRED * (other_blanks + other_answers)
+        enough = blanks >= np.where(is_required, LEAST_IF_REQUIRED, LEAST_BLANKS)
+        few = (answers <= MOST_STRAYS * blanks) & (answers <= MOST_LOST * self.answered.sum())
+        return enough & few
+
+    def _is_luck(self, region: Region, rows: Bools, counts: tuple[Floats, ...]) -> bool:
+        """Whether it may be just a corner of a larger group that seldom answers."""
+        shared = self._tally(rows & self.split(region)[0])
+        blanks, answers = self._counts(region, rows)[:2]
+        around = counts[0] - shared[0], counts[1] - shared[1]
+        rate = around[0] / np.maximum(around[0] + around[1], 1)
+        groups = (shared[0] >= INSIDE * blanks) & (around[1] >= LEAST_IF_REQUIRED)
+        groups &= (rate > RELUCTANT[0]) & (rate < RELUCTANT[1])
+        surprise = _gain(blanks, answers, around[0][groups], around[1][groups])
+        return bool((surprise < self._search_cost(LOOSE_CHANCE) * len(region) ** 0.5).any())
+
+    def _worth(self, region: Region, rows: Bools) -> float:
+        questions = len(set(self.tests.question[list(region)]))
+        cost = self.cost[list(region)].sum() + questions * self._search_cost(1)
+        return float(self._fair_gain(self._counts(region, rows), rows) - cost)
+
+    def _fair_gain(self, counts: tuple[Any, ...], rows: Bools) -> Any:
+        """Return the gain with the undecided rows left out or counted as outside, whichever is less.
+
+        Without the first, a split ballot would look like routing. Without the second, a gate would
+        win for having gaps where the question has them too.
+        """
+        rest = (rows & self.blank).sum() - counts[0], (rows & self.answered).sum() - counts[1]
+        return np.minimum(_gain(*counts), _gain(*counts[:2], *rest))
+
+    def _search_cost(self, chance: float) -> float:
+        return float(np.log(self.tests.count / chance))
+
+    def _counts(self, region: Region, rows: Bools) -> tuple[Any, ...]:
+        """Count blanks and answers inside a region, and then outside."""
+        states = self.blank, self.answered
+        return tuple((rows & side & state).sum() for side in self.split(region) for state in states)
+
+    def _tally(self, rows: Bools) -> tuple[Floats, ...]:
+        """Return those counts for every test."""
+        blanks, answers = (
+            self.tests.tally(np.flatnonzero(rows & state), self.allowed)
+            for state in (self.blank, self.answered)
+        )
+        return blanks[0], answers[0], blanks[1], answers[1]
+
+
+def _gain(blanks: Any, answers: Any, other_blanks: Any, other_answers: Any) -> Any:
+    """Return the log likelihood ratio of two blank rates to one, if the first is the higher."""
+
+    def likelihood(blank: Any, answered: Any) -> Any:
+        total = blank + answered
+        return xlogy(blank, blank) + xlogy(answered, answered) - xlogy(total, total)
+
+    gain = likelihood(blanks, answers) + likelihood(other_blanks, other_answers)
+    gain -= likelihood(blanks + other_blanks, answers + other_answers)
+    return gain * (blanks * other_answers > answers * other_blanks)
