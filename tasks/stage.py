@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 RETRY_SECONDS: list[float] = [1, 3, 9]
 
 VERSIONS = {
-    "ingest": 2,
+    "ingest": 3,
     "encode": 3,
     "estimate": 2,
     "calibrate": 2,

@@ -77,7 +77,7 @@ def direct_after_a_flow(source, output, settings):
 
 def saved_by_the_estimator(fill):
     first, _ = WAYS["--direct with a saved model"](fill)
-    imputer = JaccardImputer(codebook="book.toml", random_state=4, fill=fill["fill"])
+    imputer = JaccardImputer(codebook="book.toml", skips="leave", random_state=4, fill=fill["fill"])
     with warnings.catch_warnings(action="ignore"):
         imputer.fit(FIRST).save("own.jaccal")
     return first, by_command(direct.fill, LATER, model="own.jaccal")
@@ -90,7 +90,7 @@ def loaded_by_the_estimator(fill):
 
 def estimator(fill):
     book = write("book.toml", BOOK)
-    imputer = JaccardImputer(codebook=book, random_state=4, fill=fill["fill"])
+    imputer = JaccardImputer(codebook=book, skips="leave", random_state=4, fill=fill["fill"])
     first, later = (by_estimator(imputer, t, t is FIRST, fill) for t in (FIRST, LATER))
     # It does not repeat what `fit` said of the routing.
     routing = [message for message in first.warnings if "look like routing" in message]
@@ -141,7 +141,7 @@ def test_every_way_gives_the_same_values_flags_and_warnings(way, fill, threads, 
 
 @pytest.mark.slow
 def test_the_estimators_imputations_are_the_commands():
-    imputer = JaccardImputer(codebook=write("book.toml", BOOK), random_state=4)
+    imputer = JaccardImputer(codebook=write("book.toml", BOOK), skips="leave", random_state=4)
     found, (wanted, _) = by_estimator(imputer, FIRST, True, FILLS["many"]), expected("many")
     assert (found.values, found.warnings) == (wanted.values, wanted.warnings)
 

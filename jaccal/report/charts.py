@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from jaccal.errors import brief
+from jaccal.report.graph import Node
 from jaccal.system.arrays import Bools, Floats, Ints, chunks
 
 MAIN, PALE, GREY, WARM = "#1f6f8b", "#a9cbd8", "#8a939b", "#c8553d"
@@ -84,6 +85,25 @@ def patterns(gaps: Bools, labels: Sequence[str]) -> Markup:
     return _svg(figure)
 
 
+def routing(nodes: Sequence[Node]) -> Markup:
+    """Draw a row for each node, indented below its nearest gate. A learnt arrow is dashed."""
+    figure = Figure((WIDTH, 0.1 + ROW_HEIGHT * len(nodes)))
+    axes, step = figure.add_axes((0, 0, 1, 1)), min(0.025, 0.1 / max(n.depth + 1 for n in nodes))
+    axes.set(xlim=(-0.03, 1), ylim=(len(nodes) - 0.3, -0.7))
+    axes.axis("off")
+    for row, node in enumerate(nodes):
+        left = step * node.depth
+        axes.plot(left, row, "o", color=MAIN, markersize=4)
+        axes.text(left + 0.012, row, _printable(node.names), va="center")
+        axes.text(0.48, row, _printable(node.rule), va="center", color="#5b666e", fontsize=7.5)
+        for source, is_learnt in node.arrows.items():
+            start = step * nodes[source].depth
+            line = {"color": WARM if is_learnt else MAIN, "linestyle": "--" if is_learnt else "-"}
+            axes.plot([start, start, left - 0.008], [source, row, row], linewidth=0.7, **line)  # type: ignore[arg-type]
+            axes.plot(left - 0.008, row, ">", color=line["color"], markersize=3)
+    return _svg(figure)
+
+
 def reuse(uses: Ints) -> Markup:
     """Draw how many donors gave once, twice and so on."""
     figure = Figure((WIDTH, 2.0), layout="constrained")
@@ -124,12 +144,15 @@ def _rows(labels: Sequence[str]) -> Iterator[tuple[slice, Axes]]:
         height = 0.6 + ROW_HEIGHT * count
         box = (LABEL_SHARE, 0.28 / height, 0.97 - LABEL_SHARE, 1 - 0.6 / height)
         axes = Figure((WIDTH, height)).add_axes(box)
-        printable = ("".join(c if c.isprintable() else " " for c in text) for text in labels[part])
-        axes.set_yticks(range(count), [brief(text, LABEL_LENGTH) for text in printable])
+        axes.set_yticks(range(count), [brief(_printable(t), LABEL_LENGTH) for t in labels[part]])
         axes.set_ylim(count - 0.5, -0.5)
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="x")
         yield part, axes
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _finished(axes: Axes) -> Markup:

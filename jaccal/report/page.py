@@ -8,7 +8,7 @@ import numpy as np
 
 from jaccal import __version__
 from jaccal.model.fills import Fills
-from jaccal.report import charts
+from jaccal.report import charts, graph
 from jaccal.report.wording import STATUSES, amount, settling
 from jaccal.results.questions import QuestionSummary
 from jaccal.results.summary import Summary
@@ -45,6 +45,7 @@ def render(
     with charts.styled():
         sections = {
             "gaps": _gaps(incomplete, summary.rows) if incomplete else [],
+            "routing": charts.routing(nodes) if (nodes := graph.nodes(wave)) else None,
             "patterns": _patterns(wave),
             "moved": _moved(numbered),
             "accuracy": _accuracy([entry for entry in numbered if entry[1].filled] or numbered),

@@ -104,7 +104,7 @@ def read_answers(table: Table, name: str, book: Codebook, kind: "Choice") -> tup
         distinct["count"].to_numpy().astype(np.int64),
     )
     numbers = by_row["answer"].to_numpy().astype(np.int32)
-    if spec.write_in:  # Whoever wrote their own answer in has no gap.
+    if isinstance(spec.write_in, str):  # Whoever wrote their own answer in has no gap.
         numbers[(numbers == GAP) & table.text(spec.write_in).is_not_null().to_numpy()] = (
             NOT_APPLICABLE
         )

@@ -41,7 +41,9 @@ class QuestionSpec(Strict):
     none_ticked: Literal["answer", "gap"] | None = None
     exclusive: Texts = ()
     max_ticked: Count | None = None
-    write_in: str | None = None
+    write_in: Literal[True] | str | None = (
+        None  # A column, or true if they stand among the answers.
+    )
 
     def members(self, name: str) -> tuple[str, ...]:
         """Return the question's columns. A joined column, if there is one, comes first."""

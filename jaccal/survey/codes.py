@@ -83,7 +83,7 @@ def _stand_apart(counts: pl.DataFrame) -> pl.Series:
     beyond = np.maximum(rest.min() - values, values - rest.max())
     for side in (values < rest.min(), values > rest.max()):  # A run of codes goes by its nearest.
         if (own := side & shaped.to_numpy()).any():
-            run = own & (beyond - beyond[own].min() < own.sum())
+            run = own & (beyond - beyond[own].min() < 2 * own.sum())
             beyond[run] = beyond[own].min()
     is_clear = (counts["count"].to_numpy() >= LEAST_USES) | (beyond > np.ptp(rest) / 2)
     return shaped & pl.Series((beyond > 1) & is_clear)

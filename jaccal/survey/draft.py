@@ -57,6 +57,8 @@ def draft(table: Table, survey: Survey) -> str:
         lines.append(f"[questions.{tomlkit.key(name).as_string()}]")
         settings = {key: value for key, value in spec if value != getattr(QuestionSpec(), key)}
         settings.pop("likely_skipped_if", None)
+        if spec.valid and spec.valid == ~Match(levels=tuple(codes.doubtful(table, name, set()))):
+            del settings["valid"]  # It would only repeat the guess, which is explained below.
         reason = survey.guessed.get(name, "").partition(": ")[2]
         lines.append(_setting("kind", settings.pop("kind")) + f"  # {reason}" * bool(reason))
         if name in survey.numbers and (levels := _levels(survey[name], spec.levels)):

@@ -58,7 +58,9 @@ def guess_kind(table: Table, name: str, codes: set[str], *, needed: bool) -> Gue
         and offered.height > 1
     ):
         # Some tools put a write-in among the answers. Outside `levels`, it is given to nobody.
-        return Guess(overlaid(QuestionSpec(levels=tuple(offered["text"])), _worded(offered)))
+        return Guess(
+            overlaid(QuestionSpec(levels=tuple(offered["text"]), write_in=True), _worded(offered))
+        )
     return Guess(_worded(cells))
 
 

@@ -64,7 +64,8 @@ def guess_joined(cells: dict[str, int]) -> QuestionSpec | None:
         distinct = len({tuple(option for option in row if option not in tail) for row in rows})
         is_few = len(offered) < min(distinct, MOST_OPTIONS) and clean > 0.6 * sum(cells.values())
         if varied and is_few and recurring > 0.7 * people.total():
-            return QuestionSpec(kind="multi", separator=separator, levels=tuple(offered))
+            spec = QuestionSpec(kind="multi", separator=separator, levels=tuple(offered))
+            return spec.model_copy(update={"write_in": True}) if tail else spec
     return None
 
 

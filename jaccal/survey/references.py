@@ -70,7 +70,7 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
             need(column, *at, *["columns"] * (column != name))
             if uses[column] > 1:
                 fault(f"Column {column!r} is in more than one question. Keep it in one.", *at)
-        if spec.write_in:
+        if isinstance(spec.write_in, str):
             need(spec.write_in, *at, "write_in")
         if spec.columns and name in table.positions and name not in spec.members(name):
             fault(f"{name!r} is also a column's name. Give it a `separator`, or rename it.", *at)

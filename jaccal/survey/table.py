@@ -160,7 +160,7 @@ class Table:
     def text(self, name: str) -> pl.Series:
         """Return a column as text, with null for a blank; all null if the table lacks it."""
         if name not in self.positions:
-            return pl.repeat(None, self.frame.height, dtype=pl.String, eager=True)
+            return pl.repeat(None, self.frame.height, dtype=pl.String, eager=True).alias("text")
         return as_text(self.frame.to_series(self.positions[name]))
 
 

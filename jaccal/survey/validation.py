@@ -7,6 +7,7 @@ import numpy as np
 from jaccal.errors import brief, some, suggest
 from jaccal.survey import spelling
 from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.survey.conditions import Match
 from jaccal.survey.findings import Finding
 from jaccal.survey.matching import Matcher
 from jaccal.survey.references import conditions
@@ -31,6 +32,12 @@ def check_data(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding
             strangers |= dict.fromkeys(
                 np.flatnonzero(faulty), f"{why}. It is kept and never donated"
             )
+        # Write-ins are expected, and codes that were guessed have a warning of their own.
+        guessed = survey.codebook.questions[question.name].valid if not spec.valid else None
+        expected = ~_matcher(survey, table, question.name)(guessed or Match(answered=True))
+        strangers = {
+            a: why for a, why in strangers.items() if not (expected[a] or spec.write_in is True)
+        }
         for answer in sorted(strangers)[:MOST_ANSWERS_NAMED]:
             text, count = question.answers.texts[answer], question.answers.counts[answer]
             message = f"{text!r} {strangers[answer]}, in {count:,} row{'s' * int(count > 1)}."

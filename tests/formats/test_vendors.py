@@ -129,3 +129,85 @@ def test_qualtrics_embedded_data_is_never_invented():
     assert kinds == {"Q1": "nominal", "arm": "nominal"}
     assert output == [*rows[:2], "R_3,yes,treated"]
     assert any("The survey set 'arm' itself" in note for note in summary.notes)
+
+
+def test_qualtrics_keeps_real_questions_and_sets_tests_and_previews_aside():
+    names = "StartDate,EndDate,Status,Finished,ResponseId,Q_age,what_do_you_drive,Q_URL,Q1_DO_2\n"
+    rows = [
+        *(f"2026-01-01,,{status},1,R_{status},99+,tank,u,1" for status in (1, 2, "Survey Preview")),
+        "2026-01-01,,8,1,R_spam,,,u,1",
+        "2026-01-01,,0,1,R_a,20-29,car,u,1",
+        "2026-01-01,,16,0,R_b,20-29,,u,1",
+    ]
+    summary, kinds, output = run(names, rows)
+    assert list(kinds) == ["Q_age", "what_do_you_drive"]
+    assert output == [*rows[:-1], "2026-01-01,,16,0,R_b,20-29,car,u,1"]
+    assert (summary.gaps, summary.break_offs) == (1, 1)
+    assert any(note.startswith("4 preview, test or spam") for note in summary.notes)
+
+
+def test_surveymonkey_in_snake_case():
+    names = "respondent_id,collector_id,date_created,first_name,last_name,custom_1,Tea?\n"
+    _, kinds, output = run(names, ["1,7,x,Ann,Lee,a,yes", "2,7,x,Ann,Lee,a,yes", "3,7,x,,,,"])
+    assert list(kinds) == ["Tea?"] and output[-1] == "3,7,x,,,,yes"
+
+
+def test_redcaps_label_export():
+    names = "Record ID,Event Name,Pets (choice=Cat),Pets (choice=Dog (big)),Weight,Complete?\n"
+    rows = [
+        "1,Baseline,Checked,Checked,heavy,Complete",
+        "1,Visit,,,heavy,Complete",
+        "2,Baseline,,,,Incomplete",
+    ]
+    _, kinds, output = run(names, rows)
+    assert kinds == {"Pets": "multi", "Weight": "nominal"}
+    assert output == [*rows[:2], "2,Baseline,Checked,Checked,heavy,Incomplete"]
+    assert read("out.flags.csv")["value"].to_list() == ["Cat; Dog (big)", "heavy"]
+
+
+@pytest.mark.parametrize(
+    ("opening", "yes", "no"),
+    [
+        ("Response ID,Date submitted,Last page,Start language", "Yes", "No"),
+        ("id,submitdate,lastpage,startlanguage", "Y", "N"),
+        ("Antwort ID,Datum Abgeschickt,Letzte Seite,Start-Sprache", "Ja", "Nein"),
+    ],
+)
+def test_limesurvey(opening, yes, no):
+    rows = [
+        f"1,2026-01-01 10:00:00,2,en,old,{yes},{no},",
+        f"2,2026-01-01 11:00:00,2,en,,{no},{yes},Plan 9",
+        "3,,1,en,old,N/A,N/A,",
+        "4,,,en,,N/A,N/A,",
+    ]
+    summary, kinds, output = run(f"{opening},Age?,OS? [Linux],OS? [BSD],OS? [Other]\n", rows)
+    assert kinds == {"Age?": "nominal", "OS?": "multi"}
+    assert output == [rows[0], rows[1].replace(",,", ",old,"), *rows[2:]]
+    assert summary.break_offs == 2
+
+
+def test_typeform():
+    names = "#,Job?,Radio,None,Other,Tea,None,Start Date (UTC),Submit Date (UTC),Network ID\n"
+    rows = [
+        "a1,yes,Radio,,,Tea,,2026-01-01,2026-01-01,n1",
+        "b2,yes,,None,,,None,2026-01-01,2026-01-01,n1",
+        "c3,,,,smoke signals,Tea,,2026-01-01,2026-01-01,",
+    ]
+    _, kinds, output = run(names, rows)
+    assert kinds == {"Job?": "nominal", "Radio to None": "multi", "Tea to None (2)": "multi"}
+    assert output == [*rows[:2], rows[2].replace("c3,", "c3,yes")]
+
+
+@pytest.mark.parametrize(
+    "opening", ["ID,Start time,Completion time,Email,Name", "Id,Startzeit,Ende,E-Mail,Nom"]
+)
+def test_microsoft_forms(opening):
+    drinks = ["Tea;", "Tea;Milk;", "Milk;Tea;Beer;", "Beer;Milk;", "Beer;", "Tea;Beer;"] * 3
+    drinks += ["Tea;kvass;", "Milk;mead;"] + [""] * 10
+    rows = [
+        f"{n},1/2/26 10:00:00,1/2/26 10:05:00,anonymous,{'Ann' * (n < 9)},{cell},x"
+        for n, cell in enumerate(drinks, 1)
+    ]
+    summary, kinds, _ = run(f"{opening},Drinks?,Same?\n", rows)
+    assert kinds == {"Drinks?": "multi", "Same?": "nominal"} and summary.filled == 10
+    assert set(read("out.csv")["Drinks?"][20:]) <= set(drinks[:6])

@@ -50,13 +50,15 @@ def test_the_result_depends_on_neither_the_cores_nor_the_row_order(monkeypatch):
 @pytest.mark.parametrize(("method", "size"), [("knn", 300), ("auto", 150)])
 def test_pools_stay_small_yet_each_holds_every_level(method, size):
     rare = pl.Series("rare", ["unique", *[None] * 1199])
-    _, encoded = direct.read(write("in.csv", MASKED.with_columns(rare)), Settings())
+    _, encoded = direct.read(write("in.csv", MASKED.with_columns(rare)), Settings(skips="fill"))
     plan = Fitting(Settings(method=method).for_fit()).plan(encoded)
     for home in range(len(plan.centres)):
         pool = plan.pool(home)
         assert size <= len(pool) < size + 30
         assert encoded.responses.layout.one_hot(encoded.responses.levels[pool]).any(axis=0).all()
-    assert set(clean(MASKED.with_columns(rare), method=method).table["rare"]) == {"unique"}
+    assert set(clean(MASKED.with_columns(rare), method=method, skips="fill").table["rare"]) == {
+        "unique"
+    }
 
 
 @pytest.mark.usefixtures("small_blocks")

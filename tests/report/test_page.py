@@ -11,6 +11,7 @@ from support import COMMUTE, COMMUTE_BOOK, hide, measurements, survey, write
 
 SECTIONS = [
     "gaps",
+    "routing",
     "patterns",
     "shares",
     "relationships",

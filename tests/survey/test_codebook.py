@@ -151,7 +151,10 @@ def test_an_undeclared_level_is_kept_and_counted():
     found = clean(
         repeated("a,q", (3, "x,yes"), (2, "x,maybe")), '[questions.q]\nlevels = ["yes", "no"]'
     )
-    assert "'maybe' is not among the codebook's levels. It is kept, in 2 rows" in found.said
+    assert (
+        "'maybe' is not among the codebook's levels. It is kept and never donated, in 2 rows"
+        in found.said
+    )
 
 
 def test_a_draft_shows_ranges_far_codes_and_empty_columns(cli):

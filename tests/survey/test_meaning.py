@@ -282,9 +282,9 @@ def test_duplicate_ids_are_named_with_their_lines(fill):
         clean("who,q\na,1\nb,1\nc,\na,2\nb,2\n", id="who", fill=fill)
 
 
-def test_blanks_that_look_like_routing_are_warned_of_and_random_ones_are_not(fill):
+def test_blanks_that_look_like_routing_are_named_and_random_ones_are_not(fill):
     assert (
-        "Blanks in 'fuel' look like routing: nobody answers when 'car' is 'No'"
+        "stay blank. Nobody answers 'fuel' if 'car' is 'No'"
         in clean(read(COMMUTE), fill=fill).said
     )
     assert "routing" not in clean(read(COMMUTE), COMMUTE_BOOK.read_text(), fill=fill).said

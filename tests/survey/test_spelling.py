@@ -20,7 +20,7 @@ def test_none_and_na_are_answers_beside_blanks():
     found = clean("pets,country\nNone,NA\nCat,ZA\n,\n")
     assert found.summary.gaps == 2
     assert found.table.rows()[:2] == [("None", "NA"), ("Cat", "ZA")]
-    assert "'NA' was kept as an answer in 'country'" in found.said and "--missing" in found.said
+    assert "kept and never donated: 'NA' in 'country'" in found.said and "--missing" in found.said
 
 
 @pytest.mark.parametrize("code", ["NA", "?"])
@@ -102,8 +102,8 @@ def test_a_common_value_is_a_band_of_its_own():
 
 def test_ten_thousand_distinct_values_do_not_blow_up_the_encoding():
     places = [f"place {i}" for i in range(10_000)]
-    frame = pl.DataFrame({"place": places * 3, "amount": [i / 8 for i in range(10_000)] * 3})
-    assert encoded(frame).responses.layout.widths.tolist() == [101, 17]
+    frame = pl.DataFrame({"place": places * 7, "amount": [i / 8 for i in range(10_000)] * 7})
+    assert encoded(frame).responses.layout.widths.tolist() == [101, 20]
 
 
 def test_too_many_questions_are_refused():
@@ -130,5 +130,7 @@ def test_a_row_that_is_no_respondent_is_warned_of(first, last, warning):
 
 @pytest.mark.parametrize(("blanks", "warned"), [(30, True), (5, False)])
 def test_a_lone_mark_among_blanks_is_warned_of(blanks, warned):
-    found = clean(repeated("car,check", (10, "yes,failed"), (blanks, "no,")), method="mode")
+    found = clean(
+        repeated("car,check", (10, "yes,failed"), (blanks, "no,")), method="mode", skips="fill"
+    )
     assert ("Most cells of 'check' are blank" in found.said) == warned

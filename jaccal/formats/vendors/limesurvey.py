@@ -36,9 +36,11 @@ def hints(table: Table) -> Codebook:
     bracketed = [name for name in table.positions if name.endswith("]") and name not in questions]
     for stem, members in multiselect.column_families(table, bracketed).items():
         boxes = tuple(name for name, keys in members.items() if keys and keys <= states)
-        # A grid of yes and no can be answered in part, and tick boxes cannot.
+        # A grid of yes and no can be answered in part, and tick boxes seldom are.
         shown = [~table.text(name).is_in(NOT_SHOWN).fill_null(True) for name in boxes]
-        if len(boxes) > max(len(members) - 2, 1) and all(shown[0].equals(s) for s in shown):
+        if len(boxes) > max(len(members) - 2, 1) and all(
+            (shown[0] != s).sum() < len(s) / 5 for s in shown
+        ):
             name = f"{stem} (choices)" if stem in table.positions else stem
             questions[name] = QuestionSpec(kind="multi", columns=boxes)
     cells = pl.concat(table.text(name).unique() for name in table.positions)

@@ -82,9 +82,8 @@ class _Learner:
         cost = tests.cost + LATER_COST * (tests.question > place)
         # That a question was answered tells nothing of routing, unless it can be skipped.
         cost[(tests.cost == SKIP_COST) & ~self._has_skips[tests.question]] = np.inf
-        cost += (
-            SKIP_COST / 2 * (tests.is_opposite & self._has_skips[tests.question] & (tests.cost > 0))
-        )
+        is_threshold = (tests.cost > 0) & (tests.cost < SKIP_COST)
+        cost[is_threshold & tests.is_opposite] += SKIP_COST  # Its opposite takes in the skips.
         allowed = near & ~self._behind[:, place]
         return Search(tests, (own == GAP) & self._respondents, own >= 0, allowed, cost)
 

@@ -114,13 +114,13 @@ class Search:
         return float(self._fair_gain(self._counts(region, rows), rows) - cost)
 
     def _fair_gain(self, counts: tuple[Any, ...], rows: Bools) -> Any:
-        """Return the gain with the undecided rows left out or counted as outside, whichever is less.
+        """Return the gain with undecided rows left out or counted as outside, whichever is less.
 
         Without the first, a split ballot would look like routing. Without the second, a gate would
         win for having gaps where the question has them too.
         """
         rest = (rows & self.blank).sum() - counts[0], (rows & self.answered).sum() - counts[1]
-        return np.minimum(_gain(*counts), _gain(*counts[:2], *rest))
+        return np.minimum(_gain(*counts), _gain(counts[0], counts[1], *rest))
 
     def _search_cost(self, chance: float) -> float:
         return float(np.log(self.tests.count / chance))

@@ -16,7 +16,7 @@ from jaccal.system.arrays import Bools, Floats, Ints
 UNKNOWN, SKIPPED, FIRST = range(3)
 MOST_LEVELS, MOST_OPTIONS = 100, 60
 MOST_CUTS, LEAST_CUTS = 20_000, 40  # Thresholds on all the numbers together, and on any one.
-# In nats: how much more a skip must explain than an answer. A threshold costs the log of its rivals.
+# In nats: how much more a skip must explain than an answer. A threshold costs less.
 SKIP_COST = 5.0
 
 

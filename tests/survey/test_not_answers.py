@@ -1,0 +1,141 @@
+"""What is no question, and what is no answer: neither is ever given to anybody."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyreadstat
+import pytest
+
+from jaccal import Settings
+from jaccal.chain import direct
+from support import clean, hide, read, survey
+
+ROWS = 160
+BASE = survey(ROWS, 2)
+
+
+def chosen(options, seed=0, **weights):
+    return pl.Series(np.random.default_rng(seed).choice(options, ROWS, **weights))
+
+
+def drawn(table, codebook=None):
+    return clean(table, codebook, fill="draw", method="mode")
+
+
+def fills(found, question):
+    return set(found.flags.filter(question=question)["value"].drop_nulls())
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        lambda n: f"07700900{n:03}",
+        lambda n: f"+44 20 7946 0{n:03}",
+        lambda n: f"(212) 555-{n:04}",
+        lambda n: f"{2125550101 + 7919 * n}",
+        lambda n: f"AB{n // 3} {n // 3 % 7}CD",
+        lambda n: f"Person {n // 2}",
+    ],
+    ids=["mobile", "abroad", "brackets", "digits", "postcode", "name"],
+)
+def test_near_unique_values_pass_through_whatever_their_header(spelt):
+    table = BASE.with_columns(hide(pl.DataFrame({"q9": [spelt(n) for n in range(ROWS)]}), 0.1))
+    assert drawn(table).table["q9"].equals(table["q9"])
+
+
+@pytest.mark.parametrize(
+    "spelt", [lambda n: 1000 * n + 10**7, lambda n: n / 1000, lambda n: 37 * n]
+)
+def test_amounts_that_all_differ_are_still_filled(spelt):
+    table = BASE.with_columns(hide(pl.DataFrame({"q9": [spelt(n) for n in range(ROWS)]})))
+    assert not drawn(table).table["q9"].has_nulls()
+
+
+@pytest.mark.parametrize("header", ["heat [Other]", "heat_other", "Other (please specify)", "Q3a"])
+def test_a_write_in_is_never_filled_even_where_other_is(header):
+    heat = chosen(["gas", "wood", "Other"])
+    typed = pl.select(pl.when(heat == "Other").then(chosen(["peat", "coal"], 1))).to_series()
+    table = BASE.with_columns(heat=heat, **{header: typed})
+    table = table.with_columns(pl.when(pl.int_range(ROWS) >= 30).then(pl.col("heat", header)))
+    found = drawn(table)
+    assert "Other" in fills(found, "heat") and found.table[header].equals(table[header])
+
+
+def test_whoever_wrote_in_has_no_gap_and_a_grid_row_named_other_is_a_question():
+    role = chosen(["cook", "clerk", "?"]).replace("?", None)
+    table = BASE.with_columns(role=role, Other=pl.when(role.is_null()).then(chosen(["a", "b"])))
+    assert drawn(table).flags.is_empty()
+    scale = ["low", "mid", "high"]
+    grid = BASE.with_columns(trust_police=chosen(scale), trust_other=chosen(scale, 1))
+    assert not drawn(hide(grid, 0.6)).table["trust_other"].has_nulls()
+
+
+@pytest.mark.parametrize("separator", [";", ", "])
+def test_write_ins_among_the_options_are_not_given(separator, cli):
+    random, options = np.random.default_rng(0), np.array(["Tea", "Milk", "Juice", "Water"])
+    sets = [[*options[random.random(4) < 0.5]] or ["Tea"] for _ in range(ROWS)]
+    cells = [separator.join(s + [f"my own {n}"] * (n % 6 == 0)) for n, s in enumerate(sets)]
+    single = [f"my own {n}" if n % 8 == 0 else s[0] for n, s in enumerate(sets)]
+    found = drawn(hide(BASE.with_columns(many=pl.Series(cells), one=pl.Series(single)), 0.3))
+    assert found.summary.guessed["many"] == "multi"
+    assert found.summary.left == 0 and not found.flags["value"].str.contains("my own").any()
+    cli("codebook", "in.csv", "-o", "draft.toml")
+    cli("check", "in.csv", "--codebook", "draft.toml")
+
+
+def test_columns_that_hold_their_own_names_are_one_question_and_a_lone_one_has_no_gap():
+    ticks = np.random.default_rng(0).random((4, ROWS)) < 0.4
+    boxes = [
+        pl.Series(name, [name if tick else None for tick in own])
+        for name, own in zip(["Radio", "Podcasts", "Television", "Subscribed"], ticks, strict=True)
+    ]
+    table = BASE.with_columns(*boxes[:3], area=chosen(["n", "s"])).with_columns(boxes[3])
+    found, ticked = drawn(table), pl.Series(ticks[:3].any(axis=0))
+    assert found.table.filter(ticked).equals(table.filter(ticked))
+    assert set(found.flags["question"]) == {"Radio to Television"}
+
+
+@pytest.mark.parametrize("code", ["-99", "99", "-1", "9999", "Refused", "NA"])
+def test_a_code_stays_where_it_is_and_is_named(code):
+    table = hide(BASE.with_columns(trust=chosen([*"12345", code, code])), 0.3)
+    found = drawn(table)
+    assert fills(found, "trust") == set("12345")
+    assert (found.table["trust"] == code).sum() == (table["trust"] == code).sum()
+    assert f"--missing {code!r}" in found.said
+    assert code in fills(
+        drawn(table, f"questions.trust.levels = [1, 2, 3, 4, 5, '{code}']"), "trust"
+    )
+
+
+@pytest.mark.parametrize(
+    "scale",
+    [[-2, -1, 0, 1, 2], [-2, -1, 1, 2], [-1, 1], [*range(88, 101)], [*range(-9, 30)]],
+    ids=str,
+)
+def test_numbers_that_belong_to_their_scale_are_no_codes(scale):
+    assert "codes for no answer" not in drawn(hide(BASE.with_columns(q9=chosen(scale)))).said
+
+
+def test_a_value_labelled_refused_is_not_given():
+    frame = hide(BASE.with_columns(trust=chosen([1.0, 2.0, 9.0])), 0.3)
+    labels = {"trust": {1: "Yes", 2: "No", 9: "Refused"}}
+    pyreadstat.write_sav(frame, "in.sav", variable_value_labels=labels)
+    direct.fill(Path("in.sav"), Path("out.csv"), Settings(fill="draw"))
+    assert set(read("out.flags.csv").filter(question="trust")["value"]) == {"1", "2"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "bad", "good"),
+    [
+        ("levels = [1, 2, 3]", "55", ["1", "2", "3"]),
+        ("valid = { min = 1, below = 50 }", "55", ["1", "2", "3"]),
+        ('separator = ";"\nexclusive = "none"', "a;none", ["a", "a;b", "none"]),
+        ('separator = ";"\nmax_ticked = 2', "a;b;c", ["a", "a;b", "c"]),
+    ],
+)
+def test_an_answer_that_breaks_the_codebook_stays_and_is_not_given(rule, bad, good):
+    table = hide(BASE.with_columns(q9=chosen([*good, bad, bad])), 0.3)
+    found = drawn(table, f"[questions.q9]\n{rule}")
+    assert fills(found, "q9") == set(good) and f"{bad!r} " in found.said
+    assert (found.table["q9"] == bad).sum() == (table["q9"] == bad).sum()
