@@ -37,9 +37,13 @@ def check_input(gates: Gates, wave: Survey, drift: list[Drift]) -> None:
             f"{len(drift)} differences from the donors' table, over max_drift = {gates.max_drift}:"
         )
         reasons += [found.message for found in drift]
-    if gates.stop_on_routing and (found := remarks.left(wave) + remarks.unheeded(wave)):
+    unchecked = [] if wave.codebook.skips == "leave" else remarks.left(wave)
+    if gates.stop_on_routing and (found := unchecked + remarks.unheeded(wave)):
         reasons += found
         reasons.append("If everyone was asked such a question, give it `asked_if = []`.")
+        reasons += ['To accept the routing as it was learnt, set `skips = "leave"`.'] * bool(
+            unchecked
+        )
     _stop(wave.source, reasons)
 
 

@@ -219,7 +219,7 @@ def _respelt(condition: Condition, gates: dict[str, Found]) -> Condition:
 
 
 def _in_spelling(match: Match, spelt: dict[str, str]) -> Match:
-    keys = match.keys
+    keys = match.given
     if match.is_range and any(code != text for code, text in spelt.items()):
         inside = (c for c in spelt if re.fullmatch(r"-?\d+", c) and match.counts(int(c)))
         keys = {key: value for key, value in keys.items() if key not in ENDS}

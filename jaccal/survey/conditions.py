@@ -34,14 +34,14 @@ class Match(Strict):
         return value if isinstance(value, dict | Match) else {"levels": value}
 
     @property
-    def keys(self) -> dict[str, Any]:
+    def given(self) -> dict[str, Any]:
         """The keys that say something."""
         return {key: value for key, value in self if value not in (None, ())}
 
     @property
     def is_range(self) -> bool:
         """Whether either end is given."""
-        return bool(self.keys.keys() & ENDS)
+        return bool(self.given.keys() & ENDS)
 
     @property
     def if_skipped(self) -> bool:
@@ -68,34 +68,36 @@ class Match(Strict):
 
     def __invert__(self) -> "Match":
         """Return the opposite."""
-        if self.unless and len(self.keys) == 1:
+        if self.unless and len(self.given) == 1:
             return self.unless
-        if self.keys.keys() == {"answered"}:
+        if self.given.keys() == {"answered"}:
             return Match(answered=not self.answered)
         return Match.model_validate({"not": self})
 
     def __and__(self, other: "Match") -> "Match":
         """Return what holds where both do."""
-        ours, theirs = self.keys, other.keys
+        ours, theirs = self.given, other.given
         if ours.keys() == theirs.keys() == {"unless"} and (either := (~self).joined(~other)):
             return ~either
         either_or = (self.levels or other.levels) and (self.is_range or other.is_range)
         if self == other or not (either_or or ours.keys() & theirs.keys()):
             return Match.model_validate(ours | theirs)
-        parts = (match.all if match.keys.keys() == {"all"} else (match,) for match in (self, other))
+        parts = (
+            match.all if match.given.keys() == {"all"} else (match,) for match in (self, other)
+        )
         return Match(all=tuple(dict.fromkeys(part for found in parts for part in found)))
 
     def joined(self, other: "Match") -> "Match | None":
         """Return what holds where either does, if one list of levels and one range can say it."""
-        plain = {*self.keys, *other.keys} <= {"levels", *ENDS}
+        plain = {*self.given, *other.given} <= {"levels", *ENDS}
         if not plain or (self.is_range and other.is_range):
             return None
         levels = tuple(dict.fromkeys(self.levels + other.levels))
-        return Match.model_validate(self.keys | other.keys | {"levels": levels})
+        return Match.model_validate(self.given | other.given | {"levels": levels})
 
     def in_words(self) -> str:
         """Finish the sentence "The answer is ..."."""
-        ends = " and ".join(f"{ENDS[key]} {self.keys[key]:g}" for key in ENDS if key in self.keys)
+        ends = " and ".join(f"{ENDS[key]} {self.given[key]:g}" for key in ENDS if key in self.given)
         parts = [" or ".join(filter(None, [*map(repr, self.levels), ends]))]
         parts += [] if self.answered is None else ["answered" if self.answered else "not asked"]
         parts += [f"ticked {self.ticked.in_words()} times"] if self.ticked else []
@@ -108,7 +110,7 @@ class Match(Strict):
 
     def as_data(self) -> Any:
         """Return it as a codebook would give it."""
-        if self.keys.keys() == {"levels"}:
+        if self.given.keys() == {"levels"}:
             return list(self.levels)
 
         def plain(value: Any) -> Any:
@@ -117,7 +119,7 @@ class Match(Strict):
             whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
             return value.as_data() if isinstance(value, Match) else int(value) if whole else value
 
-        return {key.replace("unless", "not"): plain(value) for key, value in self.keys.items()}
+        return {key.replace("unless", "not"): plain(value) for key, value in self.given.items()}
 
 
 Condition = dict[str, Match]

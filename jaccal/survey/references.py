@@ -115,7 +115,7 @@ def check_rules(book: Codebook, label: str | None) -> list[Finding]:
             fault("A forbidden combination must name at least one question.", *key)
         for name, match in condition.items():
             need(name, *key)
-            if not all(part.keys for part in match.walk()):
+            if not all(part.given for part in match.walk()):
                 fault(f"The condition on {name!r} names no level, `min` or `max`.", *key)
     if label in (*(book.id or ()), book.weight or ()) or (
         label in book.questions and label not in questions

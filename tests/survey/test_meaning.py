@@ -284,8 +284,7 @@ def test_duplicate_ids_are_named_with_their_lines(fill):
 
 def test_blanks_that_look_like_routing_are_named_and_random_ones_are_not(fill):
     assert (
-        "stay blank. Nobody answers 'fuel' if 'car' is 'No'"
-        in clean(read(COMMUTE), fill=fill).said
+        "stay blank. Nobody answers 'fuel' if 'car' is 'No'" in clean(read(COMMUTE), fill=fill).said
     )
     assert "routing" not in clean(read(COMMUTE), COMMUTE_BOOK.read_text(), fill=fill).said
     assert "routing" not in clean(hide(survey(200, 20), 0.5), fill=fill, method="mode").said
