@@ -97,10 +97,17 @@ def routing(nodes: Sequence[Node]) -> Markup:
         axes.text(left + 0.012, row, _printable(node.names), va="center")
         axes.text(0.48, row, _printable(node.rule), va="center", color="#5b666e", fontsize=7.5)
         for source, is_learnt in node.arrows.items():
-            start = step * nodes[source].depth
-            line = {"color": WARM if is_learnt else MAIN, "linestyle": "--" if is_learnt else "-"}
-            axes.plot([start, start, left - 0.008], [source, row, row], linewidth=0.7, **line)  # type: ignore[arg-type]
-            axes.plot(left - 0.008, row, ">", color=line["color"], markersize=3)
+            start, colour = step * nodes[source].depth, WARM if is_learnt else MAIN
+            # An arrow from a farther gate goes round by the margin, clear of the nodes between.
+            is_parent = source == next(
+                (r for r in range(row, -1, -1) if nodes[r].depth < node.depth), None
+            )
+            lane = start if is_parent else -0.012 - 0.004 * (source % 4)
+            line = [start, lane, lane, left - 0.008], [source, source, row, row]
+            axes.plot(
+                *line, "--" if is_learnt else "-", color=colour, linewidth=0.7 if is_parent else 0.3
+            )
+            axes.plot(left - 0.008, row, ">", color=colour, markersize=3)
     return _svg(figure)
 
 

@@ -19,7 +19,8 @@ def left(survey: Survey) -> list[str]:
     counts = (survey.flagged & ~survey.gaps).sum(axis=0)
     if not counts.any():
         return []
-    first = survey.questions[int(counts.argmax())].name
+    has_gate = [bool(survey.codebook.gates(question.name)) for question in survey.questions]
+    first = survey.questions[np.lexsort((counts, has_gate & (counts > 0)))[-1]].name
     return [
         f"{counts.sum():,} blanks in {np.count_nonzero(counts):,} question(s) look like routing, "
         f"and stay blank. {_example(survey.codebook, first)} `jaccal codebook` lists every such "
