@@ -36,7 +36,7 @@ NEVER_ASKED = {
     "children under 18": (
         pl.col("Age").cast(int) < 18,
         "Education MaritalStatus LittleInterest Depressed Alcohol12PlusYr AlcoholDay AlcoholYear "
-        "SmokeNow Smoke100 Smoke100n SmokeAge Marijuana AgeFirstMarij RegularMarij AgeRegMarij "
+        "SmokeNow Smoke100 SmokeAge Marijuana AgeFirstMarij RegularMarij AgeRegMarij "
         "HardDrugs SexEver SexAge SexNumPartnLife SexNumPartYear SameSex SexOrientation "
         "PregnantNow nPregnancies nBabies Age1stBaby",
     ),
@@ -60,8 +60,8 @@ def form_of(folder: Path, name: str) -> tuple[Table, Path, Codebook]:
 
 
 def simple(survey: Survey) -> list[str]:
-    specs = survey.codebook.questions
-    return [q.name for q in survey.questions if specs[q.name].kind != "multi" and q.fillable]
+    asked = (q for q in survey.questions if q.fillable and q.name not in (survey.codebook.id or ()))
+    return [question.name for question in asked if question.scale.kind != "multi"]
 
 
 def blanks(table: Table, names: list[str]) -> np.ndarray:

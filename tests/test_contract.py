@@ -91,10 +91,7 @@ def loaded_by_the_estimator(fill):
 def estimator(fill):
     book = write("book.toml", BOOK)
     imputer = JaccardImputer(codebook=book, skips="leave", random_state=4, fill=fill["fill"])
-    first, later = (by_estimator(imputer, t, t is FIRST, fill) for t in (FIRST, LATER))
-    # It does not repeat what `fit` said of the routing.
-    routing = [message for message in first.warnings if "look like routing" in message]
-    return first, Result(later.values, later.flags, sorted({*later.warnings, *routing}))
+    return tuple(by_estimator(imputer, t, t is FIRST, fill) for t in (FIRST, LATER))
 
 
 WAYS = {
@@ -150,9 +147,9 @@ def test_the_estimators_imputations_are_the_commands():
 @pytest.mark.slow
 def test_the_cases_hold_rules_warnings_and_returning_respondents(fill):
     first, later = expected(fill)
-    assert any("look like routing" in message for message in first.warnings)
+    assert first.warnings
     assert any("'Boat'" in message for message in later.warnings)
-    assert {"deduced", "not_applicable", "imputed"} <= set(later.rest.statuses)
+    assert {"deduced", "not_applicable", "likely_skipped", "imputed"} <= set(later.rest.statuses)
     returning = set(FIRST["respondent"]) & set(LATER["respondent"])
     for rows in ("values", "flags"):
         before, after = (

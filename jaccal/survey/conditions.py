@@ -52,6 +52,14 @@ class Match(Strict):
         parts += [self.ticked.counts(0)] if self.ticked else []
         return all(parts) and not (self.unless and self.unless.if_skipped)
 
+    @property
+    def is_impossible(self) -> bool:
+        """Whether it asks for levels that it also rules out."""
+        parts = (self, *self.all)
+        barred = (part.unless for part in parts if part.unless)
+        ruled_out = {level for b in barred if b.given.keys() == {"levels"} for level in b.levels}
+        return any(p.levels and not p.is_range and ruled_out.issuperset(p.levels) for p in parts)
+
     def counts(self, number: Any) -> Any:
         """Whether a number, or each of an array's, lies in the range."""
         inside = number == number  # NaN lies in none.
@@ -139,7 +147,8 @@ def any_of(rules: Iterable[Rule]) -> Rule:
     """Return the rule that holds where any of some does."""
     found: list[Condition] = []
     for condition in (condition for rule in rules for condition in rule):
-        if any(other.items() <= condition.items() for other in found):
+        is_covered = any(other.items() <= condition.items() for other in found)
+        if is_covered or any(match.is_impossible for match in condition.values()):
             continue
         found = [other for other in found if not condition.items() <= other.items()]
         for place, other in enumerate(found):

@@ -117,7 +117,10 @@ def test_its_job_skips_what_it_published_until_the_codebook_changes(cli, frozen)
     published = read(output)
     write("codebook.toml", "min_donors = 2\n" + Path("codebook.toml").read_text())
     assert "Filled" in cli("impute", "--job", "job.toml").out
-    assert read(output).null_count().equals(published.null_count())
+    # The draws are new, and so may differ in who has a car.
+    again = read(output)
+    assert again.drop("fuel").null_count().equals(published.drop("fuel").null_count())
+    assert again["fuel"].is_null().equals(again["car"] == "No", check_names=False)
 
 
 @pytest.mark.parametrize("frozen", sorted(p.parent for p in HERE.glob("*/*.jaccal")), indirect=True)

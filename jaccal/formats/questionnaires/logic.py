@@ -55,6 +55,8 @@ def every(parts: Iterable[Logic]) -> Logic:
             rules.append(combine(sides))
         except TooTangled:
             rules.append(None)
+    if rules[0] == NEVER:  # What is unknown then makes no difference.
+        return ~TRUE
     true, false = (ALWAYS if rule is None else rule for rule in rules)
     return Logic(true, false, None not in rules and all(part.is_exact for part in found))
 

@@ -8,7 +8,7 @@ from typing import Any
 from jaccal.formats.questionnaires import logic
 from jaccal.formats.questionnaires.items import Stated, plain
 from jaccal.formats.questionnaires.logic import TRUE, UNKNOWN, Logic
-from jaccal.survey.conditions import ALWAYS, Match
+from jaccal.survey.conditions import Match
 
 Payload = dict[str, Any]
 COMPARERS = {
@@ -55,9 +55,12 @@ class Routing:
         self._walk(flow, (TRUE, ""))
         found = {}
         for id_, ways in self._ways.items():
-            always = any(way.is_exact and way.true == ALWAYS for way, _ in ways)
-            joined = logic.either(way for way, _ in ways), "; or ".join(text for _, text in ways)
-            found[id_] = (TRUE, "") if always else joined
+            # A way that cannot be translated does no harm if it lets nobody else in.
+            sure = [(way, text) for way, text in ways if way.is_exact]
+            reach, surely = (logic.either(way for way, _ in own) for own in (ways, sure))
+            reach, ways = (surely, sure) if surely.true == reach.true else (reach, ways)
+            text = "; or ".join(dict.fromkeys(text for _, text in ways))
+            found[id_] = (TRUE, "") if reach == TRUE else (reach, text)
         return found
 
     def displayed(self, shown: Payload, key: str = "DisplayLogic") -> Stated:
@@ -130,7 +133,9 @@ class Routing:
         if what in ("QuestionDisplayed", "ChoiceDisplayed") and operator.endswith("Displayed"):
             if by_id(question.get("Choices")).get(first, {}).get("DisplayLogic"):
                 return UNKNOWN
-            return logic.compare(id_, "!=" if operator == "Displayed" else "=", "")
+            is_always = (TRUE, "") in self._ways.get(id_, ()) and not question.get("DisplayLogic")
+            shown = TRUE if is_always else logic.compare(id_, "!=", "")
+            return shown if operator == "Displayed" else ~shown
         if operator in COMPARERS and what == "SelectedChoicesCount":
             return logic.compare(id_, COMPARERS[operator], value, ticks=True)
         if (
