@@ -17,6 +17,7 @@ PEOPLE = read(COMMUTE).with_columns(
     # Routing that the codebook does not declare, and a level that only the later wave has.
     garden=pl.when(pl.col("area") == "Village").then("satisfaction"),
     tenure=pl.when(pl.int_range(400) == 399).then(pl.lit("Boat")).otherwise("tenure"),
+    fuel=pl.when(pl.int_range(400) < 9).then(pl.lit("Petrol")).otherwise("fuel"),
 )
 FIRST, LATER = PEOPLE[:300], PEOPLE[100:].reverse()
 BOOK = f'classes = ["area"]\nmax_donor_uses = 3\n{COMMUTE_BOOK.read_text()}'
@@ -147,7 +148,7 @@ def test_the_estimators_imputations_are_the_commands():
 @pytest.mark.slow
 def test_the_cases_hold_rules_warnings_and_returning_respondents(fill):
     first, later = expected(fill)
-    assert first.warnings
+    assert any("Answered although" in message for message in first.warnings)
     assert any("'Boat'" in message for message in later.warnings)
     assert {"deduced", "not_applicable", "likely_skipped", "imputed"} <= set(later.rest.statuses)
     returning = set(FIRST["respondent"]) & set(LATER["respondent"])
