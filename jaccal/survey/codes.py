@@ -91,5 +91,5 @@ def _stand_apart(counts: pl.DataFrame) -> pl.Series:
 
 def _is_scale(numbers: pl.Series) -> bool:
     """Whether the small numbers mirror each other around zero, as -2, -1, 1 and 2 do."""
-    small = set(numbers.filter(numbers.abs() <= 5))
+    small = set(numbers.filter(numbers.is_between(-9, 5)))
     return small == {-number for number in small}
