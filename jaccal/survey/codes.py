@@ -7,7 +7,7 @@ from jaccal.survey import lore, spelling
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.table import Table
 
-LEAST_USES = 3
+LEAST_USES, MOST_SMALL_CODES = 3, 6
 
 
 def placeholders(table: Table) -> dict[str, list[str]]:
@@ -75,7 +75,7 @@ def _stand_apart(counts: pl.DataFrame) -> pl.Series:
     """Mark the numbers that have a code's shape, and lie well outside the run of the others."""
     numbers = spelling.numbers(counts["key"])
     shaped = counts["key"].str.contains(f"^({lore.LIKELY_MISSING_NUMBERS.pattern})$")
-    shaped &= ~((numbers.abs() <= 5) & _is_scale(numbers))
+    shaped &= ~(numbers.is_between(-9, -1) & _is_scale(numbers))
     rest = numbers.filter(~shaped).drop_nulls().to_numpy()
     if len(rest) < 2 or not shaped.any():
         return shaped & False
@@ -90,6 +90,6 @@ def _stand_apart(counts: pl.DataFrame) -> pl.Series:
 
 
 def _is_scale(numbers: pl.Series) -> bool:
-    """Whether the small numbers mirror each other around zero, as -2, -1, 1 and 2 do."""
+    """Whether small negatives are too many to be codes, or mirrored, as in -2, -1, 1 and 2."""
     small = set(numbers.filter(numbers.is_between(-9, 5)))
-    return small == {-number for number in small}
+    return small == {-n for n in small} or sum(n < 0 for n in small) > MOST_SMALL_CODES
