@@ -1,5 +1,6 @@
 """What the benchmarks share: timing, tables of results, and surveys with hidden answers."""
 
+import argparse
 import os
 import platform
 import subprocess
@@ -48,6 +49,18 @@ def measured(*arguments: object, folder: Path | None = None) -> Usage:
 
 def announce() -> None:
     print(f"{platform.machine()}, {cores()} threads, Python {platform.python_version()}\n")
+
+
+def run_parts(description: str | None, *parts: Callable[[Path], None]) -> None:
+    """Run a script's parts, or those named by --only, on the folder that it is given."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", choices=named, nargs="+", default=list(named))
+    arguments = parser.parse_args()
+    announce()
+    for name in arguments.only:
+        named[name](arguments.folder)
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[object]], digits: int = 2) -> None:

@@ -3,7 +3,6 @@
 The folder holds `exports`, `questionnaires` and `surveys`, with the files that are named below.
 """
 
-import argparse
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from harness import announce, categorical, read, show
+from harness import categorical, read, run_parts, show
 
 from jaccal import Settings
 from jaccal.chain import direct
@@ -158,7 +157,7 @@ def false_alarms(folder: Path) -> None:
 
     def row(low: float, high: float) -> list[Any]:
         surveys = [encode(Table.of(table), Codebook()) for table in tables(low, high)]
-        gaps, left = np.array([(s.flagged.sum(), (s.flagged & ~s.gaps).sum()) for s in surveys]).T
+        gaps, left = np.array([(s.flagged.sum(), s.likely_skipped.sum()) for s in surveys]).T
         shares = 100 * left.sum() / gaps.sum(), 100 * (left / gaps.clip(1)).max()
         return [f"{low:.0%} or {high:.0%}", len(surveys), gaps.sum(), *shares]
 
@@ -173,16 +172,5 @@ def false_alarms(folder: Path) -> None:
     show(titles, (row(*pair) for pair in rates), digits=3)
 
 
-def main() -> None:
-    boards = {board.__name__: board for board in (learnt, forms, nhanes, false_alarms)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", choices=boards, nargs="+", default=list(boards))
-    arguments = parser.parse_args()
-    announce()
-    for name in arguments.only:
-        boards[name](arguments.folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, learnt, forms, nhanes, false_alarms)

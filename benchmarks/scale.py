@@ -4,7 +4,6 @@ The folder holds census_income_kdd.parquet, and nonvoters, marketing, mushroom a
 Each timed run is a process of its own, so that its peak memory is its own too.
 """
 
-import argparse
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,12 +14,12 @@ import polars as pl
 from harness import (
     Usage,
     accuracy,
-    announce,
     categorical,
     hide,
     knn_imputer,
     measured,
     read,
+    run_parts,
     show,
     timed,
 )
@@ -144,16 +143,5 @@ def blocked_vote(folder: Path) -> None:
     )
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (blocked_vote, limit, width, census, growth)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
-    arguments = parser.parse_args()
-    announce()
-    for name in arguments.only:
-        parts[name](arguments.folder)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, blocked_vote, limit, width, census, growth)

@@ -19,6 +19,11 @@ def is_open(levels: Ints) -> Bools:
     return np.asarray((levels == GAP) | (levels == GATED))
 
 
+def went_on(levels: Ints) -> Bools:
+    """Return where a respondent answered that question or a later one."""
+    return np.logical_or.accumulate(levels[:, ::-1] >= 0, axis=1)[:, ::-1]
+
+
 @dataclass(frozen=True)
 class Layout:
     """Which bits belong to which question.

@@ -158,7 +158,7 @@ def _routing_advice(table: Table, survey: Survey, name: str) -> Iterator[str]:
     spec = survey.codebook.questions[name]
     if not spec.likely_skipped_if:
         return
-    blanks = (survey.flagged & ~survey.gaps)[:, survey.numbers[name]].sum()
+    blanks = survey.likely_skipped[:, survey.numbers[name]].sum()
     try:
         rule = all_of([spec.conditions or ALWAYS, opposite(spec.likely_skipped_if)])
     except TooTangled:

@@ -193,6 +193,11 @@ class Survey:
             return self.gaps
         return np.asarray(is_open(self.rules.declared.route(self.given)) & ~self.is_trial[:, None])
 
+    @cached_property
+    def likely_skipped(self) -> Bools:
+        """Where a blank is no gap only by learnt routing."""
+        return self.flagged & ~self.gaps
+
     @property
     def is_trial(self) -> Bools:
         """Whether each row is a preview or a test, and no respondent."""

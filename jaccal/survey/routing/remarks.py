@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from jaccal.errors import brief, some
-from jaccal.similarity.responses import GAP
+from jaccal.similarity.responses import GAP, went_on
 from jaccal.survey import conditions
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.survey import Survey
@@ -16,7 +16,7 @@ LEAST_SKIPPERS, LEAST_SKIPPING = 20, 0.1  # A count and a share, for a block tha
 
 def left(survey: Survey) -> list[str]:
     """Say how many blanks were taken for skips."""
-    counts = (survey.flagged & ~survey.gaps).sum(axis=0)
+    counts = survey.likely_skipped.sum(axis=0)
     if not counts.any():
         return []
     has_gate = [bool(survey.codebook.gates(question.name)) for question in survey.questions]
@@ -46,8 +46,7 @@ def unexplained(survey: Survey) -> list[str]:
     Only blanks with an answer after them count: the others may be a broken-off interview.
     """
     levels, book = survey.routed[:ROWS], survey.codebook
-    went_on = np.logical_or.accumulate(levels[:, ::-1] >= 0, axis=1)[:, ::-1]
-    skipped = (levels == GAP) & went_on
+    skipped = (levels == GAP) & went_on(levels)
     counts = skipped.sum(axis=0)
     undeclared = [
         q.fillable
