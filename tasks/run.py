@@ -1,7 +1,7 @@
 """A run's handle, and its record in the store from start to end."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,10 +19,11 @@ from jaccal.errors import CheckError, InputError, JaccalError
 from jaccal.formats.publish import check_writable
 from jaccal.similarity.measures import Measure
 from jaccal.store import artefacts, models, runs
+from jaccal.store.connection import in_use
 from jaccal.store.store import Store
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
-from jaccal.system import progress
+from jaccal.system import faults, progress
 from jaccal.system.addresses import Place, place
 from jaccal.system.privacy import Readers
 from jaccal.tasks.discretion import in_full
@@ -92,24 +93,26 @@ def recorded(
     if isinstance(source, Path) and not source.is_file():
         raise InputError(f"Cannot read {source}: there is no such file. Check the path.")
     check_writable([settings.store], [source])
-    store = Store.open(settings.store, settings.wait, create=not settings.donors)
-    store.restrict(Readers.of(source, settings.model))
-    record = runs.under_way(
-        store,
-        command=command,
-        job=job,
-        input=str(source.absolute()),
-        output=str(stages.outputs.output.absolute()) if stages.outputs else None,
-        settings=settings.model_dump_json(),
-        flow_run=flow_run.id,
-    )
-    with record as (number, dead), _ending(store, number), progress.listening(ProgressArtifacts()):
+    with ExitStack() as stack:
+        stack.enter_context(in_use(faults.real(settings.store)))
+        store = Store.open(settings.store, settings.wait, create=not settings.donors)
+        store.restrict(Readers.of(source, settings.model))
+        record = runs.under_way(
+            store,
+            command=command,
+            job=job,
+            input=str(source.absolute()),
+            output=str(stages.outputs.output.absolute()) if stages.outputs else None,
+            settings=settings.model_dump_json(),
+            flow_run=flow_run.id,
+        )
+        number, dead = stack.enter_context(record)
+        stack.enter_context(_ending(store, number))
+        stack.enter_context(progress.listening(ProgressArtifacts()))
         _mark_crashed(dead)
         run = Run(number, store, stages)
-        try:
-            yield run
-        finally:
-            run.at_hand.clear()
+        stack.callback(run.at_hand.clear)
+        yield run
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Hold the store's file for a moment. Any other process is locked out meanwhile."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,28 +15,49 @@ if TYPE_CHECKING:
 
 # One process cannot hold a file both for reading and for writing, so its threads take turns.
 _turn = threading.RLock()
+_users = Counter[Path]()
+_engines: dict[Path, Connection] = {}
 _held: dict[Path, Connection] = {}
 
 
 @contextmanager
+def in_use(path: Path) -> Iterator[None]:
+    """Keep an engine ready for a series of holds. The file itself stays free between them."""
+    with _turn:
+        _users[path] += 1
+    try:
+        yield
+    finally:
+        with _turn:
+            _users[path] -= 1
+            if not _users[path]:
+                _stop_engine(path)
+
+
+@contextmanager
 def holding(path: Path, wait: float, *, write: bool) -> Iterator[Connection]:
-    """Open the file, unless an outer scope holds it: opening costs more than most uses."""
-    with _turn, duckdb_files.using(path, write=write):
+    """Open the file, unless an outer scope holds it."""
+    with _turn, in_use(path), duckdb_files.using(path, write=write):
         if path in _held:
             yield _held[path]
             return
-        with duckdb_files.open_file(path, wait, write=write) as connection:
-            _held[path] = connection
-            try:
-                yield connection
-            finally:
-                del _held[path]
+        if path not in _engines:
+            _engines[path] = duckdb_files.engine_for(path)
+        try:
+            _held[path] = duckdb_files.attach(_engines[path], path, wait, write=write)
+            yield _held[path]
+            duckdb_files.detach(_held[path])
+        except BaseException:
+            _stop_engine(path)  # That lets go of the file, whatever state a fault has left it in.
+            raise
+        finally:
+            _held.pop(path, None)
 
 
 @contextmanager
 def transaction(path: Path, wait: float) -> Iterator[Connection]:
     """Make changes, all or none."""
-    with holding(path, wait, write=True) as held, held.cursor() as connection:
+    with holding(path, wait, write=True) as held, duckdb_files.cursor(held) as connection:
         connection.begin()
         yield connection
         connection.commit()
@@ -56,3 +78,8 @@ def insert(connection: Connection, table: str, frame: "pl.DataFrame") -> None:
     connection.register("incoming", duckdb_files.stream(frame))
     connection.execute(f"INSERT INTO {table} BY NAME SELECT {', '.join(columns)} FROM incoming")
     connection.unregister("incoming")
+
+
+def _stop_engine(path: Path) -> None:
+    if engine := _engines.pop(path, None):
+        engine.close()

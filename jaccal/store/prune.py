@@ -11,7 +11,7 @@ from jaccal.store import runs
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store
 from jaccal.system import faults
-from jaccal.system.duckdb_files import literal
+from jaccal.system.duckdb_files import detach, literal
 from jaccal.system.privacy import copy_access
 
 # Nothing reads these once a run has ended. They only make a rerun quicker.
@@ -93,7 +93,7 @@ def _swap(connection: Connection, twin: Path, path: Path) -> None:
         twin.replace(path)
     except PermissionError:
         written = path.stat().st_mtime_ns
-        connection.close()
+        detach(connection)
         if path.stat().st_mtime_ns != written or Path(f"{path}.wal").exists():
             raise BusyError(f"{path} changed while it was pruned. Try again.") from None
         twin.replace(path)

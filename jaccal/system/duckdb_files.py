@@ -3,8 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
@@ -30,6 +31,7 @@ CONFIG: dict[str, str | bool | int | float | list[str]] = {
 # operating system's reason, which follows them, may be.
 CANNOT_OPEN = re.compile(r"Could not set lock|Cannot open (file|database)")
 CANNOT_WRITE = re.compile(r"Could not (write|fsync|truncate)|Failed to (write|sync)")
+HELD_HERE = duckdb.ConnectionException, duckdb.ResourceInUseException
 HOLDER = re.compile(r"(?:lock is held in|already open in)\s+(.*?\(PID \d+\))", re.DOTALL)
 
 
@@ -46,30 +48,36 @@ def using(path: Path, *, write: bool) -> Iterator[None]:
 
 def open_file(path: Path, wait: float, *, write: bool, reader: str = OLDEST_READER) -> Connection:
     """Connect, within `using`. A new file is one that DuckDB can read from version `reader`."""
-    deadline, told = time.monotonic() + wait, False
     config = CONFIG | {"storage_compatibility_version": reader}
-    while True:
-        before = _identity(path)
-        try:
-            connection = duckdb.connect(path.absolute(), read_only=not write, config=config)
-        except (duckdb.IOException, duckdb.ConnectionException) as error:
-            holder = _holder(path, error, write)
-            if holder is None:
-                raise
-            if time.monotonic() >= deadline:
-                raise BusyError(
-                    f"{path} is held by {holder}, and {wait:g} s of waiting did not free it. Close "
-                    "that connection, or raise --wait, and run again."
-                ) from None
-            if not told and time.monotonic() > deadline - wait + 1:
-                progress.say(f"Waiting up to {wait:g} s for {path}, which is held by {holder}.")
-                told = True
-            time.sleep(POLL_SECONDS)
-        else:
-            if before in (None, _identity(path)):
-                connection.execute("SET enable_progress_bar = false")
-                return connection
-            connection.close()  # The file was replaced between our opening and locking it.
+    connect = partial(duckdb.connect, path.absolute(), read_only=not write, config=config)
+    return _when_free(path, wait, write, connect, Connection.close)
+
+
+def engine_for(path: Path) -> Connection:
+    """Start a database that holds no file. To attach one takes a tenth of the time of a start."""
+    own = {"storage_compatibility_version": OLDEST_READER, "temp_directory": f"{path}.tmp"}
+    return duckdb.connect(config=CONFIG | own)
+
+
+def attach(engine: Connection, path: Path, wait: float, *, write: bool) -> Connection:
+    """Connect through an engine, within `using`. The file is held until `detach`."""
+
+    def connect() -> Connection:
+        engine.execute(f"ATTACH {literal(path)} AS file (TYPE duckdb, READ_ONLY {not write})")
+        return cursor(engine)
+
+    return _when_free(path, wait, write, connect, detach)
+
+
+def cursor(attached: Connection) -> Connection:
+    """Make another connection to an attached file."""
+    return attached.cursor().execute("USE file")
+
+
+def detach(connection: Connection) -> None:
+    """Let go of an attached file, unless that has been done."""
+    with suppress(duckdb.ConnectionException), connection:
+        connection.execute("USE memory; DETACH file")
 
 
 def stream(frame: "pl.DataFrame") -> object:
@@ -87,12 +95,43 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
+def _when_free(
+    path: Path,
+    wait: float,
+    write: bool,
+    connect: Callable[[], Connection],
+    let_go: Callable[[Connection], object],
+) -> Connection:
+    deadline, told = time.monotonic() + wait, False
+    while True:
+        before = _identity(path)
+        try:
+            connection = connect()
+        except (duckdb.IOException, *HELD_HERE) as error:
+            holder = _holder(path, error, write)
+            if holder is None:
+                raise
+            if time.monotonic() >= deadline:
+                raise BusyError(
+                    f"{path} is held by {holder}, and {wait:g} s of waiting did not free it. Close "
+                    "that connection, or raise --wait, and run again."
+                ) from None
+            if not told and time.monotonic() > deadline - wait + 1:
+                progress.say(f"Waiting up to {wait:g} s for {path}, which is held by {holder}.")
+                told = True
+            time.sleep(POLL_SECONDS)
+        else:
+            if before in (None, _identity(path)):
+                return connection.execute("SET enable_progress_bar = false")
+            let_go(connection)  # The file was replaced between our opening and locking it.
+
+
 def _identity(path: Path) -> int | None:
     return path.stat().st_ino if path.exists() else None
 
 
 def _holder(path: Path, error: duckdb.Error, write: bool) -> str | None:
-    if isinstance(error, duckdb.ConnectionException):
+    if isinstance(error, HELD_HERE):
         return "another connection in this process"
     if found := HOLDER.search(str(error)):
         return found[1]
