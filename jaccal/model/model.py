@@ -70,8 +70,9 @@ class Model:
         constants, survey = self.tuned.settings.constants, self.survey
         weights = survey.weights * resampling
         training = Training(survey.responses, weights, survey.modelled, constants, seed=seed)
+        training = replace(training, classes=survey.policy.classes, resampling=resampling)
         with one_blas_thread():
-            return self.tuned.method.refit(replace(training, resampling=resampling))
+            return self.tuned.method.refit(training)
 
     @property
     def unsettled(self) -> list[str] | None:

@@ -18,8 +18,10 @@ from jaccal.donors.holdout import Training
 from jaccal.similarity.constants import Constants
 from jaccal.similarity.responses import GAP, Responses
 from jaccal.system.arrays import Bools, Floats, Ints, chunks
+from jaccal.system.threads import in_parallel
 
 MOST_CELLS, LEAST_ROWS = 2**23, 5000  # Rows times bits to learn from.
+ROWS_FOR_THREADS = 10_000  # With fewer, threads would mostly wait for the interpreter.
 NUMBERS_ROUNDS, MOST_ROUNDS = 2, 16
 SETTLED = 0.85  # An equation that leaves less than this of its best residual is still improving.
 
@@ -69,16 +71,17 @@ class Equations:
         coding = Coding.of(responses, self.constants)
         start = _at_random(coding.codes(self.coding.filled(responses, drawn)), random)
         found, given = replace(self, coding=coding, completed=start), coding.codes(responses)
-        chosen = [equation.inputs if equation else None for equation in self.equations]
-        if not (all(chosen) and np.array_equal(coding.owners, self.coding.owners)):
-            chosen = found._choose(training, given, np.ones(len(chosen), bool), with_products=True)
+        # The first inputs were chosen on guesses, which blur the weaker relationships.
+        every = np.ones(len(self.equations), bool)
+        chosen = found._choose(training, given, every, with_products=True)
         return replace(found, equations=(None,) * len(chosen))._settled(given, chosen, random)
 
-    def resampled(
-        self, responses: Responses, weights: Floats, random: np.random.Generator
-    ) -> "Equations":
+    def resampled(self, training: Training) -> "Equations":
         """Return equations that might as well have been the true ones, for the same donors."""
-        given, found = self.coding.codes(responses.take(slice(self.completed.shape[1]))), self
+        assert training.resampling is not None
+        weights, random = training.resampling, training.random("equations")
+        given = self.coding.codes(training.responses.take(slice(self.completed.shape[1])))
+        found, every = self, np.ones(len(self.equations), bool)
         chosen = [equation.inputs if equation else None for equation in self.equations]
         signs = random.choice([-1.0, 1.0], len(weights))
         luck = Resampling(weights**self.constants.matching_luck, signs, random)
@@ -87,6 +90,8 @@ class Equations:
             if number:
                 drawn = found._drawn(given, found.completed, _freely(random))
                 found = replace(found, completed=drawn)
+            if number == 1:  # Which inputs matter is in doubt too, so each copy chooses its own.
+                chosen = found._choose(training, given, every, with_products=True)
             # Until the last round, an equation serves only to fill the donors' own gaps.
             needed = has_gaps | (number + 1 == self.constants.resampled_rounds)
             wanted_now = [own if need else None for own, need in zip(chosen, needed, strict=False)]
@@ -120,10 +125,16 @@ class Equations:
         self, training: Training, given: Ints, wanted: Bools, *, with_products: bool
     ) -> list[Inputs | None]:
         table = inputs.Table(self.coding, given, self.completed, training.responses.layout.compared)
-        return [
-            table.inputs(question, training.classes, with_products) if is_wanted else None
-            for question, is_wanted in enumerate(wanted)
-        ]
+
+        def choose(question: int) -> Inputs | None:
+            is_wanted = wanted[question]
+            return table.inputs(question, training.classes, with_products) if is_wanted else None
+
+        return list(in_parallel(choose, range(len(wanted)), self._workers))
+
+    @property
+    def _workers(self) -> int | None:
+        return None if self.completed.shape[1] >= ROWS_FOR_THREADS else 1
 
     def _round(
         self, given: Ints, chosen: Sequence[Inputs | None], random: np.random.Generator
@@ -163,14 +174,18 @@ class Equations:
         random: np.random.Generator,
         luck: Resampling | None,
     ) -> "Equations":
-        def fitted(question: int, found: Inputs) -> Equation:
+        def fitted(question: int) -> Equation | None:
+            if not (found := chosen[question]):
+                return self.equations[question]
             rows = self.coding.answered(given, question)
             codes, own = self.completed[:, rows], luck and luck.take(rows)
             expected, drawn = found.in_clusters(self.coding, codes, question, random)
             equation = Equation.fit(self.coding, codes, question, drawn, self.constants, own)
             return equation if luck else replace(equation, inputs=expected)
 
-        equations = (fitted(q, own) if own else self.equations[q] for q, own in enumerate(chosen))
+        # Luck and clusters draw from one stream, so there the order must be kept.
+        workers = 1 if luck or self.coding.units is not None else self._workers
+        equations = in_parallel(fitted, range(len(chosen)), workers)
         return replace(self, equations=tuple(equations))
 
 

@@ -96,9 +96,7 @@ class Auto(Method):
 
     def refit(self, training: Training) -> Self:
         """Resample the equations. To them a survey weight is an input, and weighs nothing."""
-        assert training.resampling is not None
-        random = training.random("equations")
-        found = self.ensemble.equations.resampled(training.responses, training.resampling, random)
+        found = self.ensemble.equations.resampled(training)
         return replace(self, ensemble=replace(self.ensemble, equations=found))
 
     def predictor(self, block: Block) -> Predict:
