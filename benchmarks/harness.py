@@ -7,19 +7,22 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+from psutil import Error, Process
 
 from jaccal.system.arrays import Floats
 from jaccal.system.threads import cores
 
 Result = TypeVar("Result")
 MOST_LEVELS = 20
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
+SECONDS_A_SAMPLE = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ def measured(
     env: dict[str, str] | None = None,
     cpus: set[int] | None = None,
 ) -> Usage:
-    """Run Python in a process of its own, for its time and its peak resident memory."""
+    """Run Python in a process of its own, for its time and its peak resident memory.
+
+    The peak is the process's own or, if that is more, a sample of its sum with its children's.
+    """
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
     with subprocess.Popen(
@@ -49,12 +55,17 @@ def measured(
         assert process.stdout
         if cpus:
             os.sched_setaffinity(process.pid, cpus)
-        output = process.stdout.read()
+        with ThreadPoolExecutor(1) as reader:
+            output, family, together = reader.submit(process.stdout.read), Process(process.pid), 0
+            while wait([output], SECONDS_A_SAMPLE).not_done:
+                with suppress(Error):
+                    members = [family, *family.children(recursive=True)]
+                    together = max(together, sum(own.memory_info().rss for own in members))
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(command)} failed")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Usage(time.perf_counter() - start, usage.ru_maxrss * unit / 1e9, output)
+    alone = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Usage(time.perf_counter() - start, max(alone, together) / 1e9, output.result())
 
 
 def announce() -> None:

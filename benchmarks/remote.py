@@ -15,7 +15,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,7 +35,7 @@ KILLS, ROWS, MANY_ROWS = 50, 4000, 1_000_000
 ANNOUNCING = """
 from jaccal.chain.outputs import Outputs
 from jaccal.cli.main import main
-from jaccal.formats import files
+from jaccal.jobs.job import Job
 
 def announce(owner, name):
     real = getattr(owner, name)
@@ -47,7 +47,7 @@ def announce(owner, name):
             print("done", flush=True)
     setattr(owner, name, call)
 
-announce(files, "take_snapshot"), announce(Outputs, "write")
+announce(Job, "snapshot_of"), announce(Outputs, "write")
 main()
 """
 Seen = tuple[bytes | None, bytes | None]  # The output and the flags.
@@ -60,16 +60,6 @@ class Site:
     server: Any
     keys: str  # Of the job file.
     look: Callable[[], Seen | None]  # None if the server is away, or a pass got in between.
-
-
-@contextmanager
-def running(kind: Any) -> Iterator[Any]:
-    with TemporaryDirectory() as folder:
-        server = kind(Path(folder)).start()
-        try:
-            yield server
-        finally:
-            server.kill()
 
 
 def in_postgres(server: Any, table: pl.DataFrame) -> Site:
@@ -135,7 +125,7 @@ def one_pass(
     ) as run:
         assert isinstance(run.stdout, io.TextIOBase)
         for line in map(str.strip, run.stdout):
-            if line in ("take_snapshot", "write"):
+            if line in ("snapshot_of", "write"):
                 phase, start = line, time.perf_counter()
             elif line == "done":
                 spans[phase] = time.perf_counter() - start
@@ -191,7 +181,7 @@ def kills(folder: Path) -> None:
 
     def results() -> Iterator[list[Any]]:
         for kind, set_up in (servers.Postgres, in_postgres), (servers.S3, in_s3):
-            with running(kind) as server, TemporaryDirectory() as scratch:
+            with kind.running() as server, TemporaryDirectory() as scratch:
                 site = set_up(server, table)
                 for victim in ("run", "server"):
                     found = kills_at(site, Path(scratch), victim, KILLS // 2)
@@ -204,7 +194,7 @@ def kills(folder: Path) -> None:
 
 
 def million(folder: Path) -> None:
-    with running(servers.Postgres) as server, TemporaryDirectory() as name:
+    with servers.Postgres.running() as server, TemporaryDirectory() as name:
         scratch, url = Path(name), server.url()
         resampled(folder, MANY_ROWS, scratch / "in.parquet")
         server.load("postgres", "raw", pl.read_parquet(scratch / "in.parquet"))

@@ -32,8 +32,8 @@ from jaccal import JaccardImputer
 CENSUS = "census_income_kdd.parquet"
 
 
-def impute(masked: pl.DataFrame, *options: str, **how: Any) -> tuple[pl.DataFrame, Usage, float]:
-    """Run the command. Return its output, its usage, and its store's size in MB."""
+def impute(masked: pl.DataFrame, *options: str, **how: Any) -> tuple[pl.DataFrame, Usage]:
+    """Run the command. Return its output and its usage."""
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         masked.write_parquet(folder / "in.parquet")
@@ -48,8 +48,7 @@ def impute(masked: pl.DataFrame, *options: str, **how: Any) -> tuple[pl.DataFram
             folder=folder,
             **how,
         )
-        stored = sum(path.stat().st_size for path in folder.glob("*.duckdb")) / 1e6
-        return read(folder / "out.parquet"), usage, stored
+        return read(folder / "out.parquet"), usage
 
 
 def lightgbm(masked: pl.DataFrame) -> pl.DataFrame:
@@ -77,7 +76,7 @@ def census(folder: Path) -> None:
 
     def results() -> Iterator[list[Any]]:
         for name, how in ("jaccal", {}), ("jaccal on one core", {"cpus": {0}}):
-            filled, usage, _ = impute(masked, **how)
+            filled, usage = impute(masked, **how)
             yield [name, accuracy(truth, masked, filled), usage.seconds, usage.peak_gb]
         filled, seconds = timed(lightgbm, masked)
         yield ["LightGBM", accuracy(truth, masked, filled), seconds, ""]
@@ -143,7 +142,7 @@ def width(folder: Path) -> None:
             table.sample(5000, shuffle=True, seed=i).select(pl.all().name.prefix(f"s{i}"))
             for i in range(copies)
         )
-        _, usage, _ = impute(hide(pl.concat(parts, how="horizontal"), 0.2), "--direct")
+        _, usage = impute(hide(pl.concat(parts, how="horizontal"), 0.2), "--direct")
         return [50 * copies, usage.seconds, usage.peak_gb]
 
     show(["Questions, at 5,000 rows", "s", "Peak GB"], map(result, (1, 10)))

@@ -13,10 +13,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from harness import ONE_THREAD, measured, one_hot, read, run_parts, show, timed
+from harness import measured, one_hot, read, run_parts, show, timed
 from sklearn.impute import KNNImputer
 
 from jaccal import JaccardImputer
+from jaccal.system.workers import ONE_THREAD
 
 DONORS, NEWCOMERS, BUSY, TURNS = 2000, 40, 4, 5
 

@@ -10,8 +10,10 @@ from jaccal.errors import JaccalError
 from jaccal.flows import notices
 from jaccal.flows.commands import impute_flow
 from jaccal.flows.served import flow, tell_operator
+from jaccal.formats import files
+from jaccal.formats.snapshot import Snapshot
 from jaccal.jobs import health, history, intake, quarantine
-from jaccal.jobs.agenda import Agenda, Item
+from jaccal.jobs.agenda import Agenda
 from jaccal.jobs.job import Job
 from jaccal.results.summary import Summary
 from jaccal.store import prune
@@ -51,7 +53,8 @@ def _pass(job: Job, force: bool) -> JobOutcome:
     for item in agenda:
         try:
             if item.action == "clean":
-                outcome.cleaned.append(_clean(job, item))
+                assert agenda.snapshot
+                outcome.cleaned.append(_clean(job, agenda.snapshot))
             elif item.action == "fail":
                 raise agenda.errors[item.input]
             else:
@@ -72,18 +75,20 @@ def _pass(job: Job, force: bool) -> JobOutcome:
     return outcome
 
 
-def _clean(job: Job, item: Item) -> Summary:
+def _clean(job: Job, snapshot: Snapshot) -> Summary:
+    source = snapshot.path
     try:
-        summary = impute_flow(item.input, *job.settings_for(item.input, item.digest), job.name)
+        with files.pinned(snapshot):
+            summary = impute_flow(source, *job.settings_for(source, snapshot.digest), job.name)
     except JaccalError as error:
         whole = in_full(error)
         is_bad = job.quarantine and getattr(whole, "blames_input", False)
-        copy = quarantine.add(job, item.input, item.digest, str(whole)) if is_bad else None
+        copy = quarantine.add(job, snapshot, str(whole)) if is_bad else None
         fate = f"is in quarantine, at {copy}" if copy else "was not cleaned"
-        said = f"{item.input} {fate}. {health.discreetly(error)}"
-        full = type(error)(f"{whole}\n{item.input} {fate}.") if copy else whole
+        said = f"{source} {fate}. {health.discreetly(error)}"
+        full = type(error)(f"{whole}\n{source} {fate}.") if copy else whole
         raise standing_for(full, type(error)(said)) from None
-    quarantine.release(job, item.input)
+    quarantine.release(job, source)
     _log(summary)
     return summary
 

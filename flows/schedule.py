@@ -15,7 +15,7 @@ from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 from prefect.types.names import BANNED_CHARACTERS
 
-from jaccal.errors import BusyError, InputError
+from jaccal.errors import InputError
 from jaccal.flows.job import job_flow
 from jaccal.flows.served import prefect_api
 from jaccal.flows.server import embedded_server
@@ -85,10 +85,7 @@ def _recover(job: Job, name: str) -> None:
 
     To Prefect such a pass is still running. The job's lock knows better, as it died with it.
     """
-    try:
-        with intake.alone(job, 0):
-            pass
-    except BusyError:
+    if intake.is_under_way(job):
         progress.say("Waiting for the pass that is under way.")
     with intake.alone(job, -1), get_client(sync_client=True) as client:
         try:

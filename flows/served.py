@@ -19,7 +19,7 @@ from prefect.settings import get_current_settings, temporary_settings
 from jaccal.errors import BusyError, InputError, JaccalError
 from jaccal.flows.server import embedded_server, keep_history
 from jaccal.system import faults, progress
-from jaccal.system.addresses import is_address, place
+from jaccal.system.addresses import without_secrets
 from jaccal.tasks.discretion import discreet, in_full
 
 Parameters = ParamSpec("Parameters")
@@ -33,8 +33,9 @@ class ServedFlow(Flow[Parameters, Result]):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the flow. Errors come in full, unless another flow would pass them to Prefect."""
-        args = tuple(map(_without_secrets, args))
-        kwargs = {name: _without_secrets(value) for name, value in kwargs.items()}
+        # Prefect records a flow's parameters.
+        args = tuple(map(without_secrets, args))
+        kwargs = {name: without_secrets(value) for name, value in kwargs.items()}
         if FlowRunContext.get():
             return super().__call__(*args, **kwargs)
         with prefect_api():
@@ -101,11 +102,6 @@ def prefect_api() -> Iterator[None]:
         finally:
             if not url:
                 keep_history()
-
-
-def _without_secrets(value: Any) -> Any:
-    """Prefect records a flow's parameters, so it gets an address without its password."""
-    return str(place(value)) if is_address(value) else value
 
 
 def _bypass_proxies(url: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from copy import copy
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,7 +15,7 @@ from prefect.settings import get_current_settings
 from prefect_dask.task_runners import DaskTaskRunner
 
 from jaccal.errors import BusyError, InputError, TransientError
-from jaccal.model.fill import BlockInput, Result, Runner, Shared
+from jaccal.model.fill import BlockInput, BlockWork, Result, Runner
 from jaccal.tasks.workers import Future, Sealed, submitted
 
 CONNECT_SECONDS = 10
@@ -65,7 +66,7 @@ def on_cluster(address: str, workers: int) -> Iterator[Runner]:
                 address = stack.enter_context(local).scheduler_address
             options = {"timeout": CONNECT_SECONDS, "set_as_default": False}
             runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs=options))
-            yield lambda shared, blocks: _run(runner, shared, blocks)
+            yield partial(_run, runner)
         except (OSError, CancelledError, distributed.KilledWorker) as error:
             raise TransientError(
                 f"The Dask cluster at {address} failed ({type(error).__name__}). Finished blocks "
@@ -73,11 +74,11 @@ def on_cluster(address: str, workers: int) -> Iterator[Runner]:
             ) from None
 
 
-def _run(runner: DaskTaskRunner, shared: Shared, blocks: Iterable[BlockInput]) -> Iterator[Result]:
+def _run(runner: DaskTaskRunner, work: BlockWork, blocks: Iterable[BlockInput]) -> Iterator[Result]:
     client = runner.client
     threads = _threads(client)
     # A task rather than a scatter, so that the scheduler can replace it if its holder dies.
-    held = client.submit(copy, Sealed(shared), pure=False)
+    held = client.submit(copy, Sealed(work), pure=False)
 
     def wait(future: Future) -> None:
         while not _is_done(client, future):

@@ -30,7 +30,6 @@ from jaccal.tasks.discretion import in_full
 from jaccal.tasks.display import ProgressArtifacts
 
 Value = TypeVar("Value")
-LAST_WORD_WAIT = 5.0  # Seconds. A run that cannot record its end shows as interrupted.
 
 
 class Run:
@@ -124,10 +123,8 @@ def _ending(store: Store, number: int) -> Iterator[None]:
         failed = "stopped" if isinstance(error, CheckError) else "failed"
         state = failed if isinstance(error, Exception) else "interrupted"
         with suppress(JaccalError):
-            hurried = replace(store, wait=min(store.wait, LAST_WORD_WAIT))
-            runs.update(
-                hurried, number, state=state, finished=runs.now(), error=str(in_full(error)) or None
-            )
+            said = str(in_full(error)) or None
+            runs.update(store.hurried(), number, state=state, finished=runs.now(), error=said)
         raise
     finally:
         models.survey.cache_clear()

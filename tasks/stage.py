@@ -30,7 +30,7 @@ VERSIONS = {
     "calibrate": 2,
     "similarity": 2,
     "plan": 3,
-    "tune": 4,
+    "tune": 5,
     "fill": 4,
     "evaluate": 4,
 }
@@ -104,7 +104,6 @@ def once(
     key = artefacts.key_of(name, versions, *inputs)
     if not runs.enter_stage(run.store, run.number, name, key):
         result = run.at_hand[key] = compute(key)
-        with run.store.holding():
-            artefacts.save(run.store, key, name, result, tables(result))
-            runs.leave_stage(run.store, run.number, name)
+        artefacts.save(run.store, key, name, result, tables(result))
+        runs.leave_stage(run.store, run.number, name)
     return key

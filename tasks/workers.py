@@ -1,4 +1,4 @@
-"""Run block tasks on this machine's threads or on a Dask cluster. Workers never open the store."""
+"""Run block tasks on this machine or on a Dask cluster. Workers never open the store."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,8 +13,8 @@ from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from jaccal.errors import InputError
-from jaccal.model import fill
-from jaccal.model.fill import BlockInput, Result, Runner, Shared
+from jaccal.model.fill import BlockInput, BlockWork, Result, Runner
+from jaccal.system.workers import Workers
 from jaccal.tasks.discretion import discreet
 
 Content = TypeVar("Content")
@@ -38,14 +38,14 @@ Future = PrefectFuture[Sealed[Result]]
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 @discreet
-def fill_block(shared: Sealed[Shared], block: Sealed[BlockInput]) -> Sealed[Result]:
+def fill_block(work: Sealed[BlockWork], block: Sealed[BlockInput]) -> Sealed[Result]:
     """Fill one block. It has no side effect, so it may safely run twice."""
-    return Sealed(fill.fill_block(shared.content, block.content))
+    return Sealed(work.content(block.content))
 
 
-def block_runner(cluster: str | None, workers: int) -> AbstractContextManager[Runner]:
+def block_runner(cluster: str | None, workers: Workers) -> AbstractContextManager[Runner]:
     """Start the workers, and yield a function that runs blocks on them."""
-    return _on_threads(workers) if cluster is None else _dask().on_cluster(cluster, workers)
+    return _here(workers) if cluster is None else _dask().on_cluster(cluster, workers.count)
 
 
 def check_cluster(cluster: str | None) -> None:
@@ -56,7 +56,7 @@ def check_cluster(cluster: str | None) -> None:
 
 def submitted(
     runner: TaskRunner[Any],
-    shared: Any,
+    work: Any,
     blocks: Iterable[BlockInput],
     window: int,
     wait: Callable[[Future], object] = lambda _: None,
@@ -72,7 +72,7 @@ def submitted(
         return result
 
     for block in map(Sealed, blocks):
-        pending.append((runner.submit(fill_block, {"shared": shared, "block": block}), block))
+        pending.append((runner.submit(fill_block, {"work": work, "block": block}), block))
         if len(pending) >= window:
             yield oldest()
     while pending:
@@ -80,9 +80,10 @@ def submitted(
 
 
 @contextmanager
-def _on_threads(workers: int) -> Iterator[Runner]:
-    with ThreadPoolTaskRunner[Any](max_workers=workers) as runner:
-        yield lambda shared, blocks: submitted(runner, Sealed(shared), blocks, 3 * workers)
+def _here(workers: Workers) -> Iterator[Runner]:
+    count = workers.count
+    with workers.started() as delegate, ThreadPoolTaskRunner[Any](max_workers=count) as runner:
+        yield lambda work, blocks: submitted(runner, Sealed(delegate(work)), blocks, 3 * count)
 
 
 def _dask() -> Any:

@@ -6,8 +6,9 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,6 +28,16 @@ class Server:
     """It runs in a process group of its own, so that a kill takes all of it."""
 
     user = None
+
+    @classmethod
+    @contextmanager
+    def running(cls):
+        with tempfile.TemporaryDirectory() as folder:
+            server = cls(Path(folder)).start()
+            try:
+                yield server
+            finally:
+                server.kill()
 
     def start(self):
         with (self.folder / "log").open("a") as log:

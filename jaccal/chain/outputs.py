@@ -14,6 +14,7 @@ from jaccal.errors import InputError
 from jaccal.formats import files, publish
 from jaccal.model.budget import refuse_huge_file
 from jaccal.results import layouts
+from jaccal.survey.codebook import FileOptions
 from jaccal.survey.table import Table
 from jaccal.system import faults
 from jaccal.system.addresses import Address, Place, is_postgres
@@ -62,6 +63,7 @@ class Outputs:
         source: Place,
         output: Place,
         settings: Settings,
+        options: FileOptions,
         *,
         flagged: bool = True,
         in_job: bool = False,
@@ -79,10 +81,7 @@ class Outputs:
         publish.check_page(settings.report)
         files.check_not_a_table(settings.save_model)
         given = settings.codebook, settings.questionnaire, settings.model
-        read, options = (
-            [source, *filter(None, given), settings.store],
-            settings.read_codebook()[0].file,
-        )
+        read = [source, *filter(None, given), settings.store]
         if files.is_database(source):
             from jaccal.formats import database
 
@@ -207,7 +206,8 @@ class Outputs:
             if files.is_database(path):
                 from jaccal.formats import database
 
-                return database.take_snapshot(path, self.table or path.stem, self.wait).digest
+                written = FileOptions(table=self.table or path.stem)
+                return database.take_snapshot(path, written, self.wait).digest
             return publish.digest_of(path)
         except (InputError, FileNotFoundError):
             return None

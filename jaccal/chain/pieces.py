@@ -96,7 +96,7 @@ class _Dealt:
                 skips_blanks = files.are_spacers(others, options)
                 named = top.hints.id if cutting.id is None else cutting.id
                 id_columns = guess_id(top) if named is None else named
-                key_columns = [cutting.person] if cutting.person else named or [*top.positions]
+                key_columns = (cutting.person,) if cutting.person else named or (*top.positions,)
                 top = top.keeping(np.zeros(top.frame.height, bool))
             blanks.append(chunk.lines[blank])
             chunk = others if skips_blanks else chunk

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaccal.chain import waves
 from jaccal.chain.gathering import Gathered
 from jaccal.chain.manifest import Manifest
 from jaccal.chain.outputs import Outputs, Published
 from jaccal.chain.pieces import Cutting, Pieces
-from jaccal.chain.settings import CHOICES, Settings, reading_options
+from jaccal.chain.settings import Settings, reading_options
 from jaccal.errors import InputError, about_the_input
 from jaccal.evaluation import trials, verdict
 from jaccal.evaluation.design import Design
@@ -26,14 +27,14 @@ from jaccal.results import completed, handover, layouts, neighbours, quality
 from jaccal.results.summary import Summary, opening, summarise
 from jaccal.results.totals import Totals
 from jaccal.similarity.measures import Measure
-from jaccal.survey import drift, encode, spelling
+from jaccal.survey import drift, encode
 from jaccal.survey.codebook import Codebook
-from jaccal.survey.strict import overlaid
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 from jaccal.survey.toml_file import TomlFile
 from jaccal.system import faults, progress
 from jaccal.system.addresses import Place
+from jaccal.system.workers import Workers
 
 if TYPE_CHECKING:
     from jaccal.store.store import Store
@@ -81,7 +82,7 @@ class InMemory(Fitting):
             raise InputError("A classification has probabilities, not imputations. Leave them out.")
         book, flagged = settings.read_codebook(), command != "similarity"
         how = {"flagged": flagged, "in_job": job is not None}
-        outputs = Outputs.checked(source, output, settings, **how) if output else None
+        outputs = Outputs.checked(source, output, settings, book[0].file, **how) if output else None
         fitting = settings.for_fit() if flagged else settings.for_fit().for_similarity()
         return cls(fitting, source, settings, outputs, *book, job, flagged)
 
@@ -110,37 +111,13 @@ class InMemory(Fitting):
 
     def accepted(self, model: Model, label: str | None) -> Model:
         """Refuse a model that was fitted for something else than this run asks."""
-        self.settings.following(model)
-        name, fitted, ours = (
-            self.settings.model or f"Run {self.settings.donors}",
-            model.survey,
-            self.codebook,
-        )
-        name = "The latest run" if self.settings.donors == "latest" else name
-        if fitted.label != label:
-            remedy = f"classify --label {fitted.label!r}" if fitted.label else "impute"
-            raise InputError(f"{name} was fitted for `jaccal {remedy}`. Use that.")
-        own = {"file", "instrument", *CHOICES}  # These are compared apart, or are a wave's own.
-        codes = [spelling.keys_of(book.missing or ()) for book in (ours, fitted.codebook)]
-        differences = {
-            "codebook": self.origin
-            and ours.model_dump(exclude=own) != fitted.declared.model_dump(exclude=own),
-            "questionnaire": ours.instrument and ours.instrument != fitted.declared.instrument,
-            "--skips": ours.skips and ours.skips != (fitted.codebook.skips or "leave"),
-            "id": self.settings.id and self.settings.id != fitted.codebook.id,
-            "list of missing codes": self.settings.missing and not {*codes[0]} <= {*codes[1]},
-        }
-        for what in filter(differences.get, differences):
-            raise InputError(
-                f"{name} was fitted with another {what}, and its waves keep that one. Undo the "
-                "change, or fit afresh in a run with no `donors` or `model`."
-            )
+        waves.check_fit(model, self.settings, self.codebook, label, is_declared=bool(self.origin))
         return model
 
     def open(self, donors: Survey | None) -> Pieces:
         """Read the input's bytes, and settle how to parse them."""
         progress.advance("ingest")
-        book = self._as_a_wave(donors) if donors else self.codebook
+        book = waves.codebook(self.codebook, donors) if donors else self.codebook
         options, cutting = reading_options(book), None
         with about_the_input():
             files.format_of(self.source)
@@ -168,7 +145,9 @@ class InMemory(Fitting):
         if self.outputs:
             self.outputs.check_fits(table)
         if donors:
-            return encode.encode_wave(table, replace(donors, codebook=self._as_a_wave(donors)))
+            return encode.encode_wave(
+                table, replace(donors, codebook=waves.codebook(self.codebook, donors))
+            )
         return encode.encode(table, self.codebook, label, self.origin)
 
     @about_the_input()
@@ -178,8 +157,8 @@ class InMemory(Fitting):
         found = drift.compare(table, wave, donors) if table and donors else []
         quality.check_input(self.settings.gates, wave, found)
 
-    def workers(self, wave: Survey) -> int:
-        """Count the blocks that the memory allows at once."""
+    def workers(self, wave: Survey) -> Workers:
+        """Choose who fills the blocks: as many as the memory allows."""
         settings = self.settings
         return Budget.of(wave, settings.memory, settings.method, settings.imputations or 1).workers
 
@@ -297,12 +276,6 @@ class InMemory(Fitting):
         chosen = self.settings.imputations_for, self.settings.coded, self.settings.is_wave
         form = handover.Form(self.outputs.output, *chosen)
         return handover.table(table, wave, model.survey, fills, form)
-
-    def _as_a_wave(self, donors: Survey) -> Codebook:
-        """Treat a wave's file and thin respondents as the fit's were, unless this run differs."""
-        file = overlaid(donors.codebook.file, self.codebook.file)
-        given = {key: value for key, value in self.codebook if key in CHOICES and value is not None}
-        return donors.codebook.model_copy(update={"file": file, **given})
 
     def _told(self, summary: Summary, published: Published) -> Summary:
         notes, digests = summary.notes + published.notes, summary.digests | published.digests

@@ -77,7 +77,7 @@ def impute(
         from jaccal.jobs.job import Job
 
         plan = Job.read(job, settings)
-        digest, name = plan.digest_of(input), plan.name
+        digest, name = plan.snapshot_of(input).digest, plan.name
         if not output:
             plan.outputs_for(input, digest)
         usual, settings = plan.settings_for(input, digest)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,6 +41,8 @@ class Block:
     constants: Constants
     # What has been worked out from the donors alone. Blocks with the same donors may share it.
     memo: dict[Hashable, Any] = field(default_factory=dict)
+    # Under Python 3.11, a `cached_property` would let only one thread at a time compute its own.
+    _pairs: list[Pairs] = field(default_factory=list)
 
     def of_donors(self, name: Hashable, compute: Callable[[], Value]) -> Value:
         """Work something out once, if it depends on neither the recipients nor the weights."""
@@ -49,9 +51,14 @@ class Block:
         found: Value = self.memo[name]
         return found
 
-    @cached_property
+    @property
     def pairs(self) -> Pairs:
-        """Compare the recipients with the donors, a strip at a time."""
+        """The comparisons of the recipients with the donors."""
+        if not self._pairs:
+            self._pairs.append(self._compare())
+        return self._pairs[0]
+
+    def _compare(self) -> Pairs:
         donors = self.of_donors("located", lambda: self.measure.locate(self.donors))
         is_same, shape = self.recipients is self.donors, (len(self.recipients), len(self.donors))
         recipients = donors if is_same else self.measure.locate(self.recipients)
@@ -79,9 +86,7 @@ class Block:
 
     def reweighted(self, weights: Floats) -> "Block":
         """Return it under other weights, with the matrices that it has computed: none uses them."""
-        block = replace(self, weights=weights)
-        vars(block).update(vars(self) | {"weights": weights})
-        return block
+        return replace(self, weights=weights)
 
     def offers(self, question: int) -> Floats:
         """Return each donor's answer, 1-of-c, times the donor's weight."""

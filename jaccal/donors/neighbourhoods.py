@@ -5,6 +5,7 @@ own answers alone, so a new row meets the same donors in whatever batch it comes
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -95,8 +96,7 @@ class Neighbourhoods:
             served = seen[
                 ~is_open(seen).any(axis=1) if anywhere else territory_of_class == territory
             ]
-            for middle in middles:
-                pool = _pool(points, groups, middles, middle, donors)
+            for pool in in_parallel(partial(_pool, points, groups, middles, donors), middles):
                 pools.append(reserve.added_to(pool, served).astype(np.int32))
             territories += [territory] * len(groups)
             centres.append(middles)
@@ -181,7 +181,7 @@ def _split(points: Floats, rows: Ints, most: int) -> list[Ints]:
     return _split(points, ordered[:cut], most) + _split(points, ordered[cut:], most)
 
 
-def _pool(points: Floats, groups: list[Ints], middles: Floats, middle: Floats, size: int) -> Ints:
+def _pool(points: Floats, groups: list[Ints], middles: Floats, size: int, middle: Floats) -> Ints:
     """Return the rows nearest to a neighbourhood, looking only in the groups around it.
 
     Nearness is to any of a few residents. The centre alone would leave its outskirts unserved.

@@ -20,6 +20,7 @@ from jaccal.survey.strict import overlaid
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 from jaccal.survey.toml_file import TomlFile
+from jaccal.system.workers import Workers
 
 SETTINGS = ("method", "similarity", "k", "fill", "memory")
 
@@ -76,7 +77,7 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         self._model, self._fitted_settings, self.k_ = model, settings, model.tuned.method.voters
         self.codebook_ = model.survey.codebook.model_dump(mode="json", exclude_defaults=True)
 
-    def _workers(self, wave: Survey, imputations: int | None = None) -> int:
+    def _workers(self, wave: Survey, imputations: int | None = None) -> Workers:
         settings = self._fitted_settings
         return Budget.of(wave, settings.memory, settings.method, imputations or 1).workers
 

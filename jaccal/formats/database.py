@@ -23,10 +23,10 @@ NEWER_TYPES = re.compile(
 )  # DuckDB 1.0's files cannot hold them.
 
 
-def take_snapshot(path: Path, name: str | None, wait: float, query: str | None = None) -> Snapshot:
+def take_snapshot(path: Path, options: FileOptions, wait: float) -> Snapshot:
     """Read a table, a view or a query, as Parquet: the rest may change as it likes."""
     with _connected(path, wait, write=False) as connection:
-        rows = connection.sql(f"FROM {_source(connection, path, name, query)}")
+        rows = connection.sql(f"FROM {_source(connection, path, options)}")
         return Snapshot(path, [parquet.content_of(sql_types.table_of(rows, str(path)))])
 
 
@@ -56,7 +56,7 @@ def refuse_to_replace_input(
 ) -> None:
     """Refuse an output table that the input is, or is a view of: try reading without it."""
     with _connected(path, wait, write=True) as connection:
-        source = _source(connection, path, read.table, read.query)
+        source = _source(connection, path, read)
         target = _output(connection, written, path.stem)
         connection.execute(f"DESCRIBE FROM {source}")
         connection.begin()
@@ -119,10 +119,8 @@ def _find(known: dict[str, Name], wanted: str) -> Name | None:
     return known.get(wanted) or folded.get(f"main.{wanted_folded}") or folded.get(wanted_folded)
 
 
-def _source(connection: Connection, path: Path, name: str | None, query: str | None) -> str:
-    return (
-        f"(\n{query.strip().rstrip(';')}\n)" if query else quoted(*_input(connection, path, name))
-    )
+def _source(connection: Connection, path: Path, options: FileOptions) -> str:
+    return options.subquery or quoted(*_input(connection, path, options.table))
 
 
 def _input(connection: Connection, path: Path, wanted: str | None) -> Name:

@@ -134,11 +134,12 @@ def stacked(path: Place, parts: Sequence[Snapshot]) -> Snapshot:
     """Take several files for the parts of one table. Each must have the same first line."""
 
     def contents() -> Iterator[bytes]:
-        header = parts[0].content.splitlines(keepends=True)[0]
+        header = parts[0].content.splitlines()[0]
         for part in parts:
-            if not (content := part.content).startswith(header):
+            first = (content := part.content).splitlines(keepends=True)[0]
+            if first.rstrip(b"\r\n") != header:
                 raise InputError(f"{part.path} has another header than {parts[0].path}.")
-            content = content if part is parts[0] else content.removeprefix(header)
+            content = content if part is parts[0] else content.removeprefix(first)
             yield content + b"\n" * (content[-1:] not in b"\r\n")
 
     return Snapshot(path, contents())

@@ -3,6 +3,8 @@
 import glob
 import importlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TypeGuard, cast
@@ -29,6 +31,8 @@ READERS = {
 }
 IN_PARTS = ("delimited", "parquet")
 READ_ONLY = (".xlsm", ".xlsb", ".xls", ".ods", ".por", ".sas7bdat", ".xpt")
+
+_pinned: ContextVar[Snapshot | None] = ContextVar("pinned", default=None)
 
 
 class Format(Protocol):
@@ -92,6 +96,8 @@ def is_database(path: Place) -> TypeGuard[Path]:
 
 def take_snapshot(path: Place, options: FileOptions, wait: float = 0) -> Snapshot:
     """Copy an input: a file, an object, the objects that match a pattern, or a database's rows."""
+    if (taken := _pinned.get()) and taken.path == path:
+        return taken
     if options.query and options.table:
         raise InputError("Give --table or --query, not both.")
     if isinstance(path, Address) and path.is_postgres:
@@ -101,12 +107,22 @@ def take_snapshot(path: Place, options: FileOptions, wait: float = 0) -> Snapsho
     if is_database(path):
         from jaccal.formats import database
 
-        return database.take_snapshot(path, options.table, wait, options.query)
+        return database.take_snapshot(path, options, wait)
     if options.query:
         raise InputError(f"--query reads from a database, and {path} is none.")
     if isinstance(path, Address) and glob.has_magic(path) and not path.exists():
         return _of_pattern(path)
     return Snapshot.of_file(path)
+
+
+@contextmanager
+def pinned(snapshot: Snapshot) -> Iterator[None]:
+    """Give this copy to whoever asks for its input meanwhile, so that all see the same bytes."""
+    token = _pinned.set(snapshot)
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
 
 
 def parse(snapshot: Snapshot, options: FileOptions) -> Table:
@@ -129,7 +145,10 @@ def _of_pattern(pattern: Address) -> Snapshot:
             f"{len(found):,} objects match {pattern}, and only CSV or Parquet parts can be one "
             "table. To clean each by itself, write a job."
         )
-    return module.stacked(pattern, [Snapshot.of_file(address) for address in found])
+    parts = [Snapshot.of_file(address) for address in found]
+    # A warehouse leaves an empty part where one of its workers had no rows.
+    full = [part for part in parts if not part.is_empty]
+    return module.stacked(pattern, full) if full else parts[0]
 
 
 def recognised(table: Table, options: FileOptions) -> Table:

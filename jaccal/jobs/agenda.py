@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from jaccal.errors import JaccalError
+from jaccal.formats.snapshot import Snapshot
 from jaccal.jobs import history, intake, quarantine
 from jaccal.jobs.job import Job
 from jaccal.system.addresses import Place
@@ -29,6 +30,7 @@ class Agenda:
     job: Job
     force: bool = False
     errors: dict[Place, JaccalError] = field(default_factory=dict)  # Of the inputs that fail.
+    snapshot: Snapshot | None = None  # Of the input that was last judged.
 
     def __iter__(self) -> Iterator[Item]:
         ready, waiting = intake.arrivals(self.job)
@@ -55,7 +57,8 @@ class Agenda:
         return items
 
     def _judged(self, source: Place) -> Item:
-        digest = self.job.digest_of(source)
+        self.snapshot = self.job.snapshot_of(source)
+        digest = self.snapshot.digest
         if self.force:
             return Item(source, "clean", "--force asks for it", digest)
         if quarantine.holds(self.job, source, digest):

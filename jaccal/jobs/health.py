@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from jaccal.errors import BusyError, CheckError, JaccalError
+from jaccal.errors import CheckError, JaccalError
 from jaccal.jobs import history, intake
 from jaccal.jobs.agenda import Agenda, Item
 from jaccal.jobs.job import Job
@@ -17,7 +16,6 @@ from jaccal.store import runs
 from jaccal.store.store import Store
 
 LATENESS = timedelta(minutes=15)  # A scheduled pass that has not begun by then was missed.
-LAST_WORD_WAIT = 5.0  # Seconds.
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def recorded_pass(job: Job) -> Iterator[None]:
         yield
     except Exception as error:
         with suppress(JaccalError):
-            end(replace(store, wait=min(store.wait, LAST_WORD_WAIT)), discreetly(error))
+            end(store.hurried(), discreetly(error))
         raise
     end(store, None)
 
@@ -74,7 +72,7 @@ def silence(job: Job) -> CheckError | None:
     """Apply the gate `max_quiet_hours`, from the last new input, or else the first pass."""
     if (most := job.gates.max_quiet_hours) is None:
         return None
-    found = _query(
+    found = history.query(
         job,
         "SELECT max(seen) AS seen FROM ("
         "SELECT min(started) AS seen FROM runs WHERE job = $1 AND input_hash IS NOT NULL "
@@ -99,8 +97,8 @@ def status(job: Job) -> Status:
         problems.append(f"The inputs cannot be listed. {error}")
     problems += [item.reason for item in items if item.action == "fail"]
     backlog = [item for item in items if item.action in ("clean", "wait", "fail")]
-    last = next(iter(_query(job, "FROM passes WHERE job = ? ORDER BY started DESC")), None)
-    if last and not _is_under_way(job):
+    last = next(iter(history.query(job, "FROM passes WHERE job = ? ORDER BY started DESC")), None)
+    if last and not intake.is_under_way(job):
         if last["error"] or not last["finished"]:
             problems.append(f"The last pass failed. {last['error'] or 'It was cut short.'}")
         due = _next_run(job, last["finished"] or last["started"])
@@ -122,14 +120,6 @@ def status(job: Job) -> Status:
     )
 
 
-def _is_under_way(job: Job) -> bool:
-    try:
-        with intake.alone(job, 0):
-            return False
-    except BusyError:
-        return True
-
-
 def _next_run(job: Job, after: datetime) -> datetime | None:
     if not job.cron:
         return None
@@ -137,7 +127,3 @@ def _next_run(job: Job, after: datetime) -> datetime | None:
         CronSim(job.cron, after.replace(tzinfo=UTC).astimezone(ZoneInfo(job.timezone))), None
     )
     return found and found.astimezone(UTC).replace(tzinfo=None)
-
-
-def _query(job: Job, sql: str) -> list[dict[str, Any]]:
-    return Store.open(job.store, job.wait).query(sql, job.name) if job.store.exists() else []

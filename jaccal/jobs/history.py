@@ -58,13 +58,19 @@ def was_interrupted(job: Job) -> bool:
     return any(run["state"] in ("running", "interrupted") for run in last)
 
 
-def _runs(job: Job, condition: str, *parameters: str, state: str = "completed") -> list[Run]:
+def query(job: Job, sql: str, *parameters: str) -> list[dict[str, Any]]:
+    """Ask the job's store, if there is one yet. The first parameter is the job's name."""
     if not job.store.exists():
         return []
-    return Store.open(job.store, job.wait).query(
+    return Store.open(job.store, job.wait).query(sql, job.name, *parameters)
+
+
+def _runs(job: Job, condition: str, *parameters: str, state: str = "completed") -> list[Run]:
+    return query(
+        job,
         "SELECT * EXCLUDE (summary), summary->'digests' AS digests "
         f"FROM runs WHERE job = ? AND state LIKE ? AND {condition} ORDER BY run DESC",
-        *(job.name, state, *parameters),
+        *(state, *parameters),
     )
 
 

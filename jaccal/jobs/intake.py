@@ -35,6 +35,13 @@ def alone(job: Job, wait: float | None = None) -> Iterator[None]:
         lock.release()
 
 
+def is_under_way(job: Job) -> bool:
+    """Whether a pass of this job is running."""
+    with suppress(BusyError), alone(job, 0):
+        return False
+    return True
+
+
 def arrivals(job: Job) -> tuple[list[Place], list[Place]]:
     """Return the inputs that are ready, oldest first, and those still being written.
 

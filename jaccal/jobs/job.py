@@ -29,18 +29,13 @@ from jaccal.survey.findings import refuse_fatal
 from jaccal.survey.strict import Location, listed, overlaid
 from jaccal.survey.toml_file import TomlFile
 from jaccal.system import faults
-from jaccal.system.addresses import Place, is_address, is_postgres, place, within
+from jaccal.system.addresses import Place, is_postgres, place, within, without_secrets
 
 PLACEHOLDERS = ("stem", "name", "hash")
 BESIDE = ("flags", "report", "save_model")
 PATHS = ("codebook", "questionnaire", "store", "model", *BESIDE)
 
-
-def _without_secrets(text: str) -> str:
-    return place(text) if is_address(text) else text  # type: ignore[return-value]
-
-
-Template = Annotated[str, AfterValidator(_without_secrets)]
+Template = Annotated[str, AfterValidator(without_secrets)]
 
 
 class Job(Settings):
@@ -119,10 +114,6 @@ class Job(Settings):
     def snapshot_of(self, source: Place) -> Snapshot:
         """Copy an input as its run will."""
         return files.take_snapshot(source, self.read_codebook()[0].file, self.wait)
-
-    def digest_of(self, source: Place) -> str:
-        """Hash an input as its run will."""
-        return self.snapshot_of(source).digest
 
     def settings_for(self, source: Place, digest: str) -> tuple[Place, Settings]:
         """Return an input's output, and its settings."""

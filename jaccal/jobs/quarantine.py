@@ -3,7 +3,8 @@
 import shutil
 from pathlib import Path
 
-from jaccal.formats import publish
+from jaccal.formats import files, publish
+from jaccal.formats.snapshot import Snapshot
 from jaccal.jobs import history
 from jaccal.jobs.job import Job
 from jaccal.store.store import Store
@@ -13,21 +14,15 @@ from jaccal.system.privacy import Readers
 
 def holds(job: Job, source: Place, digest: str) -> bool:
     """Whether this content was set aside, under the settings and the codebook of now."""
-    if not (job.quarantine and job.store.exists()):
-        return False
-    found = Store.open(job.store, job.wait).query(
-        "FROM quarantined WHERE job = ? AND input = ? AND input_hash = ? AND setup = ?",
-        *_row(job, source, digest),
-    )
-    return bool(found)
+    sql = "FROM quarantined WHERE job = ? AND input = ? AND input_hash = ? AND setup = ?"
+    return bool(job.quarantine and history.query(job, sql, *_row(job, source, digest)[1:]))
 
 
-def add(job: Job, source: Place, digest: str, error: str) -> Place | None:
-    """Return where the copy is; None if the input has changed since it was refused."""
+def add(job: Job, snapshot: Snapshot, error: str) -> Place:
+    """Return where the copy is."""
     assert job.quarantine
-    if (snapshot := job.snapshot_of(source)).digest != digest:
-        return None
-    is_table = is_postgres(source) or source.suffix.lower() in (".duckdb", ".ddb")
+    source, digest = snapshot.path, snapshot.digest
+    is_table = is_postgres(source) or files.is_database(source)
     name = f"{job.name}.parquet" if is_table else source.name
     copy = job.quarantine / name
     if copy.exists() and publish.digest_of(copy) != digest:  # An earlier one stays too.

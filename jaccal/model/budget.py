@@ -15,6 +15,7 @@ from jaccal.errors import InputError
 from jaccal.survey.survey import Survey
 from jaccal.system.addresses import Place
 from jaccal.system.threads import cores
+from jaccal.system.workers import Workers
 
 GB, MOST_BYTES = 10**9, 10**18
 # Sizes at 1 GB. They grow with its square root, as each sets the side of a square matrix.
@@ -25,9 +26,11 @@ MOST_POOL = 8000  # A larger pool costs time in proportion, and gains next to no
 AUTO_SHAPES, MANY_POOLS = (Shape(0.25, 0.5), Shape(0.75, 0.25)), 8
 MOST_ANCHORS = 2000  # Placing rows from this many votes as well as calibrating them all does.
 AUTO_ANCHORS = 256, 500  # It gains nothing from more. Up to the second, every row is one.
+PROCESS_ROWS = 50_000  # With so many rows to fill, processes repay their start.
 
 # Peak bytes, rounded up from measurements.
 LIBRARIES = 550 * 10**6  # Python, Polars, DuckDB, and Prefect with its server.
+PER_PROCESS = 130 * 10**6
 TABLE_COPIES = 2.5
 PER_CELL, PER_GAP, PER_ANY_CELL = 14, 130, 185
 INLINE_BYTES = 12  # Polars keeps a shorter text within its cell.
@@ -46,7 +49,7 @@ class Budget:
     pool: int
     shape: Shape  # Of each neighbourhood of a larger table.
     holdout_rows: int
-    workers: int
+    workers: Workers
 
     @classmethod
     def of(
@@ -82,7 +85,12 @@ class Budget:
         )
         filled = copies * (table + PER_GAP * np.count_nonzero(survey.gaps))
         block = 1 + donors * (PER_BLOCK_PAIR * min(pool // 4, n) + PER_POOL_BIT * bits)
-        workers = int(np.clip((allowed - base - filled) // block, 1, cores()))
+        threads, processes = (
+            int(np.clip((allowed - base - filled) // (block + own), 1, cores()))
+            for own in (0, PER_PROCESS)
+        )
+        is_long = n >= PROCESS_ROWS and survey.gaps.any(axis=1).sum() >= PROCESS_ROWS
+        workers = Workers(processes, True) if is_long and processes > 1 else Workers(threads)
         needed = int(base + max(fitting, filled + block))
         return cls(exact, anchors, pool, shape, holdout_rows, workers), needed
 

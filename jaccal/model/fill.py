@@ -31,6 +31,7 @@ from jaccal.survey.survey import Survey
 from jaccal.system import progress
 from jaccal.system.arrays import Floats, Ints
 from jaccal.system.threads import in_parallel, one_blas_thread
+from jaccal.system.workers import Workers
 
 Place = tuple[int, int]
 """An imputation's number, and a block's."""
@@ -66,19 +67,22 @@ class BlockInput:
 
 
 Result = tuple[Place, pl.DataFrame]
-Runner = Callable[[Shared, Iterable[BlockInput]], Iterator[Result]]
+BlockWork = Callable[[BlockInput], Result]
+Runner = Callable[[BlockWork, Iterable[BlockInput]], Iterator[Result]]
 
 
 def fill(
-    model: Model, wave: Survey, settings: FillSettings, workers: int, *, explained: bool = False
+    model: Model, wave: Survey, settings: FillSettings, workers: Workers, *, explained: bool = False
 ) -> Fills:
     """Fill a wave on this machine's cores. The wave may be the model's own survey."""
+    with workers.started() as delegate:
 
-    def on_threads(shared: Shared, inputs: Iterable[BlockInput]) -> Iterator[Result]:
-        return in_parallel(partial(fill_block, shared), inputs, workers)
+        def runner(work: BlockWork, inputs: Iterable[BlockInput]) -> Iterator[Result]:
+            return in_parallel(delegate(work), inputs, workers.count)
 
-    fills, results = fill_in_blocks(model, wave, settings, on_threads, explained=explained)
-    return fills.with_gaps(wave, (gaps for _, gaps in results))
+        fills, results = fill_in_blocks(model, wave, settings, runner, explained=explained)
+        parts = [gaps for _, gaps in results]
+    return fills.with_gaps(wave, parts)
 
 
 def fill_in_blocks(
@@ -161,7 +165,7 @@ def fill_in_blocks(
             shared = Shared(
                 model.measure, method, constants, rules, settings.seed, wave.piece, kept
             )
-            for result in runner(shared, inputs):
+            for result in runner(partial(fill_block, shared), inputs):
                 done += 1
                 progress.advance("fill", done, total)
                 yield result
@@ -251,9 +255,12 @@ def _computed(found: Outcome, rows: Ints, questions: Ints) -> pl.DataFrame:
 
 def _framed(found: Evidence, rows: Ints, pool: Ints) -> pl.DataFrame:
     """Turn a block's positions into rows of the whole tables, and matrices into lists."""
-    whole = {"respondent": rows[found["respondent"]], "neighbours": pool[found["neighbours"]]}
+    whole = {
+        "respondent": rows[found["respondent"]].astype(np.int32),
+        "question": found["question"].astype(np.int32),
+        "neighbours": pool[found["neighbours"]],
+    }
     columns = (pl.Series(name, values) for name, values in (found | whole).items())
     return pl.DataFrame(
-        c.cast(pl.List(c.dtype.inner) if isinstance(c.dtype, pl.Array) else c.dtype)
-        for c in columns
-    ).cast({"respondent": pl.Int32, "question": pl.Int32})
+        [c.cast(pl.List(c.dtype.inner)) if isinstance(c.dtype, pl.Array) else c for c in columns]
+    )

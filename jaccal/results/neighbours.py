@@ -97,7 +97,7 @@ def nearest(survey: Survey, measure: Measure, budget: Budget, top: int) -> pl.Da
         )
 
     cuts, frames = plan.blocks(everyone, unclassed, np.arange(len(survey))), []
-    for frame in in_parallel(of_block, cuts, budget.workers):
+    for frame in in_parallel(of_block, cuts, budget.workers.count):
         frames.append(frame)
         progress.advance("neighbours", len(frames), len(cuts))
     return pl.concat(frames).sort("row", "rank").drop("row")

@@ -34,16 +34,21 @@ def save(
     store: Store, key: str, stage: str, value: Any, tables: Mapping[str, pl.DataFrame] | None = None
 ) -> None:
     """Store a value, and any rows for the queryable tables, in one transaction."""
+    packed = documents.pack(value)
     with store.writing() as connection:
         if not exists(connection, key):  # Another run may have got there first, with the same.
-            put(connection, key, stage, value, tables or {})
+            put(connection, key, stage, packed, tables or {})
 
 
 def put(
-    connection: Connection, key: str, stage: str, value: Any, tables: Mapping[str, pl.DataFrame]
+    connection: Connection,
+    key: str,
+    stage: str,
+    packed: tuple[str, list[bytes]],
+    tables: Mapping[str, pl.DataFrame],
 ) -> None:
-    """Store them within the caller's transaction."""
-    body, parts = documents.pack(value)
+    """Store what `documents.pack` gave, and the rows, within the caller's transaction."""
+    body, parts = packed
     pieces = [
         (key, number, piece.start // PIECE_BYTES, part[piece])
         for number, part in enumerate(parts)

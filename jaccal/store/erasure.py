@@ -18,7 +18,7 @@ from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
 from jaccal.survey import erasing
 from jaccal.survey.survey import Survey
-from jaccal.system import faults
+from jaccal.system import documents, faults
 from jaccal.system.arrays import Ints
 
 FITTED = ("similarity", "neighbourhoods", "tuning")
@@ -185,7 +185,7 @@ class _Erasure:
         for table in ("artefacts", "artefact_parts", *SURVEY_TABLES):
             connection.execute(f"DELETE FROM {table} WHERE key = ?", [key])
         tables = {} if stage == "last_wave" else survey_tables.rows_of(survey)
-        artefacts.put(connection, key, stage, survey, tables)
+        artefacts.put(connection, key, stage, documents.pack(survey), tables)
 
     def _drop_models(self, connection: Connection, users: list[dict[str, Any]]) -> None:
         """Drop the fits to their answers. Runs of format 1 name theirs only among their stages."""

@@ -18,6 +18,8 @@ from jaccal.store.connection import Connection, holding, transaction
 from jaccal.system import faults
 from jaccal.system.privacy import Readers
 
+LAST_WORD_WAIT = 5.0  # Seconds. What cannot record its end shows as interrupted.
+
 
 @dataclass(frozen=True)
 class Store:
@@ -70,6 +72,10 @@ class Store:
     def holding(self) -> AbstractContextManager[Connection]:
         """Hold the file alone, across several quick uses."""
         return holding(self.path, self.wait, write=True)
+
+    def hurried(self) -> "Store":
+        """Return it for a last word, which must not keep an error waiting."""
+        return Store(self.path, min(self.wait, LAST_WORD_WAIT))
 
     def restrict(self, readers: Readers) -> None:
         """Shut out whoever may not read what is about to be stored."""

@@ -112,6 +112,11 @@ class FileOptions(Strict):
     table: str | None = None
     query: str | None = None
 
+    @property
+    def subquery(self) -> str | None:
+        """The query, as it can follow FROM, even if it ends in a semicolon or a comment."""
+        return f"(\n{self.query.strip().rstrip(';')}\n)" if self.query else None
+
 
 class Item(Strict):
     """One question of a questionnaire, in the questionnaire's own names and codes."""

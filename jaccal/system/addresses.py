@@ -7,7 +7,7 @@ whatever prints, stores or sends an address cannot give it away.
 import os
 import re
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote, unquote
 
 SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
@@ -117,6 +117,11 @@ def place(given: str | os.PathLike[str]) -> Place:
 def is_address(text: object) -> bool:
     """Whether a value is one, be it still with its secrets."""
     return isinstance(text, str | Path) and isinstance(place(text), Address)
+
+
+def without_secrets(value: Any) -> Any:
+    """Return an address as text without its password, and any other value as it is."""
+    return str(place(value)) if is_address(value) else value
 
 
 def is_postgres(where: Place | None) -> bool:

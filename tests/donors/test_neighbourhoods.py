@@ -10,4 +10,4 @@ def test_a_pool_serves_the_outskirts_of_its_neighbourhood():
     points = (places + random.random(400))[:, None]
     groups = list(np.arange(400).reshape(4, 100))
     middles = np.array([points[group].mean(axis=0) for group in groups])
-    assert set(neighbourhoods._pool(points, groups, middles, middles[0], 200)) >= set(groups[0])
+    assert set(neighbourhoods._pool(points, groups, middles, 200, middles[0])) >= set(groups[0])

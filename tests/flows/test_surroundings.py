@@ -147,7 +147,8 @@ def test_nothing_is_more_readable_than_the_input(cli, server, monkeypatch, mode,
     try:
         write("out.csv", "last night's")
         Path("in.csv").chmod(mode)
-        process = paused("jaccal.store.runs:leave_stage", *WORDS, "--report", "page.html")
+        with_a_log = "jaccal.system.duckdb_files:detach"  # Third, the run has just been recorded.
+        process = paused(with_a_log, *WORDS, "--report", "page.html", call=3)
         seen |= {name: found for name, found in modes().items() if name != "out.csv"}
         finish(process)
         cli(*WORDS[:2], "-o", "out.duckdb", "--no-flags", "--direct")

@@ -11,6 +11,7 @@ import pytest
 
 from jaccal import __version__
 from jaccal.formats import publish
+from jaccal.jobs import history
 from jaccal.store import runs
 from support import free_port, hide, stored_text, survey, write
 
@@ -51,6 +52,17 @@ def inbox():
         threading.Thread(target=hook.serve_forever, daemon=True).start()
         yield f"127.0.0.1:{hook.server_port}/hook", messages
         hook.shutdown()
+
+
+def test_a_pass_cleans_the_very_bytes_that_it_judged(cli, monkeypatch):
+    job()
+    judged, real = write("drop/a.csv", MASKED).read_bytes(), history.why_due
+    with monkeypatch.context() as patch:
+        patch.setattr(history, "why_due", lambda *a: write("drop/a.csv", MASKED[:40]) and real(*a))
+        assert json.loads(cli(*PASS, "--json").out)["cleaned"][0]["rows"] == 60
+    manifest = json.loads(Path("clean/a.manifest.json").read_text())
+    assert manifest["input"]["sha256"] == hashlib.sha256(judged).hexdigest()
+    assert json.loads(cli(*PASS, "--json").out)["cleaned"][0]["rows"] == 40
 
 
 def test_a_dry_run_says_what_and_why_and_force_redoes(cli):

@@ -1,9 +1,7 @@
 import os
-import tempfile
 import uuid
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -17,10 +15,8 @@ def running(kind, library, missing):
     if not (kind.programs() and find_spec(library)):
         assert not os.environ.get("CI"), missing
         pytest.skip(missing)
-    with tempfile.TemporaryDirectory() as folder:
-        server = kind(Path(folder)).start()
+    with kind.running() as server:
         yield server
-        server.kill()
 
 
 @pytest.fixture(scope="session")

@@ -44,6 +44,9 @@ def test_the_objects_of_a_pattern_are_the_parts_of_one_table(cli, bucket, suffix
     for number, part in enumerate(MASKED.iter_slices(25)):
         getattr(part, f"write_{suffix}")(content := io.BytesIO())
         bucket.put(f"export/part-{number}.{suffix}", content.getvalue())
+    bucket.put(f"export/part-.{suffix}", b"")
+    if suffix == "csv":
+        bucket.put("export/part-9.csv", ",".join(MASKED.columns))
     cli("impute", f"{bucket.url}/export/part-*.{suffix}", "-o", "whole.csv", *QUICK)
     assert read("whole.csv").equals(clean(MASKED, method="mode").table)
 

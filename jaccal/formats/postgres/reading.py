@@ -57,8 +57,8 @@ def take_snapshot(address: Address, options: FileOptions) -> Snapshot:
 
 def source(session: Session, address: Address, options: FileOptions) -> tuple[str, Relation | None]:
     """Return what to select from, and the table or view if it is one."""
-    if options.query:
-        return f"(\n{options.query.strip().rstrip(';')}\n)", None
+    if options.subquery:
+        return options.subquery, None
     if not options.table:
         raise InputError(f"Say what to read from {address}, with --table or --query.")
     if relation := session.find(options.table):

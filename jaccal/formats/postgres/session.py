@@ -67,7 +67,7 @@ class Session:
             if texts:
                 cursor.adbc_statement.set_sql_query(sql)
                 bound = pl.DataFrame([[text] for text in texts], orient="col")
-                cursor.adbc_statement.bind_stream(_old_arrow(bound))
+                cursor.adbc_statement.bind_stream(bound.__arrow_c_stream__())
                 return pl.DataFrame(cursor.adbc_statement.execute_query()[0]).rows()
             return pl.DataFrame(cursor.execute(sql).fetch_arrow()).rows()
 
@@ -78,7 +78,7 @@ class Session:
     def copy(self, frame: pl.DataFrame, temporary_table: str) -> None:
         """Add rows to a temporary table, which is made if need be."""
         self._cursor.adbc_ingest(
-            temporary_table, _old_arrow(frame), "create_append", temporary=True
+            temporary_table, frame.__arrow_c_stream__(), "create_append", temporary=True
         )
 
     def find(self, name: str) -> Relation | None:
@@ -153,10 +153,6 @@ def transaction(address: Address, *, write: bool) -> Iterator[Session]:
         if connection:
             with suppress(dbapi.Error, RuntimeError):
                 session.close()
-
-
-def _old_arrow(frame: pl.DataFrame) -> Any:
-    return frame.__arrow_c_stream__()
 
 
 def _with_timeout(uri: str) -> str:

@@ -1,0 +1,89 @@
+"""Who does a long series of tasks: this process's threads, or a process for each of them.
+
+Threads cost nothing to start, but take turns with the interpreter between NumPy's calls.
+"""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar
+
+from jaccal.errors import TransientError
+
+Work = TypeVar("Work", bound=Callable[[Any], Any])
+Delegate = Callable[[Work], Work]
+"""Turns a function into one that has a worker do the same, and waits for it."""
+
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
+
+_at_hand: dict[str, Callable[[Any], Any]] = {}  # In a worker: the last function that it was sent.
+
+
+@dataclass(frozen=True)
+class Workers:
+    """The caller brings `count` threads either way."""
+
+    count: int
+    are_processes: bool = False
+
+    @contextmanager
+    def started(self) -> Iterator[Delegate[Any]]:
+        """Start any processes. They end with this scope, or with this process if it is killed."""
+        if not self.are_processes or multiprocessing.current_process().daemon:
+            yield lambda work: work
+            return
+        import cloudpickle
+        import loky  # Unlike the standard library's pool, it never runs the user's script again.
+
+        theirs, ours = multiprocessing.Pipe(duplex=False)
+        pool = loky.ProcessPoolExecutor(
+            self.count, initializer=_follow, initargs=(theirs,), env=ONE_THREAD
+        )
+
+        def delegate(work: Callable[[Any], Any]) -> Callable[[Any], Any]:
+            name, pickled = uuid.uuid4().hex, cloudpickle.dumps(work)
+
+            def call(item: Any) -> Any:
+                try:
+                    # The function holds a whole model, so it is sent only where it is missing.
+                    found = pool.submit(_do, name, None, item).result()
+                    return (found or pool.submit(_do, name, pickled, item).result())[0]
+                except loky.BrokenProcessPool:
+                    raise TransientError(
+                        "A worker was killed, perhaps for want of memory. Run again, with a lower "
+                        "--memory if this recurs."
+                    ) from None
+
+            return call
+
+        with theirs, ours:
+            try:
+                yield delegate
+            finally:
+                pool.shutdown(kill_workers=True)
+
+
+def _follow(parent: Connection) -> None:
+    """Leave Ctrl-C to the parent, and end when it does."""
+
+    def wait() -> None:
+        with suppress(EOFError, OSError):
+            parent.recv()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _do(name: str, pickled: bytes | None, item: Any) -> list[Any]:
+    if name not in _at_hand and pickled:
+        _at_hand.clear()
+        _at_hand[name] = pickle.loads(pickled)
+    return [_at_hand[name](item)] if name in _at_hand else []
