@@ -24,7 +24,7 @@ from jaccal.store.store import Store
 
 DEMO = Path(__file__).parent.parent / "data/yrbss.csv"
 OUTPUTS = ("out.csv", "out.flags.csv")
-TIMINGS = 5
+TIMINGS = 7
 EMPTY_FLOW = "import prefect; prefect.flow(lambda: None, name='empty')()"
 KILLS_A_STORE = 2  # The second lands on a run that is itself resuming.
 

@@ -1,6 +1,7 @@
 """What the benchmarks share: timing, tables of results, and surveys with hidden answers."""
 
 import argparse
+import compileall
 import os
 import platform
 import subprocess
@@ -59,7 +60,9 @@ def measured(
             output, family, together = reader.submit(process.stdout.read), Process(process.pid), 0
             while wait([output], SECONDS_A_SAMPLE).not_done:
                 with suppress(Error):
-                    members = [family, *family.children(recursive=True)]
+                    # Until it starts its own program, a child shows its parent's memory.
+                    started = (c for c in family.children(True) if c.cmdline() != command)
+                    members = [family, *started]
                     together = max(together, sum(own.memory_info().rss for own in members))
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -69,6 +72,9 @@ def measured(
 
 
 def announce() -> None:
+    """Name the machine, and compile jaccal as an installation would have."""
+    for package in ("jaccal", "flows", "tasks"):
+        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=2)
     print(f"{platform.machine()}, {cores()} threads, Python {platform.python_version()}\n")
 
 

@@ -104,6 +104,6 @@ def once(
     key = artefacts.key_of(name, versions, *inputs)
     if not runs.enter_stage(run.store, run.number, name, key):
         result = run.at_hand[key] = compute(key)
-        artefacts.save(run.store, key, name, result, tables(result))
-        runs.leave_stage(run.store, run.number, name)
+        leave = partial(runs.leave_stage, run.store, run.number, name)
+        artefacts.save(run.store, key, name, result, tables(result), then=leave)
     return key

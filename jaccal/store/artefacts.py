@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import polars as pl
@@ -31,13 +31,23 @@ def exists(connection: Connection, key: str) -> bool:
 
 
 def save(
-    store: Store, key: str, stage: str, value: Any, tables: Mapping[str, pl.DataFrame] | None = None
+    store: Store,
+    key: str,
+    stage: str,
+    value: Any,
+    tables: Mapping[str, pl.DataFrame] | None = None,
+    then: Callable[[], object] = lambda: None,
 ) -> None:
-    """Store a value, and any rows for the queryable tables, in one transaction."""
+    """Store a value, and any rows for the queryable tables, in one transaction.
+
+    It is packed before the store is held, and `then` is called before that is let go.
+    """
     packed = documents.pack(value)
-    with store.writing() as connection:
-        if not exists(connection, key):  # Another run may have got there first, with the same.
-            put(connection, key, stage, packed, tables or {})
+    with store.holding():
+        with store.writing() as connection:
+            if not exists(connection, key):  # Another run may have got there first, with the same.
+                put(connection, key, stage, packed, tables or {})
+        then()
 
 
 def put(

@@ -1,6 +1,7 @@
 """Hold the store's file for a moment. Any other process is locked out meanwhile."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from jaccal.system.duckdb_files import Connection as Connection
 
 if TYPE_CHECKING:
     import polars as pl
+
+BRIEF_SECONDS = 0.15
 
 # One process cannot hold a file both for reading and for writing, so its threads take turns.
 _turn = threading.RLock()
@@ -43,15 +46,17 @@ def holding(path: Path, wait: float, *, write: bool) -> Iterator[Connection]:
             return
         if path not in _engines:
             _engines[path] = duckdb_files.engine_for(path)
+        deadline, was_brief = time.monotonic() + BRIEF_SECONDS, False
         try:
             _held[path] = duckdb_files.attach(_engines[path], path, wait, write=write)
             yield _held[path]
             duckdb_files.detach(_held[path])
-        except BaseException:
-            _stop_engine(path)  # That lets go of the file, whatever state a fault has left it in.
-            raise
+            was_brief = time.monotonic() < deadline
         finally:
             _held.pop(path, None)
+            # Only a stop gives back long work's memory, or surely frees the file after a fault.
+            if not was_brief:
+                _stop_engine(path)
 
 
 @contextmanager
