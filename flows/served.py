@@ -5,16 +5,16 @@ import ipaddress
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
 import httpx
 from prefect import Flow
-from prefect.client.orchestration import get_client
-from prefect.context import FlowRunContext
+from prefect.context import FlowRunContext, SyncClientContext
 from prefect.settings import get_current_settings, temporary_settings
+from pydantic_core import to_jsonable_python
 
 from jaccal.errors import BusyError, InputError, JaccalError
 from jaccal.flows.server import embedded_server, keep_history
@@ -44,6 +44,10 @@ class ServedFlow(Flow[Parameters, Result]):
             except Exception as error:  # noqa: BLE001 - raised below, with no stand-in as context
                 whole = in_full(error)
             raise whole
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Spell them for the server. Prefect would import FastAPI for that, which is slow."""
+        return dict(to_jsonable_python(parameters, fallback=lambda v: f"<{type(v).__name__}>"))
 
     def with_options(self, **options: Any) -> Any:
         """Return a changed copy, which Prefect would make a plain flow."""
@@ -86,13 +90,17 @@ def tell_operator(message: str) -> None:
 def prefect_api() -> Iterator[None]:
     """Make sure that a Prefect API answers: the one that is set, or else the embedded one."""
     url = get_current_settings().api.url
-    with nullcontext() if url else temporary_settings({"api.url": embedded_server()}):
+    with ExitStack() as stack:
+        if not url:
+            stack.enter_context(temporary_settings({"api.url": embedded_server()}))
         try:
             _bypass_proxies(get_current_settings().api.url or "")
-            with get_client(sync_client=True) as client:
-                if fault := client.api_healthcheck():
-                    raise fault
-                client.read_flows(limit=1)  # The health check asks for no password.
+            shared = SyncClientContext()  # The flow goes on with this client.
+            client = stack.enter_context(shared.client)
+            if fault := client.api_healthcheck():
+                raise fault
+            client.read_flows(limit=1)  # The health check asks for no password.
+            stack.enter_context(shared)
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, RuntimeError) as error:
             raise _explained(url, error) from None
         try:
