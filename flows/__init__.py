@@ -1,9 +1,32 @@
-"""The Prefect flows. With no `PREFECT_API_URL`, each runs on a server inside its own process."""
+"""The Prefect flows. With no `PREFECT_API_URL`, each runs on a server inside its own process.
+
+A flow is made when it is first used, as Prefect takes a while over the schema of its parameters.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from jaccal.tasks import telemetry  # noqa: F401 - must come before anything imports Prefect
 
-# isort: split
-from jaccal.flows.commands import classify_flow, evaluate_flow, impute_flow, similarity_flow
-from jaccal.flows.job import job_flow
+if TYPE_CHECKING:
+    from jaccal.flows.evaluate import evaluate_flow as evaluate_flow
+    from jaccal.flows.fill import classify_flow as classify_flow
+    from jaccal.flows.fill import impute_flow as impute_flow
+    from jaccal.flows.job import job_flow as job_flow
+    from jaccal.flows.similarity import similarity_flow as similarity_flow
 
-__all__ = ["classify_flow", "evaluate_flow", "impute_flow", "job_flow", "similarity_flow"]
+# Deployments name a flow by its module, so none may move.
+_HOMES = {
+    "classify_flow": "fill",
+    "evaluate_flow": "evaluate",
+    "impute_flow": "fill",
+    "job_flow": "job",
+    "similarity_flow": "similarity",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaccal.flows' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaccal.flows.{_HOMES[name]}"), name)

@@ -8,7 +8,7 @@ from prefect import get_run_logger
 from jaccal.chain.settings import Settings
 from jaccal.errors import JaccalError
 from jaccal.flows import notices
-from jaccal.flows.commands import impute_flow
+from jaccal.flows.fill import impute_flow
 from jaccal.flows.served import flow, tell_operator
 from jaccal.formats import files
 from jaccal.formats.snapshot import Snapshot

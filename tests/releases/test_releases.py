@@ -138,3 +138,22 @@ def test_a_program_for_release_0_1_0():
 
     expected = json.loads((HERE / "program_0_1_0.json").read_text())
     assert missing_from(program_0_1_0.results(), expected) == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "fill.impute_flow",
+        "fill.classify_flow",
+        "similarity.similarity_flow",
+        "evaluate.evaluate_flow",
+        "job.job_flow",
+    ],
+)
+def test_a_deployment_of_the_first_release_still_finds_its_flow(path):
+    from jaccal import flows
+
+    # isort: split
+    from prefect.flows import load_flow_from_entrypoint
+
+    assert load_flow_from_entrypoint(f"jaccal.flows.{path}") is getattr(flows, path.split(".")[1])

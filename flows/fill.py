@@ -1,12 +1,10 @@
-"""A flow for each command: its chain in `jaccal.chain.order`, with each stage as a task."""
+"""The flows that fill a table: its chain in `jaccal.chain.order`, with each stage as a task."""
 
 from pathlib import Path
 
 from jaccal import tasks
 from jaccal.chain import order
 from jaccal.chain.settings import Settings
-from jaccal.evaluation.design import Design
-from jaccal.evaluation.verdict import Evaluation
 from jaccal.flows.served import flow
 from jaccal.results.summary import Summary
 from jaccal.tasks.stage import AsTasks
@@ -28,21 +26,3 @@ def classify_flow(
     """Give a `label` to the rows that lack one, with each label's probability."""
     with tasks.recorded("classify", input, output, settings or Settings()) as run:
         return order.clean(AsTasks(run), label)
-
-
-@flow("jaccal-similarity")
-def similarity_flow(
-    input: Path | str, output: Path | str, top: int | None = None, settings: Settings | None = None
-) -> Summary:
-    """Write the matrix of similarities, or each row's `top` neighbours."""
-    with tasks.recorded("similarity", input, output, settings or Settings()) as run:
-        return order.compare(AsTasks(run), top)
-
-
-@flow("jaccal-evaluate")
-def evaluate_flow(
-    input: Path | str, design: Design | None = None, settings: Settings | None = None
-) -> Evaluation:
-    """Hide known answers of `input`, score every method on them, and recommend one."""
-    with tasks.recorded("evaluate", input, None, settings or Settings()) as run:
-        return order.evaluate(AsTasks(run), design or Design())
