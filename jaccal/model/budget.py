@@ -35,7 +35,7 @@ TABLE_COPIES = 2.5
 PER_CELL, PER_GAP, PER_ANY_CELL = 14, 130, 185
 INLINE_BYTES = 12  # Polars keeps a shorter text within its cell.
 FIXED_SHARE = 0.12  # Of the memory: for the blocks and the fit, which grow with it.
-PIECE_SHARE, LEAST_PIECE_ROWS = 0.7, 2000
+PIECE_SHARE, LEAST_PIECE_ROWS = 0.6, 2000
 PER_CALIBRATED_PAIR, PER_BLOCK_PAIR = 64, 48
 PER_POOL_BIT, PER_BIT_PAIR = 60, 40
 
@@ -85,9 +85,10 @@ class Budget:
         )
         filled = copies * (table + PER_GAP * np.count_nonzero(survey.gaps))
         block = 1 + donors * (PER_BLOCK_PAIR * min(pool // 4, n) + PER_POOL_BIT * bits)
+        room = Room(allowed, copies)
+        spare = allowed - base - filled - (room.whole - room.piece) * (survey.pieces > 1)
         threads, processes = (
-            int(np.clip((allowed - base - filled) // (block + own), 1, cores()))
-            for own in (0, PER_PROCESS)
+            int(np.clip(spare // (block + own), 1, cores())) for own in (0, PER_PROCESS)
         )
         is_long = n >= PROCESS_ROWS and survey.gaps.any(axis=1).sum() >= PROCESS_ROWS
         workers = Workers(processes, True) if is_long and processes > 1 else Workers(threads)

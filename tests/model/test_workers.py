@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,14 @@ def test_threads_serve_where_the_memory_has_no_room_for_processes():
     encoded = direct.read(write("in.csv", MASKED), Settings())[1]
     assert Budget.of(encoded, "0.7GB").workers == Workers(2)
     assert clean(MASKED, memory="0.7GB").summary.left == 0
+
+
+@pytest.mark.usefixtures("low_threshold")
+def test_many_cores_leave_the_donors_of_a_piece_their_memory(monkeypatch):
+    monkeypatch.setattr(budget, "cores", lambda: 64)
+    whole = direct.read(write("in.csv", MASKED), Settings())[1]
+    counts = [Budget.of(own, "2GB").workers.count for own in (whole, replace(whole, pieces=3))]
+    assert counts == [10, 6]
 
 
 def test_a_killed_worker_is_a_passing_fault_and_its_own_errors_come_through():
