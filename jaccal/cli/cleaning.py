@@ -1,5 +1,6 @@
 """The commands that write a result: impute, classify and similarity."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from jaccal.cli import jobs, orchestration, summaries, terminal
@@ -72,25 +73,27 @@ def impute(
         return
     if dry_run or (force and not job):
         raise InputError("--force and --dry-run are for a job's pass: give --job, and no INPUT.")
-    name = None
-    if job and input:
-        from jaccal.jobs.job import Job
+    with ExitStack() as stack:
+        name = None
+        if job and input:
+            from jaccal.formats import files
+            from jaccal.jobs.job import Job
 
-        plan = Job.read(job, settings)
-        digest, name = plan.snapshot_of(input).digest, plan.name
-        if not output:
-            plan.outputs_for(input, digest)
-        usual, settings = plan.settings_for(input, digest)
-        output = output or usual
-    if input is None or output is None:
-        raise InputError("Give the table and where to write: jaccal impute INPUT -o OUTPUT.")
-    if direct:
-        from jaccal.chain.direct import fill
+            plan = Job.read(job, settings)
+            stack.enter_context(files.pinned(snapshot := plan.snapshot_of(input)))
+            if not output:
+                plan.outputs_for(input, snapshot.digest)
+            usual, settings = plan.settings_for(input, snapshot.digest)
+            output, name = output or usual, plan.name
+        if input is None or output is None:
+            raise InputError("Give the table and where to write: jaccal impute INPUT -o OUTPUT.")
+        if direct:
+            from jaccal.chain.direct import fill
 
-        summary = fill(input, output, settings, job=name)
-    else:
-        with orchestration.flows_for("impute", input, output, settings) as flows:
-            summary = flows.impute_flow(input, output, settings, name)
+            summary = fill(input, output, settings, job=name)
+        else:
+            with orchestration.flows_for("impute", input, output, settings) as flows:
+                summary = flows.impute_flow(input, output, settings, name)
     terminal.present(summary, summaries.of_run, json=json)
 
 

@@ -106,6 +106,20 @@ def test_an_input_given_by_hand_is_named_as_a_pass_would_name_it(cli):
     assert Path("jaccal.duckdb").exists() and not Path("site/jaccal.duckdb").exists()
 
 
+def test_an_input_given_by_hand_is_cleaned_as_it_was_when_it_was_named(cli, monkeypatch):
+    job(text=JOB.replace("{stem}", "{hash}"))
+    given, real = write("a.csv", hide(survey(60))), Job.settings_for
+    named = sha256(given.read_bytes()).hexdigest()[:12]
+
+    def meanwhile(*words):
+        write("a.csv", hide(survey(80)))
+        return real(*words)
+
+    monkeypatch.setattr(Job, "settings_for", meanwhile)
+    once(cli, given, "--direct")
+    assert len(read(f"site/clean/{named}.csv")) == 60
+
+
 def test_inputs_with_one_stem_overwrite_nothing(cli):
     job(text=JOB.replace("drop/*.csv", "drop/*"))
     write("site/drop/a.csv", hide(survey(30)))
