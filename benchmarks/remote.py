@@ -196,8 +196,11 @@ def kills(folder: Path) -> None:
 def million(folder: Path) -> None:
     with servers.Postgres.running() as server, TemporaryDirectory() as name:
         scratch, url = Path(name), server.url()
-        resampled(folder, MANY_ROWS, scratch / "in.parquet")
-        server.load("postgres", "raw", pl.read_parquet(scratch / "in.parquet"))
+        resampled(folder, MANY_ROWS, scratch / "drawn.parquet")
+        # A table in a database keeps no order, so its rows need ids.
+        table = read(scratch / "drawn.parquet").with_row_index("id").cast(pl.String)
+        table.write_parquet(scratch / "in.parquet")
+        server.load("postgres", "raw", table)
         ways = {
             "parquet": ("in.parquet", "-o", "out.parquet"),
             "postgres": (url, "--table", "raw", "-o", url, "--output-table", "clean"),
@@ -208,12 +211,13 @@ def million(folder: Path) -> None:
             ).seconds
             for way, words in ways.items()
         ]
-        written = server.sql("postgres", "COPY clean TO STDOUT CSV HEADER").encode()
-        assert pl.read_csv(written, infer_schema=False).equals(read(scratch / "out.parquet"))
-    show(
-        ["Rows", "Parquet, s", "PostgreSQL, s", "Ratio"],
-        [[MANY_ROWS, *seconds, seconds[1] / seconds[0]]],
-    )
+        show(
+            ["Rows", "Parquet, s", "PostgreSQL, s", "Ratio"],
+            [[MANY_ROWS, *seconds, seconds[1] / seconds[0]]],
+        )
+        copied = server.sql("postgres", "COPY clean TO STDOUT CSV HEADER").encode()
+        written = pl.read_csv(copied, infer_schema=False).sort("id")
+        assert written.equals(read(scratch / "out.parquet").sort("id"))
 
 
 if __name__ == "__main__":
