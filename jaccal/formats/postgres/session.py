@@ -117,10 +117,14 @@ class Session:
         )
 
     def digest(self, relation: Relation) -> str:
-        """Hash a table's columns and rows, in whatever order the rows lie."""
+        """Hash a table's columns and rows, in whatever order the rows lie.
+
+        It lets the server read in parallel, so nothing that needs an order may follow it.
+        """
+        self.run("SET LOCAL max_parallel_workers_per_gather TO DEFAULT")
         (found,) = self.rows(
-            "SELECT count(*), sum(('x' || left(encode(sha256(convert_to(ROW(t.*)::text, 'UTF8')), "
-            f"'hex'), 16))::bit(64)::int8)::text FROM {relation.sql} AS t"
+            "SELECT count(*), sum(hashtextextended(ROW(t.*)::text, 0))::text "
+            f"FROM {relation.sql} AS t"
         )
         return hashlib.sha256(repr((self.columns(relation), found)).encode()).hexdigest()
 
