@@ -176,21 +176,28 @@ def kills_at(site: Site, folder: Path, victim: str, count: int) -> Counter[str]:
     return outcomes
 
 
-def kills(folder: Path) -> None:
+def kills(folder: Path, kind: Any, set_up: Callable[[Any, pl.DataFrame], Site]) -> None:
     table = hide(categorical(read(folder / CENSUS))[:ROWS, :10], 0.2).with_row_index("id")
 
     def results() -> Iterator[list[Any]]:
-        for kind, set_up in (servers.Postgres, in_postgres), (servers.S3, in_s3):
-            with kind.running() as server, TemporaryDirectory() as scratch:
-                site = set_up(server, table)
-                for victim in ("run", "server"):
-                    found = kills_at(site, Path(scratch), victim, KILLS // 2)
-                    yield [kind.__name__, victim, found["went on"], found["rerun"], found["looks"]]
+        with kind.running() as server, TemporaryDirectory() as scratch:
+            site = set_up(server, table)
+            for victim in ("run", "server"):
+                found = kills_at(site, Path(scratch), victim, KILLS // 2)
+                yield [kind.__name__, victim, found["went on"], found["rerun"], found["looks"]]
 
     with TemporaryDirectory() as home, prefect_server(Path(home, "server")) as url:
         os.environ.update(PREFECT_API_URL=url, PREFECT_HOME=home)
         show(["Server", "Killed", "Passes that went on", "Rerun", "Reader's looks"], results())
     print("No part of a table, no flags of another run, and no differing result.\n")
+
+
+def postgres_kills(folder: Path) -> None:
+    kills(folder, servers.Postgres, in_postgres)
+
+
+def s3_kills(folder: Path) -> None:
+    kills(folder, servers.S3, in_s3)
 
 
 def million(folder: Path) -> None:
@@ -222,4 +229,4 @@ def million(folder: Path) -> None:
 
 if __name__ == "__main__":
     os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
-    run_parts(__doc__, kills, million)
+    run_parts(__doc__, million, postgres_kills, s3_kills)
