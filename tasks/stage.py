@@ -30,7 +30,7 @@ VERSIONS = {
     "calibrate": 2,
     "similarity": 2,
     "plan": 3,
-    "tune": 5,
+    "tune": 6,
     "fill": 4,
     "evaluate": 4,
 }

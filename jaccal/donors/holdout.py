@@ -54,7 +54,7 @@ class Training:
     seed: int = 0
     holdout_rows: int = MOST_ROWS  # How many rows the memory allows a holdout.
     classes: tuple[int, ...] = ()  # The questions on which donors must match.
-    resampling: Floats | None = None  # In a refit for draws: the factor of luck in `weights`.
+    resampling: Floats | None = None  # For one of several imputations: the luck in `weights`.
 
     def random(self, purpose: str) -> np.random.Generator:
         """Return a stream of its own for each purpose."""

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any
 
-import numpy as np
-
 from jaccal.donors.holdout import HoldoutGuesses, Training
 from jaccal.donors.methods import METHODS
 from jaccal.donors.methods.method import Method
@@ -65,10 +63,10 @@ class Model:
         """Remember a wave, so that its respondents keep their values if they return."""
         return replace(self, last_wave=None if wave is self.survey else wave, last_fills=fills)
 
-    def refitted(self, seed: int, resampling: Floats) -> Method:
-        """Return the method, learnt again under the survey weights times some factors of luck."""
+    def refitted(self, seed: int, resampling: Floats | None = None) -> Method:
+        """Return the method, learnt again under the survey weights times any factors of luck."""
         constants, survey = self.tuned.settings.constants, self.survey
-        weights = survey.weights * resampling
+        weights = survey.weights if resampling is None else survey.weights * resampling
         training = Training(survey.responses, weights, survey.modelled, constants, seed=seed)
         training = replace(training, classes=survey.policy.classes, resampling=resampling)
         with one_blas_thread():
@@ -89,4 +87,4 @@ class Model:
     @cached_property
     def drawing_method(self) -> Method:
         """The method for a single draw. Its donors are not resampled, so shares stay exact."""
-        return self.refitted(self.tuned.settings.seed, np.ones_like(self.survey.weights))
+        return self.refitted(self.tuned.settings.seed)

@@ -60,6 +60,7 @@ class Constants:
     curve_prior: float = 1.0
     departure_prior: float = 0.3  # For an input's effect on one level of a scale, beyond the rest.
     prior_steps: int = 4
+    tilt: float = 0.0  # How much of a link's excess slope is taken out. A single draw takes all.
     stand_in_ridge: float = 0.3  # Steadies the estimate of an unknown input from the known.
     matched_donors: int = 1024
     matches: int = 32

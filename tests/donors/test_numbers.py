@@ -7,6 +7,7 @@ import pytest
 from jaccal import JaccardImputer
 from jaccal.donors import masking
 from jaccal.donors.equations import chain
+from jaccal.donors.equations.matching import Link
 from jaccal.similarity.responses import GAP
 from jaccal.survey.answers import Answers
 from jaccal.survey.codebook import QuestionSpec
@@ -149,12 +150,25 @@ def test_the_holdout_copies_the_tables_own_patterns(seed):
     assert not (hidden[:, :3].any(axis=1) & hidden[:, 3:].any(axis=1)).any()
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tilted_link_has_the_donors_share_and_covariance_and_keeps_the_impossible(seed):
+    random = np.random.default_rng(seed)
+    scores = random.normal(size=300)
+    stops = (random.random(300) < 0.3 + 0.1 * scores) * (scores > -1.0) * 1.0
+    link = Link.of(scores, stops, np.ones(300))
+    tilted = link.tilted(scores, stops, 1)
+    before, after = (np.interp(scores, own.scores, own.shares) - stops for own in (link, tilted))
+    assert abs(after @ scores) < 0.01 * (before @ scores)
+    assert after.mean() == pytest.approx(0, abs=1e-9)
+    assert not np.interp(scores[scores < -1.0], tilted.scores, tilted.shares).any()
+
+
 def test_equations_that_run_out_of_rounds_say_so(monkeypatch):
     truth, gone = table(x=skewed, z=skewed, y=lambda r, n, x, z: x * z)
     assert clean(without(truth, gone, "y"), fill="draw").summary.unsettled == []
     monkeypatch.setattr(chain, "MOST_ROUNDS", 0)
     found = clean(without(truth, gone, "y"), fill="draw")
-    assert "y" in found.summary.unsettled
+    assert found.summary.unsettled == ["x", "z"]  # They were fitted to y's first, rough fills.
     assert "did not settle" in found.said
 
 

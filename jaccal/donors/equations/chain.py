@@ -12,7 +12,7 @@ from jaccal.donors.draws import Draw
 from jaccal.donors.equations import inputs
 from jaccal.donors.equations.equation import Equation
 from jaccal.donors.equations.inputs import Inputs
-from jaccal.donors.equations.regression import Resampling
+from jaccal.donors.equations.regression import FREE, Resampling
 from jaccal.donors.equations.terms import Coding
 from jaccal.donors.holdout import Training
 from jaccal.similarity.constants import Constants
@@ -47,10 +47,7 @@ class Equations:
         """
         responses, random = _first_rows(training), training.random("equations")
         coding, count = Coding.of(responses, training.constants), responses.levels.shape[1]
-        given, is_number = (
-            coding.codes(responses),
-            np.isin(np.arange(count), responses.layout.numbers),
-        )
+        given, is_number = coding.codes(responses), _is_number(responses)
         start = _at_random(_guessed(given, responses, ~is_number, guess, random), random)
         found = cls(coding, (None,) * count, start, np.zeros((0, count)), training.constants)
         if is_number.any():
@@ -61,7 +58,7 @@ class Equations:
                 start = found.completed if number else _reopened(start, given, is_number)
                 found = replace(found, completed=found._drawn(given, start, _freely(random)))
         chosen = found._choose(training, given, np.ones(count, bool), with_products=True)
-        return found._settled(given, chosen, random)
+        return found._round(given, chosen, random)._settled(given, chosen, random)
 
     def continued(self, training: Training) -> "Equations":
         """Go on learning from the same rows, with some hidden answers given back."""
@@ -74,28 +71,37 @@ class Equations:
         # The first inputs were chosen on guesses, which blur the weaker relationships.
         every = np.ones(len(self.equations), bool)
         chosen = found._choose(training, given, every, with_products=True)
-        return replace(found, equations=(None,) * len(chosen))._settled(given, chosen, random)
+        found = replace(found, equations=(None,) * len(chosen))._round(given, chosen, random)
+        if (is_number := _is_number(responses)).any():  # Numbers gain from one more round.
+            found = found._redrawn(given, random)._round(given, _only(chosen, is_number), random)
+        return found._settled(given, chosen, random)
 
-    def resampled(self, training: Training) -> "Equations":
-        """Return equations that might as well have been the true ones, for the same donors."""
-        assert training.resampling is not None
-        weights, random = training.resampling, training.random("equations")
+    def for_draws(self, training: Training) -> "Equations":
+        """Fit some more rounds. One of several imputations does so with luck of its own.
+
+        Its equations might then as well have been the true ones. A single draw has no other to
+        differ from, so luck would only take it further from the truth. It keeps to the donors'
+        covariances instead, as far as it can.
+        """
+        random, luck = training.random("equations"), None
         given = self.coding.codes(training.responses.take(slice(self.completed.shape[1])))
         found, every = self, np.ones(len(self.equations), bool)
         chosen = [equation.inputs if equation else None for equation in self.equations]
-        signs = random.choice([-1.0, 1.0], len(weights))
-        luck = Resampling(weights**self.constants.matching_luck, signs, random)
+        if (weights := training.resampling) is None:
+            unshrunk = replace(self.constants, main_prior=FREE, curve_prior=FREE)
+            found = replace(self, constants=replace(unshrunk, departure_prior=FREE, tilt=1.0))
+        else:
+            signs = random.choice([-1.0, 1.0], len(weights))
+            luck = Resampling(weights**self.constants.matching_luck, signs, random)
         has_gaps = (given == GAP).any(axis=1)
         for number in range(self.constants.resampled_rounds):
             if number:
-                drawn = found._drawn(given, found.completed, _freely(random))
-                found = replace(found, completed=drawn)
+                found = found._redrawn(given, random)
             if number == 1:  # Which inputs matter is in doubt too, so each copy chooses its own.
                 chosen = found._choose(training, given, every, with_products=True)
             # Until the last round, an equation serves only to fill the donors' own gaps.
             needed = has_gaps | (number + 1 == self.constants.resampled_rounds)
-            wanted_now = [own if need else None for own, need in zip(chosen, needed, strict=False)]
-            found = found._refitted(given, wanted_now, random, luck)
+            found = found._refitted(given, _only(chosen, needed), random, luck, for_draws=True)
         return found
 
     @property
@@ -139,22 +145,25 @@ class Equations:
     def _round(
         self, given: Ints, chosen: Sequence[Inputs | None], random: np.random.Generator
     ) -> "Equations":
-        found = self._refitted(given, chosen, random, None)
+        found = self._refitted(given, chosen, random, None, for_draws=False)
         left = [equation.unexplained if equation else np.nan for equation in found.equations]
         return replace(found, history=np.vstack([found.history, left]))
 
     def _settled(
         self, given: Ints, chosen: Sequence[Inputs | None], random: np.random.Generator
     ) -> "Equations":
-        """Fit every equation, and then again those that still improve, on fresh draws."""
-        found = self._round(given, chosen, random)
+        """Fit again, on fresh draws, the equations that still improve."""
+        found = self
         for _ in range(MOST_ROUNDS):
             if not (due := np.isin(np.arange(len(chosen)), found.unsettled)).any():
                 break
-            drawn = found._drawn(given, found.completed, _freely(random), due)
-            wanted = [own if is_due else None for own, is_due in zip(chosen, due, strict=True)]
-            found = replace(found, completed=drawn)._round(given, wanted, random)
+            found = found._redrawn(given, random, due)._round(given, _only(chosen, due), random)
         return found
+
+    def _redrawn(
+        self, given: Ints, random: np.random.Generator, due: Bools | None = None
+    ) -> "Equations":
+        return replace(self, completed=self._drawn(given, self.completed, _freely(random), due))
 
     def _drawn(self, given: Ints, start: Ints, draw: Draw, due: Bools | None = None) -> Ints:
         codes = start.copy()
@@ -173,6 +182,8 @@ class Equations:
         chosen: Sequence[Inputs | None],
         random: np.random.Generator,
         luck: Resampling | None,
+        *,
+        for_draws: bool,
     ) -> "Equations":
         def fitted(question: int) -> Equation | None:
             if not (found := chosen[question]):
@@ -181,7 +192,7 @@ class Equations:
             codes, own = self.completed[:, rows], luck and luck.take(rows)
             expected, drawn = found.in_clusters(self.coding, codes, question, random)
             equation = Equation.fit(self.coding, codes, question, drawn, self.constants, own)
-            return equation if luck else replace(equation, inputs=expected)
+            return equation if for_draws else replace(equation, inputs=expected)
 
         # Luck and clusters draw from one stream, so there the order must be kept.
         workers = 1 if luck or self.coding.units is not None else self._workers
@@ -193,6 +204,14 @@ def _first_rows(training: Training) -> Responses:
     """Return as many as are worth learning from. They come in no meaningful order."""
     bits = int(training.responses.layout.widths.sum())
     return training.responses.take(slice(max(LEAST_ROWS, MOST_CELLS // bits)))
+
+
+def _is_number(responses: Responses) -> Bools:
+    return np.isin(np.arange(responses.levels.shape[1]), responses.layout.numbers)
+
+
+def _only(chosen: Sequence[Inputs | None], wanted: Bools) -> list[Inputs | None]:
+    return [own if wanted[question] else None for question, own in enumerate(chosen)]
 
 
 def _guessed(

@@ -185,7 +185,10 @@ class _Donors:
         noise = left @ left / len(left)  # The constant is free, so their mean is about 0.
         self._errors.append((noise * len(stops), share * (1 - share) * len(stops)))
         doubts = found[1:] ** 2 * self.covariance.diagonal() / (noise + 1e-6)
-        return Step(found, doubts, Link.of(scores, stops, self._weights[rows]))
+        link = Link.of(scores, stops, self._weights[rows])
+        if self._fixed.tilt:
+            link = link.tilted(scores, stops, self._fixed.tilt)
+        return Step(found, doubts, link)
 
     def _beside_score(self, rows: slice, gram: Floats, y: Floats) -> Floats:
         """Regress on the size's score, and on the inputs only as far as the data insist."""

@@ -38,6 +38,18 @@ class Link:
         ends = np.column_stack([found.blocks[:-1], found.blocks[1:] - 1]).ravel()
         return cls(distinct[ends], found.x[ends])
 
+    def tilted(self, scores: Floats, stops: Floats, share: float) -> "Link":
+        """Give it the donors' covariance with the score, which an isotonic fit overstates.
+
+        This is one step of a logistic regression, so a share of 0 or 1 stays as it is.
+        """
+        fitted = np.interp(scores, self.scores, self.shares)
+        give = fitted * (1 - fitted)
+        centre = give @ scores / (give.sum() + 1e-12)
+        slope = (stops - fitted) @ (scores - centre) / (give @ (scores - centre) ** 2 + 1e-12)
+        change = share * slope * (self.scores - centre) * self.shares * (1 - self.shares)
+        return Link(self.scores, (self.shares + change).clip(0, 1))
+
 
 @dataclass(frozen=True)
 class Stretch:

@@ -95,8 +95,8 @@ class Auto(Method):
         return cls(ensemble, ks[best], weights, trust), held_out
 
     def refit(self, training: Training) -> Self:
-        """Resample the equations. To them a survey weight is an input, and weighs nothing."""
-        found = self.ensemble.equations.resampled(training)
+        """Refit the equations. To them a survey weight is an input, and weighs nothing."""
+        found = self.ensemble.equations.for_draws(training)
         return replace(self, ensemble=replace(self.ensemble, equations=found))
 
     def predictor(self, block: Block) -> Predict:
