@@ -72,7 +72,7 @@ def check(
     meaning: Meaning | None = None,
     layout: Layout | None = None,
 ) -> None:
-    """List every problem in the codebook, and in the data against it. Compute nothing."""
+    """List every problem in the codebook, and in the data against it. Fill nothing."""
     from jaccal.chain.checking import check_table
 
     checked = check_table(input, settings_of(meaning, layout))

@@ -33,7 +33,8 @@ def of_run(summary: "Summary") -> Iterator[str]:
         steps = f"{found.iterations} step{'s' * (found.iterations > 1)}"
         outcome = f"converged in {steps}" if found.converged else f"stopped short after {steps}"
         outcome = outcome if found.iterations else "found nothing to mend"
-        yield f"Calibration was {found.mode}, and {outcome}."
+        way = "was exact" if found.mode == "exact" else "ran in blocks"
+        yield f"Calibration {way}, and {outcome}."
         yield f"  {found.guarantee}"
     if summary.method:
         copies = f", {summary.imputations} times" * (summary.imputations > 1)
@@ -53,7 +54,8 @@ def of_run(summary: "Summary") -> Iterator[str]:
         if q.filled and (own := q.held_out) and own.error is not None and own.mean_error is not None
     ]
     if score and numbers:
-        yield f"  Typical error of a number (and of its mean): {some(numbers, MOST_NUMBERS)}."
+        shown = some(numbers, MOST_NUMBERS)
+        yield f"  Typical error of a number (and of filling with the mean): {shown}."
     if score and summary.confusion and len(summary.confusion) <= MOST_CONFUSED:
         rows = [[label, *counts.values()] for label, counts in summary.confusion.items()]
         yield from table([["true \\ given", *summary.confusion], *rows])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -47,6 +48,9 @@ def pool_questions(
             numbers, left_out = question.numbers()
             own = estimates.means(copies, numbers, groups, CONFIDENCE)
             warnings += [f"The mean of {name!r} leaves out {some(left_out)}."] * bool(left_out)
+            if scored := question.scored_levels:
+                ends = f"1 for {brief(scored[0])!r} to {len(scored)} for {brief(scored[-1])!r}"
+                warnings.append(f"The mean of {name!r} counts its levels from {ends}.")
             if question.is_unordered:
                 warnings.append(
                     f"The numbers of {name!r} seem to be codes, whose mean says nothing."
@@ -71,6 +75,7 @@ class _Question:
         )
         spec = sections.applied(book, wanted, spec, spec.members(wanted), ())
         own = {key: getattr(spec, key) for key in _READING if getattr(spec, key) is not None}
+        own |= _coded_ticks(table, wanted, spec)
         members = [need(table, column) for column in QuestionSpec(**own).members(name)]
         lists = {
             key: codes for key in ("missing", "not_applicable") if (codes := getattr(book, key))
@@ -91,6 +96,12 @@ class _Question:
         return is_nominal and len(self._answers.keys) > 2
 
     @property
+    def scored_levels(self) -> tuple[str, ...]:
+        """The levels of a scale that is written in words. They count from 1, as in a coded file."""
+        is_worded = self._spec.kind == "ordinal" and np.isnan(self._answers.numbers).all()
+        return (self._spec.levels or ()) if is_worded else ()
+
+    @property
     def texts(self) -> Iterator[str]:
         """Its answers, as their labels."""
         return (self._column.value_labels.get(text, text.strip()) for text in self._answers.texts)
@@ -109,12 +120,17 @@ class _Question:
 
     def numbers(self) -> tuple[Floats, list[str]]:
         """Return each row's number, and the answers that are words or codes."""
-        answers = self._answers
+        answers, numbers = self._answers, self._answers.numbers
+        if scores := {key: n for n, key in enumerate(spelling.keys_of(self.scored_levels), 1)}:
+            numbers = np.array([scores.get(key, np.nan) for key in answers.keys])
         is_kept = Matcher(self.kind, answers, self._column).sound(self._name, self._spec)
-        is_kept &= ~np.isnan(answers.numbers)
+        is_kept &= ~np.isnan(numbers)
         if not is_kept.any():
-            raise InputError(f"{self._name!r} holds no numbers, so it has no mean.")
-        by_answer = np.r_[np.where(is_kept, answers.numbers, np.nan), np.nan]
+            raise InputError(
+                f"{self._name!r} holds no numbers, so it has no mean. If it is a scale, give a "
+                'codebook that has its `levels` in order, and kind = "ordinal".'
+            )
+        by_answer = np.r_[np.where(is_kept, numbers, np.nan), np.nan]
         left_out = [repr(brief(text)) for text in answers.keeping(~is_kept).texts]
         return by_answer[self.codes.clip(-1)], left_out
 
@@ -130,6 +146,17 @@ _READING = (
     "unticked",
     "none_ticked",
 )
+
+
+def _coded_ticks(table: Table, name: str, spec: QuestionSpec) -> dict[str, Any]:
+    """Say how to read a multi-select, if `--coded` has given each of its options a column."""
+    options = tuple(spec.levels or option_names(name, spec))
+    stem, book = spec.name or name, Codebook()
+    columns = tuple(_column(table, book, f"{stem}_{n + 1}") for n in range(len(options)))
+    has_own = set(spec.members(name)) <= set(table.positions)
+    if spec.kind != "multi" or has_own or not columns or not set(columns) <= set(table.positions):
+        return {}
+    return {"levels": options, "columns": columns, "separator": None, "unticked": ("0",)}
 
 
 def _column(table: Table, book: Codebook, name: str) -> str:

@@ -168,7 +168,7 @@ def summarise(
             f"any fit rest on the first, a random sample of {len(wave):,} rows."
         )
     if stopped and not wave.label:
-        advice = " --min-answered leaves their gaps." * (not wave.codebook.min_answered)
+        advice = " To leave their gaps, use --min-answered." * (not wave.codebook.min_answered)
         summary.notes.append(f"{stopped:,} respondent(s) broke off before the end.{advice}")
     warnings = [*summary.warnings, *table_warnings(wave, model.survey)]
     return replace(summary, warnings=[*warnings, *(d.message for d in drift), *_doubts(summary)])

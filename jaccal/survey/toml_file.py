@@ -114,8 +114,10 @@ def describe_fault(model: type[BaseModel], fault: Any) -> str:
     """Put one of pydantic's faults in a user's words."""
     dotted = ".".join(part for part in fault["loc"] if isinstance(part, str))
     if fault["type"] == "extra_forbidden":
-        known = _keys_at(model.model_json_schema(), fault["loc"][:-1])
-        return f"Unknown key {dotted!r}.{suggest(str(fault['loc'][-1]), known)}"
+        schema, (*table, key) = model.model_json_schema(), fault["loc"]
+        if table and key in _keys_at(schema, ()):
+            return f"Unknown key {dotted!r}. Move {key!r} up, above the first line in [brackets]."
+        return f"Unknown key {dotted!r}.{suggest(str(key), _keys_at(schema, tuple(table)))}"
     if fault["type"] == "missing":
         return f"The key {dotted!r} is required."
     message = fault["msg"].removeprefix("Value error, ").replace("tuple", "list")

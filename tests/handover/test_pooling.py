@@ -12,7 +12,7 @@ import statsmodels.formula.api as smf
 
 import jaccal
 from jaccal import InputError
-from support import DESIGN, clean, cluster_sample, read, run_r, write
+from support import COMMUTE, COMMUTE_BOOK, DESIGN, clean, cluster_sample, read, run_r, write
 
 HERE = Path(__file__).parent
 LONG = HERE / "long.csv"
@@ -96,6 +96,22 @@ def test_the_command_takes_the_design_and_kinds_from_a_codebook(cli):
     assert found["level"].to_list() == ["y", "x", "0", "1", None]
     (mean,) = json.loads(cli(*words, "kids", "--means", "--json").out)
     assert mean["estimate"] == pytest.approx(float(found["estimate"][3]))
+
+
+@pytest.mark.parametrize(("output", "program"), [("coded.sav", "spss"), ("coded.dta", "stata")])
+def test_a_coded_file_and_one_in_words_give_the_same_ticks_and_mean_of_a_scale(
+    cli, output, program
+):
+    book = ["--codebook", COMMUTE_BOOK]
+    words = ["impute", COMMUTE, *book, "--direct", "--method", "mode", "--imputations", 2]
+    cli(*words, "-o", "words.csv")
+    cli(*words, "-o", output, "--coded", "--imputations-for", program)
+    for asked in (["modes"], ["satisfaction", "--means"]):
+        plain, coded = (cli("pool", f, *asked, *book, "--json") for f in ("words.csv", output))
+        for ours, theirs in zip(json.loads(plain.out), json.loads(coded.out), strict=True):
+            assert ours == pytest.approx(theirs)
+    assert "from 1 for 'Very dissatisfied' to 5 for 'Very satisfied'" in plain.err
+    assert "counts its levels" not in coded.err
 
 
 @pytest.mark.parametrize(
