@@ -1,5 +1,6 @@
 """A job: clean whichever of its inputs have no up-to-date output."""
 
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -71,7 +72,7 @@ def _pass(job: Job, force: bool) -> JobOutcome:
         faults.append(quiet)
     _prune(job)
     if faults:
-        raise _as_one(faults, tally)
+        raise _as_one(faults, "\n".join([*map(_done, outcome.cleaned), tally]))
     return outcome
 
 
@@ -109,10 +110,16 @@ def _as_one(faults: list[Exception], tally: str) -> Exception:
     return standing_for(whole, kind("\n".join([*map(health.discreetly, faults), tally])))
 
 
+def _done(summary: Summary) -> str:
+    written = ", ".join(path for name, path in summary.outputs.items() if name != "store")
+    count = len(summary.warnings)
+    warned = f" It has {count} warning(s): see `jaccal report {summary.run}`." * bool(count)
+    return f"Run {summary.run} cleaned {summary.input} into {written}.{warned}"
+
+
 def _log(summary: Summary) -> None:
-    written, count = ", ".join(summary.outputs.values()), len(summary.warnings)
-    get_run_logger().info("Run %s cleaned %s into %s.", summary.run, summary.input, written)
-    if count:
-        get_run_logger().warning("%s warning(s): see `jaccal report %s`.", count, summary.run)
+    get_run_logger().log(
+        logging.WARNING if summary.warnings else logging.INFO, "%s", _done(summary)
+    )
     for warning in summary.warnings:
         tell_operator(f"warning: {warning}")

@@ -11,9 +11,10 @@ class JaccalError(Exception):
     exit_status = 1
     blames_input = False  # Whether the table is at fault, and so another table may do better.
 
-    def __init__(self, *args: object, quotes: bool = False) -> None:
+    def __init__(self, *args: object, quotes: bool = False, gist: str = "") -> None:
         super().__init__(*args)
         self.quotes = quotes  # Whether the message may hold a piece of a user's file.
+        self.gist = gist  # What may be said to those who must not see that.
 
 
 class InputError(JaccalError, ValueError):

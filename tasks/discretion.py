@@ -1,6 +1,7 @@
 """Keep respondents' data out of Prefect, which records the text of every exception."""
 
 import functools
+import logging
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -33,10 +34,10 @@ def discreet(
             if is_safe or isinstance(error, PASSING) or in_full(error) is not error:
                 raise
             kind = type(error) if isinstance(error, JaccalError) else RuntimeError
-            where = function.__name__
+            ending = f"{function.__name__} ended in {type(error).__name__}."
             message = (
-                f"{where} ended in {type(error).__name__}. The text may quote respondents, so it "
-                "is kept from Prefect: see `jaccal runs`, or what the command printed."
+                f"{getattr(error, 'gist', '') or ending} The details may quote respondents: see "
+                "`jaccal runs`, or what the command printed."
             )
             stand_in = standing_for(error, kind(message)).with_traceback(error.__traceback__)
         raise stand_in  # Out here, it has no context for a traceback to show.
@@ -53,3 +54,14 @@ def standing_for(error: BaseException, stand_in: Error) -> Error:
 def in_full(error: BaseException) -> BaseException:
     """Return the error that was withheld, or the same one if none was."""
     return getattr(error, "withheld", error)
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], JaccalError):
+        record.exc_info = None
+    return True
+
+
+# Prefect logs a traceback for every failure, but only a bug needs one.
+for _name in ("prefect.task_runs", "prefect.flow_runs", "prefect.engine"):
+    logging.getLogger(_name).addFilter(_without_traceback)

@@ -37,7 +37,11 @@ def check_fit(
 
 
 def codebook(ours: Codebook, donors: Survey) -> Codebook:
-    """Treat a wave's file and thin respondents as the fit's were, unless this run differs."""
-    file = overlaid(donors.codebook.file, ours.file)
+    """Treat a wave's file and thin respondents as the fit's were, unless this run differs.
+
+    A query is no layout: it picked the fit's own respondents.
+    """
+    dropped = dict.fromkeys(["query", "table"] if ours.file.query else ["query"])
+    file = overlaid(donors.codebook.file.model_copy(update=dropped), ours.file)
     given = {key: value for key, value in ours if key in CHOICES and value is not None}
     return donors.codebook.model_copy(update={"file": file, **given})

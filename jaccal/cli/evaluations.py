@@ -73,7 +73,7 @@ def _effects(effects: dict[str, "Effects"], mechanism: str) -> Iterator[str]:
     filled = [pair for pair in zip(best.questions, drawn.questions, strict=True) if pair[0].filled]
     filled.sort(key=lambda pair: -(pair[0].missing_information or 0))
     yield f"\nWhat `auto` did in the first {mechanism} trial, where most information was missing"
-    titles = ["question", "", "answers", "likeliest fills", "drawn fills", "missing"]
+    titles = ["question", "", "answers", "likeliest fills", "drawn fills", "missing information"]
     yield from table([titles, *(_distribution(*pair) for pair in filled[:MOST_QUESTIONS])], left=2)
     for how, found in ("likeliest", best), ("drawn", drawn):
         rows = [

@@ -118,8 +118,10 @@ def forget(
     terminal.present(found, summaries.of_forgetting, json=json)
     if found.unknown:
         raise InputError(
-            f"{_path(storing)} holds no respondent {some(map(repr, found.unknown))}. Check the id, "
-            "unless it was forgotten before. A table with no id column has no ids."
+            f"{_path(storing)} now holds no respondent {some(map(repr, found.unknown))}, but no "
+            "run had that id. Check it, unless it was forgotten or pruned before, or its table was "
+            "refused or has no id column. Files outside the store may still hold it. Stored inputs "
+            "and the texts of errors were dropped all the same."
         )
 
 

@@ -73,6 +73,10 @@ def check_result(gates: Gates, summary: Summary) -> None:
 
 def _stop(source: str, reasons: list[str]) -> None:
     if reasons:
+        said = "\n".join(reasons)
+        # The reasons for stop_on_routing are the only ones that do not name their gate.
+        gates = [gate for gate in Gates.model_fields if gate in said] or ["stop_on_routing"]
         raise CheckError(
-            "\n".join([f"A gate stopped {source}, and nothing was published.", *reasons])
+            f"A gate stopped {source}, and nothing was published.\n{said}",
+            gist=f"It did not pass {some(gates)}.",
         )

@@ -5,6 +5,7 @@ the next wave that needs a model fits it again.
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from jaccal.system.arrays import Ints
 
 FITTED = ("similarity", "neighbourhoods", "tuning")
 SURVEY_TABLES = ("survey_questions", "survey_answers", "survey_rows", "survey_codes")
+QUERY = re.compile(r'(?<="query":) ?("(?:[^"\\]|\\.)*")')  # The setting, within JSON.
 
 # Each stored set of fills, with the wave that it filled and the survey that gave the donors.
 WAVES = """
@@ -103,10 +105,27 @@ class _Erasure:
                 connection.execute(
                     "UPDATE runs SET summary = ? WHERE run = ?", [json.dumps(summary), run["run"]]
                 )
+        self._unname(connection)
         # An input that was refused was never encoded, so what its error quotes cannot be told.
         connection.execute("UPDATE runs SET error = ? WHERE error NOTNULL", [erasing.REMOVED])
         unknown = [id_ for id_ in self._ids if id_ not in self._found]
         return Forgotten(sorted(self._found), unknown, [run["run"] for run in users], held_by)
+
+    def _unname(self, connection: Connection) -> None:
+        """Drop the text of each query that names them, as one that leaves them out would."""
+        named = re.compile("|".join(rf"(?<!\w){re.escape(id_)}(?!\w)" for id_ in self._ids if id_))
+
+        def unnamed(query: re.Match[str]) -> str:
+            return json.dumps(erasing.REMOVED) if named.search(json.loads(query[1])) else query[0]
+
+        for table, key, column in ("runs", "run", "settings"), ("artefacts", "key", "body"):
+            found = connection.execute(
+                f"SELECT {key}, {column} FROM {table} WHERE contains({column}, '\"query\":')"
+            )
+            for own, text in found.fetchall():
+                if (changed := QUERY.sub(unnamed, text)) != text:
+                    sql = f"UPDATE {table} SET {column} = ? WHERE {key} = ?"
+                    connection.execute(sql, [changed, own])
 
     def _load(self, key: str) -> Survey:
         survey: Survey = artefacts.load(self._store, key, Survey)

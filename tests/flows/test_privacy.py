@@ -84,3 +84,5 @@ def test_no_mark_reaches_prefects_database(server, prefect_home, monkeypatch):
 
     kept = wait_for(everything)
     assert "encode ended in InputError" in kept and "warning(s)" in kept and MARK not in kept
+    # Only a traceback names an error's module, and only a bug gets one.
+    assert "Traceback" in kept and "jaccal.errors.InputError: encode ended" not in kept

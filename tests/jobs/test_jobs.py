@@ -52,7 +52,8 @@ def test_new_content_is_cleaned_once_and_a_bad_file_stops_no_other(cli):
     assert "No file matches" in once(cli).out
     write("site/drop/a.csv", "id,q\n1,2,3\n")
     write("site/drop/b.csv", hide(survey(40)))
-    assert "a.csv, line 2" in once(cli, status=2).err
+    said = once(cli, status=2).err
+    assert "a.csv, line 2" in said and re.search(r"Run 2 cleaned .*b\.csv into ", said)
     assert read("site/clean/b.csv").null_count().sum_horizontal().item() == 0
     assert Path("site/pages/b.html").exists()
 

@@ -150,6 +150,7 @@ def test_a_block_is_told_of_a_gate_and_a_notice_that_fails_changes_nothing(cli, 
     said = cli(*PASS, "--force", status=3).err
     assert "number 1 was not sent" in said and "secret-token" not in said
     assert len(inbox[1]) == 1 and "stopped by a gate" in inbox[1][0]
+    assert "did not pass max_gap_share" in inbox[1][0]
     write("book.toml", "id = ")
     cli(*PASS, status=2)
     assert len(inbox[1]) == 2

@@ -153,3 +153,26 @@ def test_a_store_of_the_first_release_forgets_too(cli):
     published = query(fills)
     cli("forget", donor)
     assert query(fills) == published and donor not in stored_text("jaccal.duckdb")
+
+
+def test_a_query_that_names_them_goes_and_no_wave_takes_a_query_over(cli):
+    write("in.csv", table()[1:])
+    with duckdb.connect("raw.duckdb") as database:
+        database.execute("CREATE TABLE raw AS FROM read_csv('in.csv', all_varchar = true)")
+    quick = "-o", "out.csv", "--method", "mode"
+    cli("impute", "raw.duckdb", "--query", "FROM raw WHERE id <> 'MARKED-ID'", *quick)
+    cli("impute", "raw.duckdb", "--query", "FROM raw WHERE id <> 'MARKED-IDLE'", *quick)
+    cli("impute", "raw.duckdb", "--table", "raw", *quick)
+    for donors, source in (
+        (1, ["in.csv"]),
+        (1, ["raw.duckdb", "--table", "raw"]),
+        (3, ["raw.duckdb", "--query", "FROM raw"]),
+    ):
+        cli("impute", *source, "-o", "wave.csv", "--donors", donors, "--direct")
+        assert read("wave.csv").equals(read("out.csv"))
+
+    assert "'MARKED-ID'" in stored_text("jaccal.duckdb")
+    assert "dropped all the same" in cli("forget", "MARKED-ID", status=2).err
+    after = stored_text("jaccal.duckdb")
+    assert "'MARKED-ID'" not in after and "'MARKED-IDLE'" in after
+    cli("impute", "in.csv", "-o", "wave.csv", "--donors", 1, "--direct")

@@ -69,6 +69,13 @@ def test_check_passes_a_sound_table_and_computes_nothing(cli):
     assert not list(Path().iterdir())
 
 
+def test_a_key_of_the_whole_table_under_a_question_is_told_where_it_belongs(cli):
+    write("in.csv", "id,w,car\n1,1,yes\n2,2,no\n")
+    write("book.toml", '[questions.car]\nweight = "w"')
+    out = cli("check", "in.csv", "--codebook", "book.toml", status=3).out
+    assert "line 2: Unknown key 'questions.car.weight'. Move 'weight' up" in out
+
+
 def test_check_lists_every_problem_at_once_with_its_place(cli):
     write("in.csv", "id,w,car,fuel,age\n1,1,yes,petrol,30\n2,x,no,diesel,old\n2,1,maybe,,40\n")
     lines = [
