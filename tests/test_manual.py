@@ -73,7 +73,7 @@ def test_the_tutorial_pools_alike_in_python_and_r(cli):
 
 def test_codebooks_and_the_job(cli):
     for block in blocks("toml"):
-        (Job if "cron" in block else Codebook).model_validate(tomllib.loads(block))
+        (Job if block.startswith("input =") else Codebook).model_validate(tomllib.loads(block))
     write("data/drop/wave.csv", Path("data/commute.csv").read_bytes())
     (job,) = blocks("toml", ROOT / "docs/operations.md")
     cli("impute", "--job", write("data/nightly.toml", "settle_seconds = 0\n" + job))
