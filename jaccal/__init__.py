@@ -46,7 +46,7 @@ _HOMES = {
     "pool_shares": "pooling.estimates",
 }
 __all__ = list(_HOMES)
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ import polars as pl
 import pyreadstat
 import pytest
 
+import jaccal
 from support import COMMUTE, COMMUTE_BOOK, DESIGN, cluster_sample, read, run_r, write
 
 TABLE = cluster_sample().with_columns(
@@ -203,6 +204,6 @@ def test_the_report_has_a_methods_note(impute):
         "There are 3 imputations",
         "random effects for strata (stratum) and clusters (psu)",
         "missing at random",
-        "jaccal 0.1.0, with seed 7",
+        f"jaccal {jaccal.__version__}, with seed 7",
     ):
         assert part in note

@@ -1,7 +1,8 @@
 """Record what the installed jaccal stores and gives, for later versions to be held to.
 
-Usage: freeze.py EMPTY_FOLDER, with no Prefect server set. Copy its `frozen` folder here, under
-the name of the store's format.
+Usage: freeze.py format|pieces EMPTY_FOLDER, with no Prefect server set. Copy its `frozen` folder
+here, as `format-N` or `pieces-N`, where N is the store's format. A released one is never frozen
+again.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ from pathlib import Path
 import duckdb
 
 from jaccal.cli.main import run
+from jaccal.model import budget
 
 DATA = Path(__file__).parent.parent.parent / "data"
 VIEWS = {
@@ -70,9 +72,7 @@ def explanations(fills):
     return {words: [json.loads(jaccal(f"{words} --json")), jaccal(words)] for words in asked}
 
 
-def main():
-    os.chdir(sys.argv[1])
-    socket.gethostname = lambda: "host"
+def every_kind_of_run():
     lines, book = (DATA / "commute.csv").read_text().splitlines(True), DATA / "commute.toml"
     for name, count in (("first", 60), ("second", 80), ("third", 100)):
         Path(f"{name}.csv").write_text("".join(lines[: count + 1]))
@@ -88,6 +88,21 @@ def main():
     jaccal("evaluate first.csv --mechanism mcar --repeats 2")
     if Path("draw.jaccal").exists():
         jaccal("impute third.csv --model draw.jaccal -o published/model.csv --direct")
+
+
+def a_table_in_pieces():
+    """Each cell is made to weigh so much that 400 rows do not fit in the memory."""
+    budget.PER_ANY_CELL, budget.LEAST_PIECE_ROWS = 10**6, 130
+    shutil.copy(DATA / "commute.csv", "first.csv")
+    shutil.copy(DATA / "commute.toml", "codebook.toml")
+    assert "in 3 pieces" in jaccal(f"impute first.csv {BOOK} --fill draw -o published/1.csv")
+
+
+def main(what, folder):
+    os.chdir(folder)
+    Path("published").mkdir()
+    socket.gethostname = lambda: "host"
+    {"format": every_kind_of_run, "pieces": a_table_in_pieces}[what]()
     expected = views()
     expected = {"views": expected, "explanations": explanations(expected["fills"])}
     Path("expected.json").write_text(json.dumps(expected))
@@ -98,5 +113,4 @@ def main():
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1], "published").mkdir()
-    main()
+    main(*sys.argv[1:])

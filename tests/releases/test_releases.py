@@ -16,9 +16,14 @@ from support import finish, read, start, unprivileged, write
 
 pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
-every_format = pytest.mark.parametrize(
-    "frozen", sorted(HERE.glob("format-*")), ids=lambda p: p.name, indirect=True
-)
+
+
+def frozen_as(*kinds):
+    folders = sorted(folder for kind in kinds for folder in HERE.glob(f"{kind}-*"))
+    return pytest.mark.parametrize("frozen", folders, ids=lambda p: p.name, indirect=True)
+
+
+every_format = frozen_as("format")
 
 
 @pytest.fixture
@@ -53,7 +58,7 @@ def test_the_comparison_sees_a_lost_key_and_a_changed_value():
     ]
 
 
-@every_format
+@frozen_as("format", "pieces")
 def test_published_values_and_explanations_never_move(cli, frozen):
     cli("runs")
     assert freeze.views() == frozen["views"]
@@ -99,6 +104,17 @@ def test_its_runs_serve_as_donors_and_returning_respondents_keep_their_values(
             assert after.filter(pl.col(id_).is_in(before[id_].implode())).equals(before)
         assert set(read("out.csv")["respondent"]) == set(read("third.csv")["respondent"])
         assert run == 8 or after.height > before.height
+
+
+@frozen_as("pieces")
+def test_a_table_in_pieces_is_whole_has_a_report_and_serves_as_donors(cli, frozen):
+    flags = read("published/1.flags.csv")
+    stored = [(gap[2], gap[3], gap[4], gap[5]) for gap in frozen["views"]["fills"]]
+    assert set(stored) == set(flags["id", "question", "value", "status"].rows())
+    cli("report", 1, "-o", "page.html")
+    assert f"<b>{flags['value'].count()}</b>of" in Path("page.html").read_text()
+    cli("impute", "first.csv", "-o", "out.csv", "--donors", 1, "--direct")
+    assert not read("out.csv")["satisfaction"].has_nulls()
 
 
 @every_format
