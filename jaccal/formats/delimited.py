@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaccal.errors import InputError
+from jaccal.errors import InputError, brief
 from jaccal.formats.header import RECORDS_TO_JUDGE, count_titles, find_header
 from jaccal.formats.snapshot import Snapshot
 from jaccal.survey.codebook import FileOptions
@@ -61,6 +61,10 @@ def batches(snapshot: Snapshot, options: FileOptions) -> Iterator[Table]:
         if magic.startswith(start):
             raise InputError(f"{source} is not text but {what}. Unpack it, or mend its extension.")
     encoding = text.encoding_of(snapshot.opened(), options.encoding)
+    guesses = []
+    if options.encoding is None and not encoding.startswith("utf-8"):
+        example = _as_in(text.blocks(snapshot.opened(), source, encoding))
+        guesses.append(f"The text is read as {encoding}{example} (--encoding).")
     blocks = text.blocks(snapshot.opened(), source, encoding)
     opening = next(filter(None, blocks), "")
     lines, kept = tee(_lines(chain([opening.lstrip(MARK)], blocks)))
@@ -75,9 +79,7 @@ def batches(snapshot: Snapshot, options: FileOptions) -> Iterator[Table]:
     body = _body(chain(head[header.end :], records), header.records, source)
     frame, starts = next(body)
 
-    guesses = list(header.guesses)
-    if options.encoding is None and not encoding.startswith("utf-8"):
-        guesses.append(f"The text is in {encoding} (--encoding).")
+    guesses += header.guesses
     if options.separator is None and separator != _usual_separator(snapshot.path):
         guesses.append(
             f"Cells are separated by {SEPARATORS.get(separator, separator)} (--separator)."
@@ -190,6 +192,13 @@ def _spelt(cells: pl.DataFrame, dialect: Dialect) -> str:
         line_terminator=dialect.line_end,
         quote_style="always" if dialect.quote_all else "necessary",
     )
+
+
+def _as_in(blocks: Iterable[str]) -> str:
+    """Quote the commonest word that depends on the encoding, so that a wrong guess shows."""
+    block = next((block for block in blocks if not block.isascii()), "")
+    words = Counter(word for word in re.split(r'[\s,;|"]+', block) if not word.isascii())
+    return "".join(f", as in {brief(word, 30)!r}" for word, _ in words.most_common(1))
 
 
 def _lines(blocks: Iterable[str]) -> Iterator[str]:

@@ -35,7 +35,7 @@ TYPES: dict[type, pl.DataType] = {
 
 
 def read(snapshot: Snapshot, options: FileOptions) -> Table:
-    """Parse one sheet: the one named, or else the first with a table on it."""
+    """Parse one sheet: the one named, or else the active one or the first that holds a table."""
     source = str(snapshot.path)
     sheets = sheets_of(snapshot.content, source)
     name, rows = _choose_sheet(sheets, source, options.sheet)
@@ -80,7 +80,8 @@ def _choose_sheet(sheets: list[Sheet], source: str, wanted: str | None) -> tuple
     if wanted is not None and wanted not in names:
         hint = suggest(wanted, names) or f" It has {some(map(repr, names))}."
         raise InputError(f"{source} has no sheet {wanted!r}.{hint}")
-    for sheet in (sheet for sheet in sheets if sheet.visible and wanted is None):
+    visible = (sheet for sheet in sheets if sheet.visible and wanted is None)
+    for sheet in sorted(visible, key=lambda sheet: not sheet.active):
         rows = sheet.read(source)
         if len(rows) > 1 and len(_places(rows)) > 1:
             return sheet.name, rows

@@ -50,6 +50,7 @@ class Sheet:
     name: str
     visible: bool
     rows: Callable[[], Iterable[Row]]
+    active: bool = False  # Whether it was in front when the workbook was saved.
 
     def read(self, source: str) -> list[Row]:
         """Return every row from the first, to the last that holds anything."""
@@ -118,7 +119,12 @@ def _by_openpyxl(content: bytes) -> list[Sheet]:
     book._date_formats = set()  # Or it would round dates, and turn some into errors.
     shift = (book.epoch - WINDOWS_EPOCH).days
     return [
-        Sheet(sheet.title, sheet.sheet_state == "visible", partial(_openpyxl_rows, sheet, shift))
+        Sheet(
+            sheet.title,
+            sheet.sheet_state == "visible",
+            partial(_openpyxl_rows, sheet, shift),
+            active=sheet is book.active,
+        )
         for sheet in book.worksheets
     ]
 

@@ -13,8 +13,6 @@ from jaccal.errors import InputError
 
 BLOCK = 2**23  # Bytes.
 MARKED = ("utf-8-sig", "utf-16", "utf-32")  # A byte order mark outranks an encoding that is named.
-# In a table, a few accents fit several code pages almost equally. The commonest wins a near tie.
-ODDS: dict[str | None, float] = {"cp1252": 1.25}
 NOT_FOR_FILES = ("idna", "punycode", "raw-unicode-escape", "undefined", "unicode-escape", "utf-7")
 
 
@@ -29,15 +27,13 @@ def encoding_of(file: IO[bytes], encoding: str | None = None) -> str:
     sample = file.read(BLOCK)
     if sample.isascii():
         sample += next((b for b in iter(partial(file.read, BLOCK), b"") if not b.isascii()), b"")
-    guesses = chardet.detect_all(
+    guess = chardet.detect(
         sample,
-        ignore_threshold=True,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=max(len(sample), 1),
         compat_names=False,
-    )
-    best = max(guesses, key=lambda guess: guess["confidence"] * ODDS.get(guess["encoding"], 1))
-    name = "utf-8" if best["encoding"] in (None, "ascii") else str(best["encoding"])
+    )["encoding"]
+    name = "utf-8" if guess in (None, "ascii") else str(guess)
     if encoding and name not in MARKED:
         name = _known(encoding).removesuffix("-sig")
     if name == "utf-16" and sample.startswith(codecs.BOM_UTF16_BE):

@@ -129,10 +129,19 @@ def test_a_code_page_is_detected(encoding, answers):
     assert table.text("answer").to_list() == answers * 20
 
 
-@pytest.mark.parametrize("answer", ["Très satisfait", "España", "Città", "£10–20"])
-def test_one_western_answer_among_english_ones_is_not_taken_for_another_code_page(answer):
-    content = COMMUTE.read_text().replace("Village", answer).encode("cp1252")
-    assert answer in read_table(write("in.csv", content)).text("area")
+@pytest.mark.parametrize("answer", ["Très", "España", "Città", "£10–20"])
+def test_where_one_word_decides_the_code_page_it_is_shown_as_it_was_read(answer):
+    path = write("in.csv", COMMUTE.read_text().replace("Village", answer).encode("cp1252"))
+    table = read_table(path)
+    (as_read,) = {*table.text("area").drop_nulls()} - {*read(COMMUTE)["area"]}
+    assert f"as in {as_read!r} (--encoding)" in table.guesses[0]
+    assert answer in read_table(path, FileOptions(encoding="cp1252")).text("area")
+
+
+def test_a_turkish_name_among_english_answers_keeps_its_letters():
+    cities = ["London", "İstanbul", "Paris"] * 40
+    text = "id,smokes,city\n" + "".join(f"R{n},yes,{city}\n" for n, city in enumerate(cities))
+    assert read_table(write("in.csv", text.encode("cp1254"))).text("city").to_list() == cities
 
 
 def test_a_byte_order_mark_outranks_a_named_encoding():

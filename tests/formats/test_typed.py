@@ -282,3 +282,19 @@ def test_nothing_that_a_view_reads_is_replaced(cli, table, output):
     with duckdb.connect("data.duckdb") as database:
         assert database.sql('SELECT n FROM "outer"').fetchall() == [(1,), (None,)]
     assert Path("raw.csv").read_bytes() == content
+
+
+def test_the_sheet_in_front_is_read_if_it_holds_a_table():
+    notes = [["Sheet", "Note"], ["Data", "Raw"]]
+
+    def sheet_read(active):
+        with xlsxwriter.Workbook("in.xlsx") as book:
+            sheets = {"Notes": notes, "Data": [["a", "b"], [1, 2]], "Cover": [["Read me"]]}
+            for name, rows in sheets.items():
+                sheet = book.add_worksheet(name)
+                for number, row in enumerate(rows):
+                    sheet.write_row(number, 0, row)
+            book.get_worksheet_by_name(active).activate()
+        return read_table(Path("in.xlsx")).part
+
+    assert (sheet_read("Data"), sheet_read("Cover")) == ("Data", "Notes")
