@@ -24,8 +24,8 @@ Result = TypeVar("Result")
 RETRY_SECONDS = retries.SECONDS
 
 VERSIONS = {
-    "ingest": 4,
-    "encode": 4,
+    "ingest": 5,
+    "encode": 5,
     "estimate": 2,
     "calibrate": 2,
     "similarity": 2,

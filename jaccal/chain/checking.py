@@ -1,15 +1,19 @@
-"""Every problem with a table and its codebook, found without computing anything."""
+"""A table's gaps, and every problem with it and its codebook, found without filling anything."""
 
 from dataclasses import dataclass
 
 from jaccal.chain.settings import Settings, reading_options
-from jaccal.formats import files
+from jaccal.donors.status import PENDING
+from jaccal.formats import files, publish
+from jaccal.results import blanks
+from jaccal.results.blanks import Left, Patterns
 from jaccal.results.summary import table_warnings
+from jaccal.survey.blanks.decisions import Decision
 from jaccal.survey.edits.localising import fewest_changes
 from jaccal.survey.encode import examine
 from jaccal.survey.findings import Finding
-from jaccal.survey.routing import remarks
 from jaccal.system.addresses import Place
+from jaccal.system.privacy import Readers
 
 
 @dataclass(frozen=True)
@@ -22,19 +26,47 @@ class Checked:
     notes: list[str]
     warnings: list[str]
     problems: list[Finding]
+    guessed: dict[str, str]
+    gaps: dict[str, int]  # By question, of those that have some.
+    patterns: Patterns
+    left_because: list[Left]
+    decisions: list[Decision]
+    report: str | None
 
 
 def check_table(source: Place, settings: Settings) -> Checked:
     """Check the codebook, and then the table against as much of it as is sound."""
     book, origin, faults = settings.inspect_codebook()
+    if settings.report:
+        publish.check_page(settings.report)
+        read = (source, settings.codebook, settings.questionnaire)
+        publish.check_writable([settings.report], list(filter(None, read)))
     table = files.read_table(source, reading_options(book))
     survey = examine(table, book, None, origin)
-    warnings = [*survey.warnings, *remarks.left(survey), *table_warnings(survey, survey)]
+    warnings = [*survey.warnings, *table_warnings(survey, survey)]
     is_sound = not any(finding.fatal for finding in survey.findings)
     changes = fewest_changes(survey, table) if is_sound else ()
     problems = sorted(
         [*faults, *survey.findings, *changes], key=lambda f: (f.file == survey.source, f.lines)
     )
-    return Checked(
-        survey.source, len(survey), len(survey.questions), list(survey.notes), warnings, problems
+    gaps = (survey.gaps & (survey.left == PENDING)[:, None]).sum(axis=0).tolist()
+    checked = Checked(
+        input=survey.source,
+        rows=len(survey),
+        questions=len(survey.questions),
+        notes=list(survey.notes),
+        warnings=warnings,
+        problems=problems,
+        guessed=survey.guessed,
+        gaps={name: count for name, count in zip(survey.numbers, gaps, strict=True) if count},
+        patterns=Patterns.of(survey),
+        left_because=blanks.before_filling(survey),
+        decisions=list(survey.decisions),
+        report=str(settings.report) if settings.report else None,
     )
+    if settings.report:
+        from jaccal.report import page  # Its charting library takes a second to import.
+
+        said = [*(problem.describe() for problem in problems), *warnings]
+        publish.publish_text(settings.report, page.render_check(survey, said), Readers.of(source))
+    return checked

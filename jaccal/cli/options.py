@@ -43,7 +43,7 @@ class Meaning:
     questionnaire: Location | None = None
     """An XLSForm, a REDCap data dictionary or a Qualtrics .qsf. A codebook beside it wins."""
     skips: SkipsName | None = None
-    """What to do with blanks that look like routing. Default leave."""
+    """What to do with blanks that may be no gaps, such as those of routing. Default leave."""
     id: list[str] | None = None
     """The column that identifies a respondent. Repeat it for several."""
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
@@ -109,7 +109,7 @@ class Choosing(Comparing):
     fill: FillName | None = None
     """The likeliest answer (default), or a draw that keeps shares and cross-tabs."""
     blank_respondents: Literal["fill", "leave"] | None = None
-    """What to do with those who answered nothing. Default fill."""
+    """What to do with those who answered nothing. Default leave."""
     min_answered: float | None = None
     """Leave respondents who answered less than this share of what applied to them. Default 0."""
     donors: str | None = None

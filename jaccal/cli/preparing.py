@@ -47,7 +47,7 @@ def codebook(
     """
     from jaccal.chain import direct
     from jaccal.formats import publish
-    from jaccal.survey.draft import draft
+    from jaccal.survey.drafting.draft import draft
     from jaccal.system.privacy import Readers
 
     publish.check_writable([output], [input, *filter(None, [questionnaire])])
@@ -68,14 +68,21 @@ def check(
     input: Input,
     /,
     *,
+    report: Location | None = None,
     json: Json = False,
     meaning: Meaning | None = None,
     layout: Layout | None = None,
 ) -> None:
-    """List every problem in the codebook, and in the data against it. Fill nothing."""
+    """Show the gaps, the other blanks, and every problem with a codebook. Fill nothing.
+
+    Parameters
+    ----------
+    report
+        Also write an HTML page.
+    """
     from jaccal.chain.checking import check_table
 
-    checked = check_table(input, settings_of(meaning, layout))
+    checked = check_table(input, settings_of(meaning, layout, report=report))
     terminal.present(checked, summaries.of_check, json=json)
     if checked.problems:
         raise CheckError(f"{len(checked.problems):,} problem(s) found.")

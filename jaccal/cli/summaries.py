@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from jaccal.cli.terminal import table
+from jaccal.donors.status import Status
 from jaccal.errors import brief, some
-from jaccal.report.wording import amount
+from jaccal.report.wording import amount, why_left
 
 if TYPE_CHECKING:
     from jaccal.chain.checking import Checked
+    from jaccal.results.blanks import Left
     from jaccal.results.summary import Summary
     from jaccal.store.erasure import Forgotten
     from jaccal.store.prune import Pruned
 
 MOST_NAMES, LONGEST_NAME, MOST_CONFUSED = 12, 40, 12
-MOST_NUMBERS = 4
+MOST_NUMBERS, MOST_PATTERNS = 4, 3
 
 
 def guess_lines(guessed: dict[str, str]) -> Iterator[str]:
@@ -40,9 +42,10 @@ def of_run(summary: "Summary") -> Iterator[str]:
         copies = f", {summary.imputations} times" * (summary.imputations > 1)
         voters = f", k = {summary.k}" * bool(summary.k)
         how = f"method {summary.method}{voters}, fill {summary.fill}"
-        yield f"Filled {summary.filled:,} of {summary.gaps:,} gaps{copies} ({how})."
-        if set(summary.statuses) - {"imputed"}:
-            yield f"  {', '.join(f'{count:,} {name}' for name, count in summary.statuses.items())}."
+        yield f"Filled {summary.filled:,} of {summary.sure_gaps:,} gaps{copies} ({how})."
+        filled = {name: n for name, n in summary.statuses.items() if Status[name.upper()].is_filled}
+        if set(filled) - {"imputed"}:
+            yield f"  {', '.join(f'{count:,} {name}' for name, count in filled.items())}."
     if score := summary.held_out:
         yield (
             f"  On {score.cells:,} hidden answers: {score.accuracy:.1%} right, an error of "
@@ -59,6 +62,7 @@ def of_run(summary: "Summary") -> Iterator[str]:
     if score and summary.confusion and len(summary.confusion) <= MOST_CONFUSED:
         rows = [[label, *counts.values()] for label, counts in summary.confusion.items()]
         yield from table([["true \\ given", *summary.confusion], *rows])
+    yield from _left("Left", summary.left_because)
     yield f"Wrote {', '.join(path for name, path in summary.outputs.items() if name != 'store')}."
     if summary.loading:
         yield "To load the imputations:"
@@ -69,13 +73,34 @@ def of_run(summary: "Summary") -> Iterator[str]:
         yield f"This is run {summary.run} in {summary.outputs['store']}{again}."
 
 
+def _left(verb: str, accounts: list["Left"]) -> Iterator[str]:
+    if accounts:
+        yield f"{verb} {sum(left.blanks for left in accounts):,} blanks:"
+    for left in accounts:
+        names = some((repr(brief(name, LONGEST_NAME)) for name in left.questions), 2)
+        why = left.example or why_left(left.reason)
+        yield f"  {left.blanks:,} {left.reason}, in {names}. {why}"
+    if any(left.example for left in accounts):
+        yield "  `jaccal codebook` gives each decision's evidence. --skips fill fills such blanks."
+
+
 def of_check(checked: "Checked") -> Iterator[str]:
-    """List the problems."""
+    """Give the gaps, their patterns, the decisions about other blanks, and the problems."""
     yield f"Read {checked.rows:,} respondents and {checked.questions:,} questions."
-    yield from (f"  {note}" for note in checked.notes)
+    yield from (f"  {line}" for line in (*checked.notes, *guess_lines(checked.guessed)))
+    most = sorted(checked.gaps.items(), key=lambda found: -found[1])
+    listed = some((f"{brief(name, LONGEST_NAME)!r} {count:,}" for name, count in most), MOST_NAMES)
+    yield f"Found {sum(checked.gaps.values()):,} gaps{f': {listed}' * bool(most)}."
+    if most:
+        yield f"  {checked.patterns.complete:.1%} of the respondents have none."
+    for pattern in checked.patterns.commonest[:MOST_PATTERNS]:
+        names = some((repr(brief(name, LONGEST_NAME)) for name in pattern.questions), 4)
+        yield f"  {pattern.respondents:,} lack just {names}."
+    yield from _left("A run would leave", checked.left_because)
     yield from [problem.describe(most_lines=20) for problem in checked.problems] or [
         "No problem found." + " Read the warnings before you fill it." * bool(checked.warnings)
     ]
+    yield from [f"Wrote {checked.report}."] * bool(checked.report)
 
 
 def of_runs(runs: list[dict[str, Any]]) -> Iterator[str]:

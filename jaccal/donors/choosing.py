@@ -13,6 +13,8 @@ from jaccal.donors.status import NOBODY, Status
 from jaccal.similarity.responses import Responses
 from jaccal.system.arrays import Bools, Floats, Ints
 
+LEAST_STRAYS = 1e-3
+
 
 @dataclass(frozen=True)
 class Dice:
@@ -101,6 +103,7 @@ class Chooser:
         outcome.statuses[options.rows[~options.able], question] = options.statuses[~options.able]
         if not len(rows := (options := options.take(options.able)).rows):
             return
+        options, trust = self._heeding_learnt_routing(question, options)
         found = self._weigh(question, options, ledger.known)
         # A draw must fit the row's other draws, but those are no reason to be surer of it.
         stated = self._weigh(question, options, ledger.answers) if self._is_drawn else found
@@ -127,13 +130,38 @@ class Chooser:
         rows, donors = rows[served], donors[served]
         chance, given_draws = (p.probabilities[served, offered[donors]] for p in (stated, found))
         chance = np.where(chance > 0, chance, given_draws)  # A small vote may not foresee a draw.
-        ledger.give(question, rows, donors, options.statuses[served], chance)
+        ledger.give(question, rows, donors, options.statuses[served], chance * trust[served])
         if group := ledger.links.get(question):
             # The latest donor matches the levels filled before, and so gives their values too.
             at = rows[:, None], group
             shared = ledger.filled_in_link(rows, group)
             outcome.donors[at] = np.where(shared, donors[:, None], outcome.donors[at])
         ledger.learn(question, rows, donors, is_sure=False)
+
+    def _heeding_learnt_routing(self, question: int, options: Options) -> tuple[Options, Floats]:
+        """Keep a gate to the levels that lead to a row's follow-ups, as often as the donors do.
+
+        Also return the chance that this is right for each row, which is never quite 1.
+        """
+        rules, rows, donors = self._how.edits.rules, options.rows, self._block.donors.levels
+        trust = np.ones(len(rows))
+        if rules.declared is rules or not rules.is_filter(question):
+            return options, trust
+        leads = rules.routable(question, self._ledger.rows.levels[rows], options.supply.shape[1])
+        has_choice = ((options.supply * leads).sum(axis=1) > 0) & (
+            (options.supply * ~leads).sum(axis=1) > 0
+        )
+        followed = donors[rules.is_followed(question, donors) & (donors[:, question] >= 0)]
+        strays = int(rules.strays(question, followed).sum())
+        odds = np.tile([max(len(followed) - strays, 1), strays], (has_choice.sum(), 1))
+        is_stray = np.zeros(len(rows), bool)
+        is_stray[has_choice] = (
+            self._dice(odds / odds.sum(axis=1, keepdims=True), rows[has_choice]) > 0
+        )
+        share = max((strays + 1) / (len(followed) + 2), LEAST_STRAYS)
+        trust[has_choice] = np.where(is_stray, share, 1 - share)[has_choice]
+        kept = (leads != is_stray[:, None]) | ~has_choice[:, None]
+        return replace(options, supply=options.supply * kept), trust
 
     def outlook(self, question: int, options: Options) -> Outlook:
         """Say which numbers some rows might give to a question under an edit."""

@@ -20,7 +20,7 @@ from jaccal.donors.methods.method import Method
 from jaccal.donors.prorating import prorate
 from jaccal.donors.status import PENDING, Status
 from jaccal.donors.unknowns import better_known
-from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, is_open
+from jaccal.similarity.responses import GAP, NOT_APPLICABLE, is_open
 from jaccal.system.arrays import Bools, Ints
 
 
@@ -28,7 +28,7 @@ def fill_gaps(
     block: Block, facts: RowFacts, how: FillRules, method: Method, random: np.random.Generator
 ) -> Outcome:
     """Fill a block."""
-    dice, rules = Dice(how.choice, facts.weights, random), how.edits.rules
+    dice = Dice(how.choice, facts.weights, random)
     if how.choice == "best":
         known, predict = block.recipients, method.predictor(block)
     else:
@@ -44,10 +44,7 @@ def fill_gaps(
     if len(stuck := _dead_ends(ledger)):
         ledger.reopen(stuck)
         _Pass(ledger, chooser, searching=True).fill()
-    statuses, rows = ledger.outcome.statuses, ledger.rows
-    statuses[(rows.levels == GATED) & (statuses == PENDING)] = Status.GATE_UNKNOWN
-    statuses[rows.levels == NOT_APPLICABLE] = Status.LIKELY_SKIPPED
-    statuses[rules.declared.route(rows.given) == NOT_APPLICABLE] = Status.NOT_APPLICABLE
+    ledger.close()
     return ledger.outcome
 
 
@@ -74,7 +71,7 @@ class _Pass:
         """Deduce all that the answers settle, and then take the questions in order."""
         ledger, edits = self._ledger, self._edits
         ruled = [question for question in self._order if question in edits.domains]
-        while sum(map(self._open_filter, self._rules.filters)) + sum(
+        while sum(map(self._open_filter, self._rules.declared.filters)) + sum(
             self._deduce(question, is_sure=True) for question in ruled
         ):
             pass
@@ -93,7 +90,7 @@ class _Pass:
 
     def _open_filter(self, question: int) -> int:
         """Fill a filter that only one answer would open. Classes and caps do not bind that."""
-        ledger, rules, layout = self._ledger, self._rules, self._ledger.block.donors.layout
+        ledger, rules, layout = self._ledger, self._rules.declared, self._ledger.block.donors.layout
         if question in self._edits.derived:
             return 0
         rows, width = ledger.waiting(question), layout.widths[question]

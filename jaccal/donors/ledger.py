@@ -12,10 +12,11 @@ from jaccal.donors.edits.rows import Offers
 from jaccal.donors.eligibility import DonorPolicy
 from jaccal.donors.evidence import Evidence
 from jaccal.donors.status import NOBODY, PENDING, Status
-from jaccal.similarity.responses import GAP, NOT_APPLICABLE, Responses, is_open
+from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, Responses
 from jaccal.system.arrays import Bools, Floats, Ints, nearest
 
 Choice = Literal["best", "balanced", "independent"]
+ZERO = 'The codebook has blank = "zero" for it.'
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,6 @@ class FillRules:
 
     edits: Edits
     policy: DonorPolicy
-    fillable: Bools  # By question.
     mixed: Bools  # By bit: whether a level holds several values, as a band does.
     choice: Choice
     keep_evidence: bool
@@ -36,7 +36,8 @@ class RowFacts:
 
     given: Ints  # The recipients' levels as given: also strays, and levels new to the fit.
     blank: Bools  # Whether each answered nothing.
-    left: Ints  # The status of all a row's gaps, if it is not to be filled; else PENDING.
+    flagged: Bools  # By recipient and question: the blanks that are to have a status,
+    presets: Ints  # and that status if it needs no donor, or else PENDING.
     classes: Ints  # By recipient and class question.
     weights: Floats  # By recipient.
     persons: Ints  # By recipient. In a panel, several rows are one person's.
@@ -72,9 +73,9 @@ class Ledger:
         self.links = {member: list(group) for group in how.edits.rules.linked for member in group}
         self._uses: dict[int, Ints] = {}
         self._offers: dict[int, Offers] = {}
-        self._statuses = np.where(how.fillable, facts.left[:, None], Status.NOT_IMPUTED)
+        self._statuses = facts.presets
         self.outcome = Outcome(
-            is_open(how.edits.rules.declared.route(facts.given)),
+            facts.flagged,
             self._statuses.astype(np.int8),
             np.full(shape, NOBODY, np.int32),
             np.full(shape, np.nan, np.float32),
@@ -134,6 +135,21 @@ class Ledger:
         self._said(question)[rows, 1] = self.how.edits.derived[question].text
         nothing = np.full(len(rows), np.nan), np.full(len(rows), NOT_APPLICABLE)
         self.how.edits.put(self.rows, rows, question, *nothing)
+
+    def close(self) -> None:
+        """Give each blank that routing has the last word on its status, and write the zeros."""
+        statuses, levels = self.outcome.statuses, self.rows.levels
+        statuses[(levels == GATED) & np.isin(statuses, (PENDING, Status.ZERO))] = (
+            Status.GATE_UNKNOWN
+        )
+        statuses[levels == NOT_APPLICABLE] = Status.LIKELY_SKIPPED
+        given = np.where(self.facts.presets == Status.LIKELY_SKIPPED, GAP, self.rows.given)
+        statuses[self.how.edits.rules.declared.route(given) == NOT_APPLICABLE] = (
+            Status.NOT_APPLICABLE
+        )
+        for question in np.flatnonzero((statuses == Status.ZERO).any(axis=0)).tolist():
+            rows = statuses[:, question] == Status.ZERO
+            self._said(question)[rows], self.outcome.probabilities[rows, question] = ("0", ZERO), 1
 
     def _said(self, question: int) -> Any:
         """Return, by row, the text of a computed value and that of its rule."""

@@ -79,11 +79,12 @@ class Rules:
             if question in self._behind[filter_question]
         ]
 
-    def route(self, given: Ints, after: int | None = None) -> Ints:
+    def route(self, given: Ints, after: int | None = None, *, strictly: bool = False) -> Ints:
         """Settle which cells apply: everywhere, or only behind the question `after`.
 
         A blank that is routed past becomes not applicable, and so does an answer given against
-        its filter, which therefore opens no follow-up and is never donated.
+        its filter, which therefore opens no follow-up and is never donated. A learnt filter may be
+        the one at fault, so an answer against that stands, unless they are routed `strictly`.
         """
         levels = given.copy()
         for question in self.order if after is None else self._behind.get(after, ()):
@@ -96,16 +97,29 @@ class Rules:
             column[is_open(column)] = np.where(sure & ~possibly_skipped, GAP, GATED)[
                 is_open(column)
             ]
-            column[~possible | surely_skipped] = NOT_APPLICABLE
+            column[~possible | (surely_skipped & ((column < 0) | strictly))] = NOT_APPLICABLE
         return levels
+
+    def is_asked(self, question: int, levels: Ints) -> Bools:
+        """Return the rows that a question's declared routing surely leads to it."""
+        return _test(self.asked_if[question] or ((),), levels)[0]
+
+    def strays(self, question: int, levels: Ints) -> Bools:
+        """Return the rows that answered something behind a question, against the routing."""
+        behind, routed = (
+            list(self._behind.get(question, ())),
+            self.route(levels, question, strictly=True),
+        )
+        return np.asarray(((routed[:, behind] < 0) & (levels[:, behind] >= 0)).any(axis=1))
 
     def is_followed(self, question: int, levels: Ints) -> Bools:
         """Return the rows that answered something behind a question."""
         return np.asarray((levels[:, list(self._behind.get(question, ()))] >= 0).any(axis=1))
 
     def allowed(self, question: int, given: Ints, levels: Ints, width: int) -> Bools:
-        """Return, by row and level, the fills that are both routable and permitted."""
-        return self.routable(question, levels, width) & self.permitted(question, given, width)
+        """Return, by row and level, the fills that break nothing that was declared."""
+        routable = self.declared.routable(question, levels, width)
+        return routable & self.permitted(question, given, width)
 
     def routable(self, question: int, levels: Ints, width: int) -> Bools:
         """Return, by row and level, the fills that leave every answered follow-up asked."""
@@ -119,8 +133,7 @@ class Rules:
             trial = levels[rows]
             for kind, level in enumerate(examples):
                 trial[:, question] = level
-                lost = (self.route(trial, question)[:, behind] < 0) & (trial[:, behind] >= 0)
-                allowed[np.ix_(rows[lost.any(axis=1)], kinds == kind)] = False
+                allowed[np.ix_(rows[self.strays(question, trial)], kinds == kind)] = False
         return allowed
 
     def permitted(self, question: int, given: Ints, width: int) -> Bools:

@@ -25,6 +25,7 @@ class Status(IntEnum):
     TOO_FEW_ANSWERS = 13
     DERIVED = 14
     PRORATED = 15
+    ZERO = 16
 
     @property
     def label(self) -> str:
@@ -34,4 +35,4 @@ class Status(IntEnum):
     @property
     def is_filled(self) -> bool:
         """Whether the cell got a value."""
-        return self <= Status.WIDER_CLASS or self in (Status.DERIVED, Status.PRORATED)
+        return self <= Status.WIDER_CLASS or self in (Status.DERIVED, Status.PRORATED, Status.ZERO)

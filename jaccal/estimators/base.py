@@ -97,6 +97,9 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         book, origin = settings.read_codebook()
         if not is_file and self.codebook is not None:
             book = overlaid(checked(Codebook, self.codebook), book)
-        # The default gives way to a codebook that asks to leave skips.
+        # The defaults give way to a codebook that asks to leave blanks.
         skips = book.skips if book.skips and self.skips == "fill" else self.skips
-        return overlaid(book, checked(Codebook, {"skips": skips})), origin
+        nobody = self.get_params().get("blank_respondents", "fill")
+        nobody = book.blank_respondents if book.blank_respondents and nobody == "fill" else nobody
+        chosen = checked(Codebook, {"skips": skips, "blank_respondents": nobody})
+        return overlaid(book, chosen), origin

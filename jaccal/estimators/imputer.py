@@ -52,8 +52,10 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
     questionnaire : path, optional
         An XLSForm, a REDCap data dictionary or a Qualtrics `.qsf`. A codebook beside it wins.
     skips : {"fill", "leave"}
-        Blanks that look like routing are filled, with a warning, as the next step of a pipeline
+        Blanks that may be no gaps are filled, with a warning, as the next step of a pipeline
         may take no nulls. The commands leave them.
+    blank_respondents : {"fill", "leave"}
+        Likewise for those who answered nothing.
     min_answered : float, optional
         Leave the gaps of respondents who answered less than this share of what applied to them.
     kind : {"nominal", "ordinal", "flag", "numeric"}, optional
@@ -87,6 +89,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         codebook: Any = None,
         questionnaire: Any = None,
         skips: SkipsName = "fill",
+        blank_respondents: SkipsName = "fill",
         min_answered: float | None = None,
         kind: Kind | None = None,
         memory: str = DEFAULT_MEMORY,
@@ -99,6 +102,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         self.codebook = codebook
         self.questionnaire = questionnaire
         self.skips = skips
+        self.blank_respondents = blank_respondents
         self.min_answered = min_answered
         self.kind = kind
         self.memory = memory
@@ -150,6 +154,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         book = model.survey.declared.model_dump(mode="json", exclude_unset=True)
         book.pop("instrument", None)
         chosen["skips"] = book.pop("skips", "leave")
+        chosen["blank_respondents"] = book.pop("blank_respondents", "leave")
         imputer = cls(**chosen, codebook=book, random_state=settings.seed)
         imputer._names = list(model.survey.columns)
         imputer.n_features_in_, imputer._objects, imputer._warned = len(imputer._names), {}, set()

@@ -71,12 +71,19 @@ def table_of(data: Any, names: list[str] | None = None) -> Table:
     columns = (
         data
         if isinstance(data, pl.DataFrame)
-        else (_series(_values_of(data, i)) for i in range(len(names)))
+        else (_in_order(data, i, _series(_values_of(data, i))) for i in range(len(names)))
     )
     frame = pl.DataFrame([series.alias(str(place)) for place, series in enumerate(columns)])
     return Table(
         "the table", frame, tuple(map(Column, names)), (tuple(names),), np.arange(len(frame))
     )
+
+
+def _in_order(data: Any, place: int, cells: pl.Series) -> pl.Series:
+    """Give an ordered pandas `Categorical` the type that says so in Polars."""
+    if not _is_pandas(data) or not getattr(dtype := data.dtypes.iloc[place], "ordered", False):
+        return cells
+    return cells.cast(pl.Enum([*dict.fromkeys(map(str, map(_text, dtype.categories)))]))
 
 
 def _values_of(data: Any, place: int) -> Any:

@@ -14,7 +14,7 @@ from jaccal.model.model import Model
 from jaccal.system import documents, faults
 from jaccal.system.addresses import Place
 
-FORMAT = 1
+FORMAT = 2
 DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,

@@ -123,9 +123,12 @@ def fill_in_blocks(
         place: Place, weights: Floats, carried: Carried, allowance: Ints | None
     ) -> BlockInput:
         rows, pool = blocks[place[1]]
-        own = wave.given[rows], wave.blank[rows], wave.left[rows], wave.classes[rows]
         facts = RowFacts(
-            *own,
+            given=wave.judged[rows],
+            blank=wave.blank[rows],
+            flagged=wave.flagged[rows],
+            presets=wave.statuses_before_filling(rows),
+            classes=wave.classes[rows],
             weights=wave.weights[rows],
             persons=np.unique(wave.persons[rows], return_inverse=True)[1],
             values=_taken(values, rows),
@@ -205,7 +208,6 @@ def _rules(
     return FillRules(
         edits,
         wave.policy,
-        wave.fillable,
         np.concatenate(mixed),
         "independent" if settings.imputations else choice,
         explained,

@@ -12,7 +12,7 @@ from jaccal.formats import spss, stata
 from jaccal.formats.variables import name_under
 from jaccal.pooling import estimates, rubin
 from jaccal.pooling.copies import Columns, Copies, Groups, need
-from jaccal.survey import sections, spelling
+from jaccal.survey import sections, spelling, words
 from jaccal.survey.answers import option_names, read_answers
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.guess import complete
@@ -99,7 +99,8 @@ class _Question:
     def scored_levels(self) -> tuple[str, ...]:
         """The levels of a scale that is written in words. They count from 1, as in a coded file."""
         is_worded = self._spec.kind == "ordinal" and np.isnan(self._answers.numbers).all()
-        return (self._spec.levels or ()) if is_worded else ()
+        aside = self._spec.off_scale or [*filter(words.is_off_scale, self._spec.levels or ())]
+        return tuple(level for level in self._spec.levels or () if is_worded and level not in aside)
 
     @property
     def texts(self) -> Iterator[str]:
@@ -138,6 +139,7 @@ class _Question:
 _READING = (
     "kind",
     "levels",
+    "off_scale",
     "valid",
     "missing",
     "not_applicable",

@@ -15,12 +15,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from jaccal.errors import brief
 from jaccal.report.graph import Node
-from jaccal.system.arrays import Bools, Floats, Ints, chunks
+from jaccal.system.arrays import Floats, Ints, chunks
 
 MAIN, PALE, GREY, WARM = "#1f6f8b", "#a9cbd8", "#8a939b", "#c8553d"
-WIDTH, ROW_HEIGHT, LABEL_SHARE = 8.0, 0.23, 0.46  # Inches, and a share of the width.
+WIDTH, ROW_HEIGHT, LABEL_SHARE = 8.0, 0.23, 0.56  # Inches, and a share of the width.
 ROWS_A_CHART = 32  # So that a chart fits on a printed page.
-LABEL_LENGTH = 46
+LABEL_LENGTH = 60
 STYLE = {
     "svg.fonttype": "none",  # Text stays text, in the reader's own fonts.
     "svg.hashsalt": "jaccal",
@@ -47,9 +47,10 @@ def styled() -> Iterator[None]:
 def stacked_bars(labels: Sequence[str], series: dict[str, Floats]) -> list[Markup]:
     """Draw shares that add up, one bar for each label."""
     charts, most = [], max(float(np.sum(list(series.values()), axis=0).max()), 0.01)
+    colours = [*(MAIN, WARM)[: len(series) - 1], "#d5dade"]
     for part, axes in _rows(labels):
         left = np.zeros(part.stop - part.start)
-        for (name, values), colour in zip(series.items(), (MAIN, WARM, "#d5dade"), strict=False):
+        for (name, values), colour in zip(series.items(), colours, strict=True):
             axes.barh(range(len(left)), values[part], 0.7, left, label=name, color=colour)
             left = left + values[part]
         axes.set_xlim(0, 1.03 * most)
@@ -69,20 +70,6 @@ def dumbbells(labels: Sequence[str], series: dict[str, Floats]) -> list[Markup]:
         axes.set_xlim(0, min(1.0, 1.05 * max(float(before.max()), float(after.max()), 0.01)))
         charts.append(_finished(axes))
     return charts
-
-
-def patterns(gaps: Bools, labels: Sequence[str]) -> Markup:
-    """Draw which questions are missing together: one row for each pattern."""
-    figure = Figure((WIDTH, 0.6 + ROW_HEIGHT * len(gaps)), layout="constrained")
-    axes, (rows, questions) = figure.add_subplot(), np.nonzero(gaps)
-    axes.barh(rows, 0.9, 0.75, questions + 0.55, color=MAIN)
-    axes.set(
-        xlim=(0.5, gaps.shape[1] + 0.5), ylim=(len(gaps) - 0.5, -0.5), xlabel="question number"
-    )
-    axes.set_yticks(range(len(gaps)), labels)
-    axes.xaxis.set_major_locator(MaxNLocator(20, integer=True))
-    axes.grid(axis="y")
-    return _svg(figure)
 
 
 def routing(nodes: Sequence[Node]) -> Markup:

@@ -125,7 +125,7 @@ def explain(
         id=row["id"],
         question=question["name"],
         wording=question["wording"],
-        held=codes[0]["text"] if codes else given,
+        held=codes[0]["text"] if codes else None if outcome else given,
         rules=question["rules"],
         context=context,
         context_filled={other: value for other, value in fills.items() if value is not None},

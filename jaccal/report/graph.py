@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from jaccal.errors import brief, some
+from jaccal.report.wording import worded
 from jaccal.survey import conditions
 from jaccal.survey.survey import Survey
 
-MOST_NODES, LONGEST_NAME, LONGEST_RULE = 120, 34, 66
+MOST_NODES, LONGEST_NAME, LONGEST_RULE = 120, 40, 66
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ def nodes(survey: Survey) -> list[Node]:
         if len(own := book.gates(names[0])) == 1:  # The arrow names it.
             rule = rule.replace(f"{own[0]!r} is ", "")
         arrows = {rows[gate]: gate not in declared for gate in own if gate in rows}
-        listed = some((brief(name, LONGEST_NAME) for name in names), 1)
+        listed = some(
+            (brief(worded(name, survey[name].wording), LONGEST_NAME) for name in names), 1
+        )
         return Node(listed, brief(rule, LONGEST_RULE), len(paths[names[0]]) - 1, arrows)
 
     return list(map(node, ordered))

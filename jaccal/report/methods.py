@@ -20,7 +20,7 @@ SIMILARITIES = {
     "initial": "the Jaccard index over the questions that both had answered",
     "expected": "the expected Jaccard index under a Gaussian model",
 }
-BY_RULE = (Status.DEDUCED, Status.DERIVED, Status.PRORATED)
+BY_RULE = (Status.DEDUCED, Status.DERIVED, Status.PRORATED, Status.ZERO)
 
 
 def note(summary: Summary, wave: Survey, seed: int, version: str, *, is_wave: bool) -> str:
@@ -75,7 +75,7 @@ def _method(summary: Summary, wave: Survey, is_wave: bool) -> Iterator[str]:
     if any(spec.conditions for spec in book.questions.values()):
         yield "Questions that the routing skipped were not imputed."
     if skipped := summary.statuses.get(Status.LIKELY_SKIPPED.label):
-        yield f"{skipped:,} blanks were left, as their pattern showed that they were not asked."
+        yield f"{skipped:,} blanks were left, as they seemed to be skips, or answers of none."
     if rules := len(book.edits()) + len(book.forbidden):
         yield f"The imputed values satisfy {rules:,} consistency rule{'s' * (rules > 1)}."
     if book.classes:

@@ -9,16 +9,20 @@ import polars as pl
 
 from jaccal import __version__
 from jaccal.donors.status import NOBODY
+from jaccal.errors import brief, some
 from jaccal.model.fills import Fills
 from jaccal.report import charts, graph, methods
-from jaccal.report.wording import STATUSES, amount, settling
+from jaccal.report.wording import STATUSES, amount, settling, why_left, worded
+from jaccal.results import blanks
+from jaccal.results.blanks import Left, Patterns
 from jaccal.results.questions import QuestionSummary
 from jaccal.results.summary import Summary
 from jaccal.similarity import answers
 from jaccal.similarity.measures import Calibrated, Measure
-from jaccal.survey.survey import Survey
+from jaccal.similarity.responses import NOT_APPLICABLE
+from jaccal.survey.survey import Question, Survey
+from jaccal.system.arrays import Floats, Ints
 
-MOST_PATTERNS, LEAST_IN_PATTERN = 12, 3  # A pattern of one or two people would describe them.
 MOST_MOVED, MOST_LEVELS_CHARTED = 5, 8
 SPECTRUM_ROWS = 1000
 
@@ -30,6 +34,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format, "amount": amount}
+_TEMPLATES.filters |= {"why_left": why_left, "some": some, "brief": brief}
 
 
 def render(
@@ -41,18 +46,14 @@ def render(
     stopped: str | None = None,
 ) -> str:
     """Return the page. `stopped` is what a gate said, if one stopped the run."""
-    numbered = list(enumerate(summary.questions, 1))
-    incomplete = [(number, q) for number, q in numbered if q.gaps or q.not_applicable]
     shown = _flat(settings | {"fill": summary.fill})  # Imputations are draws, whatever `fill` is.
     version = settings.get("run by", f"jaccal {__version__}")
     is_wave = bool(settings.get("donors") or settings.get("model"))
     with charts.styled():
         sections = {
-            "gaps": _gaps(incomplete, summary.rows) if incomplete else [],
-            "routing": charts.routing(nodes) if (nodes := graph.nodes(wave)) else None,
-            "patterns": _patterns(wave),
-            "moved": _moved(numbered),
-            "accuracy": _accuracy([entry for entry in numbered if entry[1].filled] or numbered),
+            **_of_blanks(wave, summary.left_because, _gaps(summary.questions, summary.rows)),
+            "moved": _moved(summary.questions),
+            "accuracy": _accuracy([q for q in summary.questions if q.filled] or summary.questions),
             "reuse": _reuse(fills),
             "calibration": _calibration(measure),
         }
@@ -61,20 +62,45 @@ def render(
         verdict=_verdict(summary, stopped),
         stopped=stopped,
         title=PurePath(summary.input).name,
-        numbered=numbered,
-        complete=len(numbered) - len(incomplete),
         weight=wave.codebook.weight,
         methods=methods.note(summary, wave, settings["seed"], version, is_wave=is_wave),
         statuses=STATUSES,
         settling=settling(summary.unsettled),
-        numbers=[(n, q) for n, q in numbered if q.filled and q.held_out and q.held_out.mean_error],
+        numbers=[q for q in summary.questions if q.filled and q.held_out and q.held_out.mean_error],
         settings={key: value for key, value in shown.items() if value not in (None, [])},
         version=__version__,
         **sections,
     )
 
 
-Numbered = list[tuple[int, QuestionSummary]]
+def render_check(survey: Survey, concerns: list[str]) -> str:
+    """Return the page of a table that has not been filled."""
+    skips = ((survey.routed == NOT_APPLICABLE) & (survey.given < 0)).sum(axis=0)
+    counts = {"gaps": survey.gaps.sum(axis=0), "not applicable": skips}
+    labels = [_label(question) for question in survey.questions]
+    with charts.styled():
+        sections = _of_blanks(
+            survey, blanks.before_filling(survey), _bars(labels, counts, len(survey))
+        )
+    return _TEMPLATES.get_template("check.html").render(
+        title=PurePath(survey.source).name,
+        survey=survey,
+        concerns=concerns,
+        version=__version__,
+        **sections,
+    )
+
+
+def _of_blanks(survey: Survey, left: list[Left], gaps: list[Any]) -> dict[str, Any]:
+    """Return what both pages say of a table's blanks."""
+    return {
+        "gaps": gaps,
+        "left": left,
+        "decisions": survey.decisions,
+        "routing": charts.routing(nodes) if (nodes := graph.nodes(survey)) else None,
+        "patterns": Patterns.of(survey),
+        "labels": {question.name: _label(question) for question in survey.questions},
+    }
 
 
 def _verdict(summary: Summary, stopped: str | None) -> tuple[str, str]:
@@ -82,7 +108,7 @@ def _verdict(summary: Summary, stopped: str | None) -> tuple[str, str]:
     score, warnings = summary.held_out, len(summary.warnings)
     if stopped:
         return "bad", "A gate stopped this run, and nothing was published."
-    if not summary.gaps:
+    if not summary.sure_gaps:
         return "good", "The table has no gaps."
     if not summary.filled:
         return "care", "No gap could be filled."
@@ -99,53 +125,41 @@ def _verdict(summary: Summary, stopped: str | None) -> tuple[str, str]:
     return "good", "The fills beat the commonest answer, and nothing needs your attention."
 
 
-def _label(number: int, question: QuestionSummary) -> str:
-    return f"{number}. {question.name}"
+def _label(question: Question | QuestionSummary) -> str:
+    return worded(question.name, question.wording)
 
 
-def _gaps(numbered: Numbered, rows: int) -> list[Any]:
-    series = {
-        "filled": [q.filled for _, q in numbered],
-        "left": [q.gaps - q.filled for _, q in numbered],
-        "not applicable": [q.not_applicable for _, q in numbered],
+def _gaps(questions: list[QuestionSummary], rows: int) -> list[Any]:
+    counts = {
+        "filled": np.array([q.filled for q in questions]),
+        "left": np.array([q.gaps - q.filled for q in questions]),
+        "not applicable": np.array([q.not_applicable for q in questions]),
     }
-    shares = {name: np.array(counts) / rows for name, counts in series.items()}
-    return charts.stacked_bars([_label(*entry) for entry in numbered], shares)
+    return _bars(list(map(_label, questions)), counts, rows)
 
 
-def _patterns(wave: Survey) -> dict[str, Any]:
-    packed = np.ascontiguousarray(np.packbits(wave.gaps, axis=1))
-    _, first, counts = np.unique(
-        packed.view(f"V{packed.shape[1]}"), return_index=True, return_counts=True
-    )
-    top = np.argsort(-counts, kind="stable")[:MOST_PATTERNS]
-    top = top[counts[top] >= LEAST_IN_PATTERN]
-    labels = [f"{count:,} respondents" for count in counts[top]]
-    return {
-        "chart": charts.patterns(wave.gaps[first[top]], labels) if len(top) else None,
-        "distinct": len(counts),
-        "complete": float((~wave.gaps.any(axis=1)).mean()),
-    }
+def _bars(labels: list[str], counts: dict[str, Ints], rows: int) -> list[Any]:
+    """Chart the questions that have any blank."""
+    if not len(shown := np.flatnonzero(np.any(list(counts.values()), axis=0))):
+        return []
+    shares: dict[str, Floats] = {name: own[shown] / rows for name, own in counts.items()}
+    return charts.stacked_bars([labels[at] for at in shown], shares)
 
 
-def _moved(numbered: Numbered) -> list[tuple[str, Any]]:
+def _moved(questions: list[QuestionSummary]) -> list[tuple[str, Any]]:
     found = []
-    for number, question in sorted(numbered, key=lambda entry: -entry[1].shift)[:MOST_MOVED]:
+    for question in sorted(questions, key=lambda question: -question.shift)[:MOST_MOVED]:
         before, after = np.array(question.before), np.array(question.after)
         shown = np.sort(np.argsort(-np.abs(after - before), kind="stable")[:MOST_LEVELS_CHARTED])
         if question.shift:
             series = {"answers given": before[shown], "with the fills": after[shown]}
             (chart,) = charts.dumbbells([question.levels[level] for level in shown], series)
-            found.append((_label(number, question), chart))
+            found.append((_label(question), chart))
     return found
 
 
-def _accuracy(numbered: Numbered) -> list[Any]:
-    scored = [
-        (_label(number, q), q.held_out)
-        for number, q in numbered
-        if q.held_out and q.held_out.error is None
-    ]
+def _accuracy(questions: list[QuestionSummary]) -> list[Any]:
+    scored = [(_label(q), q.held_out) for q in questions if q.held_out and q.held_out.error is None]
     series = {
         "commonest answer": np.array([score.mode_accuracy for _, score in scored]),
         "this method": np.array([score.accuracy for _, score in scored]),

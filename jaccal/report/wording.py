@@ -9,6 +9,7 @@ STATUSES = {
     "deduced": "It was deduced: the rules leave no other answer.",
     "derived": "It was computed from the respondent's other answers and fills.",
     "prorated": "Several parts of a sum were missing, and share what was left of it.",
+    "zero": "The codebook says that a blank there means 0.",
     "no_evidence": "The respondent answered nothing, so it was filled from the overall shares.",
     "wider_class": "The respondent's class had too few donors, so it was filled from a wider one.",
     "not_applicable": "It stays blank: a fill routes past it, or past what it is derived from.",
@@ -18,9 +19,17 @@ STATUSES = {
     "no_valid_value": "It stays a gap: no value at hand would keep to its rules.",
     "gate_unknown": "It stays a gap: its gate is unanswered, so it may not apply.",
     "blank_respondent": "It stays a gap: the respondent answered nothing, and such rows are left.",
-    "likely_skipped": "It stays blank: nobody so placed answers it, so it was likely not asked.",
+    "likely_skipped": "It stays blank: nothing shows that it is a gap.",
     "too_few_answers": "It stays a gap: the respondent answered less than `min_answered`.",
     "not_imputed": "It stays a gap: this question was not to be filled.",
+}
+# Why blanks stay, where it is not their status that says so.
+REASONS = {
+    "not asked": "Another answer, or the date, routes past the question.",
+    "not shown": "They seem to be of an arm, a split ballot, or a filter that is not in the file.",
+    "unticked": "They are boxes that were not ticked.",
+    "none": "A blank there seems to mean none.",
+    "no question": "Such columns pass through.",
 }
 # For one cell that no rule between answers decided.
 BY_ROUTING = {
@@ -28,6 +37,17 @@ BY_ROUTING = {
     "not_applicable": "It stays blank: its gate was filled with an answer that routes past it.",
     "no_valid_value": "It stays a gap: every answer that donors gave would break a rule.",
 }
+
+
+def worded(name: str, wording: str) -> str:
+    """Call a question by its wording too, if it has one."""
+    return wording if wording.startswith(name) else f"{name}: {wording}" if wording else name
+
+
+def why_left(reason: str) -> str:
+    """Say why some blanks stay."""
+    said = REASONS.get(reason) or STATUSES[reason].partition(": ")[2]
+    return said[0].upper() + said[1:]
 
 
 def amount(number: float) -> str:

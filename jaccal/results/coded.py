@@ -13,7 +13,7 @@ from jaccal.similarity.responses import NOT_APPLICABLE
 from jaccal.survey import sections, spelling
 from jaccal.survey.answers import option_names, read_answers
 from jaccal.survey.codebook import QuestionSpec
-from jaccal.survey.guess import gap_and_skip_codes
+from jaccal.survey.codes import gap_and_skip_codes
 from jaccal.survey.survey import Question, Survey
 from jaccal.survey.table import Column, Entry, Table
 from jaccal.system.arrays import Bools

@@ -8,8 +8,8 @@ from pydantic import Field
 from jaccal.errors import CheckError, about_the_input, some
 from jaccal.results.summary import Summary
 from jaccal.similarity.responses import NOT_APPLICABLE
+from jaccal.survey.blanks import remarks
 from jaccal.survey.drift import Drift
-from jaccal.survey.routing import remarks
 from jaccal.survey.strict import Strict
 from jaccal.survey.survey import Survey
 
@@ -38,7 +38,7 @@ def check_input(gates: Gates, wave: Survey, drift: list[Drift]) -> None:
             f"{len(drift)} differences from the donors' table, over max_drift = {gates.max_drift}:"
         )
         reasons += [found.message for found in drift]
-    unchecked = [] if wave.codebook.skips == "leave" else remarks.left(wave)
+    unchecked = [] if wave.codebook.skips == "leave" else remarks.routing(wave)
     if gates.stop_on_routing and (found := unchecked + remarks.unheeded(wave)):
         reasons += found
         reasons.append("If everyone was asked such a question, give it `asked_if = []`.")

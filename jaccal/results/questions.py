@@ -1,13 +1,16 @@
 """What filling did to each question, and how well its hidden answers were restored."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from jaccal.donors.holdout import HoldoutGuesses
+from jaccal.donors.status import Status
 from jaccal.model.fills import Fills
 from jaccal.model.model import Model
-from jaccal.similarity.responses import NOT_APPLICABLE
+from jaccal.results.blanks import UNTICKED, unticked
+from jaccal.similarity.responses import GAP, NOT_APPLICABLE
 from jaccal.survey.survey import LARGEST, Question, Survey
 from jaccal.system.arrays import Bools, Floats, Ints
 
@@ -71,6 +74,7 @@ class QuestionSummary:
     filled_numbers: Spread | None = None
     # The share of its mean's or shares' variance that comes of its gaps, once they are filled.
     missing_information: float | None = None
+    left: dict[str, int] = field(default_factory=dict)  # Its blanks that stay, by their status.
 
     @property
     def is_weak(self) -> bool:
@@ -85,7 +89,16 @@ def describe(model: Model, wave: Survey, fills: Fills) -> list[QuestionSummary]:
     given = {place: (nobody, q, nobody) for place, q in enumerate(model.survey.questions)}
     given |= {found[0]: found[1:] for found in fills.answers(wave, model.survey, None)}
     counts = {place: len(rows) for place, rows, *_ in fills.answers(wave, model.survey)}
-    return [_question(model, wave, p, *found, counts.get(p, 0)) for p, found in given.items()]
+    left = [Counter({UNTICKED: unticked(question)}) for question in wave.questions]
+    statuses = fills.gaps.filter(imputation=1).group_by("question", "status").len()
+    for place, status, count in sorted(statuses.rows()):
+        left[place][Status(status).label] = count * (not Status(status).is_filled)
+    return [
+        replace(
+            _question(model, wave, place, *found, counts.get(place, 0)), left=dict(+left[place])
+        )
+        for place, found in given.items()
+    ]
 
 
 def overall(questions: list[QuestionSummary]) -> Score | None:
@@ -113,12 +126,14 @@ def _question(
     filled: int,
 ) -> QuestionSummary:
     question, levels, held_out = wave.questions[place], wave.routed[:, place], model.tuned.held_out
+    is_zero = wave.is_preset(Status.ZERO, place) & (levels >= 0)  # It counts among the fills.
+    levels = np.where(is_zero, GAP, levels)
     size, hidden = len(question.scale.levels), held_out.questions == place
     given = np.bincount(levels[levels >= 0], wave.weights[levels >= 0], size)
     weights = wave.weights[rows] * filled / max(len(rows), 1)  # As for one imputation.
     added = np.bincount(donated.level_of[answers] + 1, weights, size + 1)[1:]  # Some have no level.
     before, after, among_fills = (w / max(w.sum(), 1e-30) for w in (given, given + added, added))
-    answered = int((wave.given[:, place] >= 0).sum())
+    answered = int(((wave.given[:, place] >= 0) & ~is_zero).sum())
     own, numbers = wave.responses.amounts_of(place), donated.answers.numbers[answers]
     spreads: list[Spread | None] = [None, None]
     if own is not None and filled >= LEAST_SCORED:
@@ -132,7 +147,7 @@ def _question(
         question.scale.kind,
         answered,
         int(((levels == NOT_APPLICABLE) & (wave.given[:, place] < 0)).sum()),
-        int(wave.gaps[:, place].sum()),
+        int((wave.gaps[:, place] | is_zero).sum()),
         filled,
         [level.name for level in question.scale.levels],
         before.round(6).tolist(),

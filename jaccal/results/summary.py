@@ -11,18 +11,21 @@ from jaccal.donors.status import Status
 from jaccal.errors import brief, some
 from jaccal.model.fills import Fills
 from jaccal.model.model import Model
-from jaccal.results import associations, questions
+from jaccal.results import associations, blanks, questions
 from jaccal.results.associations import Pair
+from jaccal.results.blanks import Left
 from jaccal.results.questions import QuestionSummary, Score
 from jaccal.results.totals import Totals
 from jaccal.similarity.measures import Calibrated, Measure
+from jaccal.survey.blanks import remarks
+from jaccal.survey.blanks.decisions import Decision
 from jaccal.survey.drift import Drift
 from jaccal.survey.findings import Finding
-from jaccal.survey.routing import remarks
 from jaccal.survey.survey import Survey
 from jaccal.survey.validation import describe_unanswered
 
 NOTABLE_SHIFT = 1.0  # Points.
+UNFILLABLE = ("no_donor", "too_few_donors", "donors_used_up", "no_valid_value")
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,14 @@ class Summary:
     routing: dict[str, list[str]] = field(default_factory=dict)  # Each follow-up's gates.
     loading: str = ""  # The code that loads the output in the tool that it is laid out for.
     pieces: int = 1  # More, if the table was too large for the memory.
+    left_because: list[Left] = field(default_factory=list)  # Every blank that stays, gap or not.
+    decisions: list[Decision] = field(default_factory=list)
+
+    @property
+    def sure_gaps(self) -> int:
+        """The gaps, without the blanks that turned out to be none."""
+        skips = (Status.LIKELY_SKIPPED, Status.NOT_APPLICABLE)
+        return self.gaps - sum(self.statuses.get(status.label, 0) for status in skips)
 
 
 def opening(
@@ -109,13 +120,12 @@ def opening(
         warnings.append(
             f"Calibration stopped short of its tolerance after {calibration.iterations} steps."
         )
-    notes = [*survey.notes, *remarks.left(survey)]
     return Summary(
         command,
         survey.source,
         len(survey),
         survey.guessed,
-        notes,
+        list(survey.notes),
         warnings,
         measure.name,
         calibration,
@@ -124,8 +134,7 @@ def opening(
 
 def table_warnings(wave: Survey, donors: Survey) -> list[str]:
     """Warn of gaps that should not be filled, and of those that cannot be."""
-    found = [*remarks.unheeded(wave), *remarks.unexplained(wave)] if wave.questions else []
-    return found + describe_unanswered(donors)
+    return remarks.unheeded(wave) + describe_unanswered(donors)
 
 
 def summarise(
@@ -161,6 +170,10 @@ def summarise(
         routing={name: gates for name in wave.numbers if (gates := wave.codebook.gates(name))},
         drift=drift,
         blocks=totals.blocks,
+        left_because=blanks.account(
+            wave, {q.name: q.left for q in described}, totals.passed_blanks
+        ),
+        decisions=list(wave.decisions),
     )
     if later:
         summary.notes.append(
@@ -205,18 +218,21 @@ def _doubts(summary: Summary) -> Iterator[str]:
             f"The equations for {some((repr(brief(name)) for name in summary.unsettled), 5)} did "
             "not settle, so their relationships may come out too weak."
         )
-    if marks := [
-        q for q in summary.questions if len(q.levels) == 1 and q.filled > 2 * q.answered > 0
-    ]:
-        yield (
-            f"Most cells of {some(repr(brief(q.name)) for q in marks)} are blank, and the rest "
-            "hold one answer, which every blank now has. If a blank means no, set `impute = false`."
-        )
     if count := summary.statuses.get(Status.NO_EVIDENCE.label):
         yield (
             f"Respondents who answered nothing got {count:,} of the fills, "
             "from overall shares alone (--blank-respondents leave)."
         )
+    for left in (left for left in summary.left_because if left.reason in UNFILLABLE):
+        # A question that nobody answered has a warning of its own.
+        gaps = {
+            q.name: q.left[left.reason]
+            for q in summary.questions
+            if q.name in left.questions and q.answered
+        }
+        if gaps:
+            names = some((repr(brief(name)) for name in gaps), 3)
+            yield f"{sum(gaps.values()):,} gap(s) in {names} could not be filled ({left.reason})."
 
 
 def _refilled(model: Model, wave: Survey, fills: Fills) -> list[str]:

@@ -25,13 +25,15 @@ class Totals:
     break_offs: int
     blocks: int
     findings: tuple[Finding, ...]
+    passed_blanks: int
 
     @classmethod
     def of(cls, model: Model, wave: Survey, fills: Fills) -> "Totals":
         """Count a whole table, or one piece."""
         counts = np.bincount(fills.gaps.filter(imputation=1)["status"], minlength=len(Status))
         described, stopped = questions.describe(model, wave, fills), breakoffs.count(wave)
-        return cls(len(wave), counts.tolist(), described, stopped, fills.blocks, wave.findings)
+        of_table = fills.blocks, wave.findings, wave.passed_blanks
+        return cls(len(wave), counts.tolist(), described, stopped, *of_table)
 
     def plus(self, others: Sequence["Totals"]) -> "Totals":
         """Add the other pieces. They are alike, so each counts by its size."""
@@ -45,6 +47,7 @@ class Totals:
             sum(piece.break_offs for piece in pieces),
             sum(piece.blocks for piece in pieces),
             _findings(finding for piece in pieces for finding in piece.findings),
+            sum(piece.passed_blanks for piece in pieces),
         )
 
 
@@ -62,6 +65,7 @@ def _question(pieces: Sequence[QuestionSummary]) -> QuestionSummary:
         not_applicable=sum(q.not_applicable for q in pieces),
         gaps=sum(q.gaps for q in pieces),
         filled=sum(q.filled for q in pieces),
+        left=dict(sum((Counter(q.left) for q in pieces), Counter())),
         levels=list(given),
         before=old.round(6).tolist(),
         after=new.round(6).tolist(),

@@ -5,6 +5,7 @@ To change a table or a stored name, append a step here, and add a store of the n
 """
 
 from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 
 from jaccal.store import from_format_1
@@ -20,7 +21,10 @@ def _to_format_2(connection: Connection) -> None:
     from_format_1.rename_artefacts(connection)
 
 
-STEPS: list[Callable[[Connection], object]] = [_to_format_2]
+STEPS: list[Callable[[Connection], object]] = [
+    _to_format_2,
+    partial(_run_script, name="format_3.sql"),
+]
 """`STEPS[0]` takes format 1 to format 2, and so on."""
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from jaccal.donors.edits.deduction import CONSTANT
 from jaccal.errors import some
+from jaccal.survey.blanks.decisions import Decision, by_question
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.conditions import in_words
 from jaccal.survey.edits.compiling import Compiler
@@ -18,7 +19,7 @@ MOST_EDITS = 20  # Of one question, in an explanation.
 def rows_of(survey: Survey) -> dict[str, pl.DataFrame]:
     """Return the rows for each `survey_` table."""
     book, lists = survey.codebook, ("levels", "columns", "rules", "related")
-    edits, tied = _edits(survey)
+    (edits, tied), decisions = _edits(survey), by_question(survey.decisions)
     described = [
         {
             "question": place,
@@ -27,7 +28,8 @@ def rows_of(survey: Survey) -> dict[str, pl.DataFrame]:
             "kind": question.scale.kind,
             "levels": question.level_names,
             "columns": list(book.questions[question.name].members(question.name)),
-            "rules": _rules(book, question.name) + _shortened(edits[question.name]),
+            "rules": _rules(book, question.name, decisions.get(question.name, []))
+            + _shortened(edits[question.name]),
             "related": sorted(
                 {*_related(book, question.name), *tied[question.name]} - {question.name}
             ),
@@ -52,18 +54,18 @@ def rows_of(survey: Survey) -> dict[str, pl.DataFrame]:
     }
 
 
-def _rules(book: Codebook, name: str) -> list[str]:
+def _rules(book: Codebook, name: str, decisions: list[Decision]) -> list[str]:
     """Put in words each rule that bears on filling a question."""
     rules = []
     if asked_if := book.questions[name].conditions:
         rules.append(f"It is asked only if {in_words(asked_if)}.")
-    if learnt := book.questions[name].likely_skipped_if:
-        when = (
-            f"Next to nobody answers it if {in_words(learnt)}"
-            if all(learnt)
-            else "Hardly anybody answers it"
-        )
-        rules.append(f"{when}, so those blanks are taken for skips.")
+    rules += [
+        f"{own.evidence} So such blanks are taken as {own.reason!r}, and stay."
+        for own in decisions
+        if own.reason != "gap"
+    ]
+    if (learnt := book.questions[name].likely_skipped_if) and not decisions:
+        rules.append(f"Its blanks are taken for skips{f' if {in_words(learnt)}' * all(learnt)}.")
     rules += [
         f"{other!r} in turn is asked only if {in_words(book.questions[other].conditions)}."
         for other in _filters(book, name)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import numpy as np
 
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE
-from jaccal.survey import spelling
+from jaccal.survey import lore, spelling
 from jaccal.survey.codebook import Codebook, QuestionSpec
-from jaccal.survey.guess import gap_and_skip_codes
+from jaccal.survey.codes import gap_and_skip_codes
 from jaccal.survey.table import Table
 from jaccal.system.arrays import Bools, Floats, Ints
 
@@ -83,7 +83,17 @@ def read_answers(table: Table, name: str, book: Codebook, kind: "Choice") -> tup
     gaps, skips = (
         table.column(members[0]).with_labelled(c) for c in gap_and_skip_codes(spec, book)
     )
+    nothing = {"", *(key for key in gaps if key in lore.PLACEHOLDERS)}
+    blanks = [
+        place
+        for place, cells in enumerate(spellings if spec.blank else ())
+        if nothing.issuperset(spelling.key_of(cell or "") for cell in cells)
+    ]
+    for place in blanks if spec.blank == "zero" else ():
+        spellings[place] = ("0",)
     read = kind.read(name, spec, spellings, (gaps, skips), table.decimal_comma)
+    for place in blanks if spec.blank == "skip" else ():
+        read[place] = read[place]._replace(is_skip=True)
 
     def commonest_first(place: int) -> tuple[int, int, list[str]]:
         return -counts[place], len(read[place].text), [cell or "" for cell in spellings[place]]

@@ -38,6 +38,18 @@ Limited = BeforeValidator(_not_too_many)
 Ranking = Annotated[tuple[str, ...], Field(min_length=2, max_length=MOST_RANKED)]
 Kind = Annotated[str, AfterValidator(_known)]
 AnyOf = Annotated[Rule, BeforeValidator(listed)]
+Blank = Literal["gap", "skip", "zero"]
+
+
+class Proof(Strict):
+    """What shows that a respondent was asked a question: enough of some columns pass a test.
+
+    It goes by the file as it came, so no fill can make it hold. With no column, nothing can.
+    """
+
+    questions: Texts = ()
+    test: Match | None = None  # By default, that they hold anything.
+    at_least: Count = 1
 
 
 class QuestionSpec(Strict):
@@ -45,11 +57,14 @@ class QuestionSpec(Strict):
 
     kind: Kind | None = None
     levels: Texts | None = None
+    off_scale: Texts | None = None
     name: Annotated[str, Field(min_length=1)] | None = None
     label: str | None = None
     valid: Match | None = None
     asked_if: AnyOf | None = None
+    blank: Blank | None = None
     likely_skipped_if: AnyOf = ()
+    likely_skipped_unless: tuple[Proof, ...] = ()  # All must hold.
     missing: Texts | None = None
     not_applicable: Texts | None = None
     impute: bool = True
@@ -86,8 +101,12 @@ class Section(Strict):
 
     questions: Texts
     asked_if: AnyOf | None = None
-    missing: Texts | None = None
+    blank: Blank | None = None
+    kind: Kind | None = None
     levels: Texts | None = None
+    off_scale: Texts | None = None
+    missing: Texts | None = None
+    not_applicable: Texts | None = None
 
 
 class Panel(Strict):
@@ -212,10 +231,13 @@ class Codebook(Strict):
                 found.append((("questions", name, "among"), (name, spec.among)))
         return found
 
+    def conditions(self) -> list[Condition]:
+        """Return every condition of its routing, its sections and its forbidden combinations."""
+        found = [c for spec in self.questions.values() for c in spec.routing]
+        return [*found, *(c for s in self.sections for c in s.asked_if or ()), *self.forbidden]
+
     def named_by_rules(self) -> set[str]:
         """Return the questions that a condition, a rule, a class, a link or a panel relies on."""
-        conditions = [c for spec in self.questions.values() for c in spec.routing]
-        conditions += [c for section in self.sections for c in section.asked_if or ()]
         named = [names for _, names in self.edits()]
         named += [(self.panel.wave, *self.panel.constant)] if self.panel else []
-        return set(self.classes).union(*conditions, *self.forbidden, *self.linked, *named)
+        return set(self.classes).union(*self.conditions(), *self.linked, *named)

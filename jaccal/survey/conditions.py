@@ -1,6 +1,8 @@
 """Conditions on answers: what they say, how they combine, and how they read in words."""
 
+import operator
 from collections.abc import Iterable, Iterator
+from datetime import date
 from functools import reduce
 from itertools import product
 from typing import Annotated, Any
@@ -11,6 +13,8 @@ from jaccal.survey.strict import Strict, Texts, listed
 
 MOST_WAYS = 64  # Of meeting one rule. Beyond that it is too tangled to write out.
 ENDS = {"min": "at least", "above": "above", "max": "at most", "below": "below"}
+DATED_ENDS = {"min": "on or after", "above": "after", "max": "on or before", "below": "before"}
+WITHIN = {"min": operator.ge, "above": operator.gt, "max": operator.le, "below": operator.lt}
 
 
 class Match(Strict):
@@ -19,10 +23,10 @@ class Match(Strict):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     levels: Texts = ()
-    min: float | None = None
-    max: float | None = None
-    above: float | None = None
-    below: float | None = None
+    min: float | date | None = None
+    max: float | date | None = None
+    above: float | date | None = None
+    below: float | date | None = None
     answered: bool | None = None  # False holds where the question did not apply.
     ticked: "Match | None" = None  # A test of how many options are.
     unless: "Match | None" = Field(default=None, alias="not")  # Also holds where it did not apply.
@@ -44,6 +48,17 @@ class Match(Strict):
         return bool(self.given.keys() & ENDS)
 
     @property
+    def ends(self) -> dict[str, float]:
+        """The ends that are given, with a date as the number of its day."""
+        own = ((key, value) for key, value in self.given.items() if key in ENDS)
+        return {key: end.toordinal() if isinstance(end, date) else end for key, end in own}
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether it, or a test inside it, has a date for an end."""
+        return any(isinstance(end, date) for part in self.walk() for end in part.given.values())
+
+    @property
     def if_skipped(self) -> bool:
         """Whether it holds for a respondent to whom the question did not apply."""
         if self.levels or self.is_range or self.answered:
@@ -63,10 +78,9 @@ class Match(Strict):
     def counts(self, number: Any) -> Any:
         """Whether a number, or each of an array's, lies in the range."""
         inside = number == number  # NaN lies in none.
-        inside &= True if self.min is None else number >= self.min
-        inside &= True if self.max is None else number <= self.max
-        inside &= True if self.above is None else number > self.above
-        return inside & (True if self.below is None else number < self.below)
+        for key, end in self.ends.items():
+            inside &= WITHIN[key](number, end)
+        return inside
 
     def walk(self) -> Iterator["Match"]:
         """Yield it, and every test of answers inside it."""
@@ -105,7 +119,11 @@ class Match(Strict):
 
     def in_words(self) -> str:
         """Finish the sentence "The answer is ..."."""
-        ends = " and ".join(f"{ENDS[key]} {self.given[key]:g}" for key in ENDS if key in self.given)
+        ends = " and ".join(
+            f"{DATED_ENDS[key]} {end}" if isinstance(end, date) else f"{ENDS[key]} {end:g}"
+            for key in ENDS
+            if (end := self.given.get(key)) is not None
+        )
         parts = [" or ".join(filter(None, [*map(repr, self.levels), ends]))]
         parts += [] if self.answered is None else ["answered" if self.answered else "not asked"]
         parts += [f"ticked {self.ticked.in_words()} times"] if self.ticked else []

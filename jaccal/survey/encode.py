@@ -7,11 +7,13 @@ import polars as pl
 
 from jaccal.errors import InputError
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE
-from jaccal.survey import respondents, sections, validation
+from jaccal.survey import extra_rows, respondents, sections, validation
 from jaccal.survey.answers import read_answers
 from jaccal.survey.binding import bind
-from jaccal.survey.codebook import Codebook, QuestionSpec
-from jaccal.survey.conditions import Rule
+from jaccal.survey.blanks import presets
+from jaccal.survey.blanks.decisions import ROUTED
+from jaccal.survey.blanks.judge import judge
+from jaccal.survey.codebook import Codebook
 from jaccal.survey.edits import discovery
 from jaccal.survey.edits.faults import with_sound_edits
 from jaccal.survey.findings import Finding, refuse_fatal
@@ -19,7 +21,6 @@ from jaccal.survey.guess import Completed, complete, refuse_too_many_questions
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.matching import Matcher
 from jaccal.survey.references import check_names, check_rules, without_faulty
-from jaccal.survey.routing.learning import learn
 from jaccal.survey.scale import UNSOUND
 from jaccal.survey.survey import Question, Survey
 from jaccal.survey.table import Table
@@ -50,6 +51,7 @@ def examine(
     table: Table, codebook: Codebook, label: str | None = None, origin: TomlFile | None = None
 ) -> Survey:
     """Encode as much as can be, and list every fault, fatal or not, in the survey's findings."""
+    table = extra_rows.set_aside(table)
     findings = check_names(table, codebook, label)
     codebook = without_faulty(codebook, findings)
     bound = bind(table, codebook)
@@ -61,13 +63,9 @@ def examine(
         *sections.check(codebook, {*table.positions, *completed.codebook.questions}),
     ]
     completed = replace(completed, codebook=without_faulty(completed.codebook, faults))
-    survey = _encode(table, completed, label, None)
-    if codebook.skips == "fill":
-        survey = _suspecting(survey)
-    elif learnt := learn(survey):
-        survey = _with_levels(_skipping(survey, learnt), table, None)
+    survey = _encode(table, completed, label, codebook)
     survey, misuses = with_sound_edits(survey, codebook)
-    survey = discovery.honouring(survey, codebook)
+    survey = _judged(discovery.honouring(survey, codebook), table)
     findings += [
         *faults,
         *misuses,
@@ -76,7 +74,7 @@ def examine(
     ]
     findings += validation.check_conditions(survey, table, codebook)
     placed = (origin.placed(finding) if origin else finding for finding in findings)
-    return replace(survey, findings=tuple(placed), declared=codebook)
+    return replace(survey, findings=tuple(placed))
 
 
 def encode_wave(table: Table, fitted: Survey, *, strict: bool = True) -> Survey:
@@ -84,40 +82,54 @@ def encode_wave(table: Table, fitted: Survey, *, strict: bool = True) -> Survey:
 
     Unless `strict`, rows whose ids are blank or repeated, as a resample's are, go without ids.
     """
-    book = fitted.codebook
+    book, table = fitted.codebook, extra_rows.set_aside(table)
     if not strict and respondents.read_ids(table, book.id or ())[1]:
         book = book.model_copy(update={"id": ()})
     absent = (key for key, name in book.design.items() if name not in table.positions)
     book = book.model_copy(update=dict.fromkeys(absent))
     refuse_fatal(check_names(table, Codebook(id=book.id or (), panel=book.panel), None))
-    survey = _encode(table, Completed(book, {}, (), ()), fitted.label, fitted, strict=strict)
+    completed = Completed(book, {}, (), ())
+    survey = _encode(table, completed, fitted.label, fitted.declared, fitted, strict=strict)
     refuse_fatal(survey.findings)
     if not table.positions.keys() & survey.columns_of_questions:
         raise InputError(
             f"{table.source} has none of the questions of the fitted table, {fitted.source}."
         )
-    survey = replace(survey, findings=tuple(validation.check_rules_hold(survey, table)))
-    return survey if survey.piece else _suspecting(survey)
+    findings = tuple(validation.check_rules_hold(survey, table))
+    survey = replace(survey, findings=findings, decisions=fitted.decisions)
+    if survey.piece:
+        return survey
+    new = judge(survey, table, presets.told(survey, table)).decisions
+    return replace(survey, unheeded=tuple(own for own in new if own.reason in ROUTED))
 
 
-def _skipping(survey: Survey, learnt: dict[str, Rule]) -> Survey:
-    specs = dict(survey.codebook.questions)
-    for name, rule in learnt.items():
-        whole = (*specs[name].likely_skipped_if, *rule)
-        specs[name] = specs[name].model_copy(update={"likely_skipped_if": whole})
-    return replace(survey, codebook=survey.codebook.model_copy(update={"questions": specs}))
+def _judged(survey: Survey, table: Table) -> Survey:
+    """Judge the blanks, and put that into effect unless they are all to be filled."""
+    verdict, book = judge(survey, table, presets.told(survey, table)), survey.codebook
 
+    def is_heeded(name: str) -> bool:  # Boxes stay partly blank however they are filled.
+        return book.skips != "fill" or bool(book.questions[name].columns)
 
-def _suspecting(survey: Survey) -> Survey:
-    specs = {name: QuestionSpec(likely_skipped_if=rule) for name, rule in learn(survey).items()}
-    return replace(survey, suspected=Codebook(questions=specs))
+    specs = {n: verdict.applied(n, s) if is_heeded(n) else s for n, s in book.questions.items()}
+    survey = replace(
+        survey,
+        decisions=tuple(own for own in verdict.decisions if is_heeded(own.question)),
+        unheeded=tuple(
+            own for own in verdict.decisions if not is_heeded(own.question) and own.reason != "gap"
+        ),
+    )
+    if specs == book.questions:
+        return survey
+    survey = replace(survey, codebook=book.model_copy(update={"questions": specs}))
+    return _settled(_with_levels(survey, table, None), table, None)
 
 
 def _encode(
     table: Table,
     completed: Completed,
     label: str | None,
-    fitted: Survey | None,
+    declared: Codebook,
+    fitted: Survey | None = None,
     *,
     strict: bool = True,
 ) -> Survey:
@@ -140,7 +152,7 @@ def _encode(
             else kinds[name].scale(spec, sound, column, MOST_LABELS if name == label else most)
         )
         present = any(member in table.positions for member in spec.members(name))
-        fillable = name == label if label else spec.impute and present
+        fillable = name == label if label else spec.impute and present and kinds[name].is_asked
         wording, no_levels = spec.label or column.label, np.arange(0)
         labels = column.value_labels
         questions.append(Question(name, wording, answers, scale, no_levels, 0, fillable, labels))
@@ -166,10 +178,16 @@ def _encode(
         + VIEW_BYTES * table.frame.height * table.frame.width,
         guessed=completed.guessed,
         notes=(*table.guesses, *completed.notes, *respondents.describe_tests(table)),
-        warnings=(*completed.warnings, *respondents.doubtful_rows(table)),
+        warnings=completed.warnings,
         findings=tuple(findings),
+        declared=declared,
         columns=tuple(table.positions),
-        trials=np.flatnonzero(respondents.tests(table)[order]),
+        passed_blanks=sum(
+            table.text(name).null_count()
+            for name, spec in book.questions.items()
+            if spec.kind == "ignore" and name in table.positions
+        ),
+        trials=np.flatnonzero((respondents.tests(table) | ~table.is_respondent)[order]),
         unfinished=int(respondents.marked(table, "unfinished").sum())
         if "unfinished" in table.marks
         else None,
@@ -179,7 +197,12 @@ def _encode(
         piece=table.piece.number if table.piece else 0,
         pieces=table.piece.count if table.piece else 1,
     )
-    return _with_levels(survey, table, fitted)
+    return _settled(presets.with_zeros(_with_levels(survey, table, fitted), table), table, fitted)
+
+
+def _settled(survey: Survey, table: Table, fitted: Survey | None) -> Survey:
+    survey = presets.with_skips(survey, table)
+    return replace(survey, classes=_classes(survey, fitted or survey))
 
 
 def _with_levels(survey: Survey, table: Table, fitted: Survey | None) -> Survey:
@@ -197,8 +220,7 @@ def _with_levels(survey: Survey, table: Table, fitted: Survey | None) -> Survey:
         own = sum(level.group != UNSOUND for level in scale.levels)
         width = fitted[name].width if fitted else own
         questions.append(replace(question, scale=scale, level_of=level_of, width=width))
-    survey = replace(survey, questions=tuple(questions))
-    return replace(survey, classes=_classes(survey, fitted or survey))
+    return replace(survey, questions=tuple(questions))
 
 
 def _most_levels(sizes: list[int]) -> int:

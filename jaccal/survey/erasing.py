@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from jaccal.donors.status import PENDING
 from jaccal.similarity.responses import GAP
 from jaccal.survey import spelling
 from jaccal.survey.answers import choices_of
@@ -90,6 +91,15 @@ def without(survey: Survey, rows: Ints, gone: Said, secrets: Collection[str]) ->
         name: tuple(line for line in getattr(survey, name) if not mentions(line, secrets))
         for name in ("notes", "warnings")
     }
+    for name in ("decisions", "unheeded"):
+        changes[name] = tuple(
+            replace(own, evidence=REMOVED) if mentions(own.evidence, secrets) else own
+            for own in getattr(survey, name)
+        )
+    if survey.presets is not None:
+        changes["presets"] = np.where(
+            is_theirs.to_numpy()[:, None], np.int8(PENDING), survey.presets
+        )
     if survey.panel_rows is not None:
         nobody = pl.format("{} {}", pl.lit(REMOVED), pl.int_range(pl.len()))
         person = pl.when(is_theirs).then(nobody).otherwise("person")
@@ -104,7 +114,6 @@ def without(survey: Survey, rows: Ints, gone: Said, secrets: Collection[str]) ->
         codes=survey.codes.filter(~pl.col("respondent").is_in(rows.tolist())),
         trials=np.union1d(survey.trials, rows),  # They neither give nor receive.
         codebook=_unlisted(survey.codebook, gone, survey.declared),
-        suspected=_unlisted(survey.suspected, gone, survey.declared),
         findings=tuple(f for f in survey.findings if not mentions(f.message, secrets)),
         **changes,
     )

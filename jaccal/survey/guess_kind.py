@@ -1,13 +1,13 @@
 """Guess what kind of question one column is."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from jaccal.survey import lore, multiselect, spelling
+from jaccal.survey import fieldwork, lore, multiselect, spelling
 from jaccal.survey.codebook import QuestionSpec
+from jaccal.survey.scales import guessing as scales
 from jaccal.survey.strict import overlaid
 from jaccal.survey.table import Table
 from jaccal.survey.tallies import Tally
@@ -17,6 +17,7 @@ LEAST_ROWS_TO_JUDGE = 12  # With fewer answers, all being different says little.
 SENTENCE = 40  # Characters.
 HOUSEHOLD = 0.2  # With more distinct answers than this share, few people share each.
 LEAST_WRITE_INS = 5
+WEIGHTS = "weights"
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,8 @@ def _ignored(reason: str) -> Guess:
     return Guess(QuestionSpec(kind="ignore"), reason)
 
 
-def guess_kind(table: Table, name: str, codes: set[str], *, needed: bool) -> Guess:
-    """Judge a column by its answers, leaving out `codes`. A `needed` column is never ignored."""
-    cells = Tally.of(table, name, codes)
+def guess_kind(table: Table, name: str, cells: Tally, *, needed: bool) -> Guess:
+    """Judge a column by its answers. One that is `needed` is never ignored."""
     if not needed and (reason := _why_not_a_question(table, name, cells)):
         return _ignored(reason)
     if not cells:
@@ -45,6 +45,9 @@ def guess_kind(table: Table, name: str, codes: set[str], *, needed: bool) -> Gue
     counted = zip(cells.texts, cells.counts.tolist(), strict=True)
     if joined and (spec := multiselect.guess_joined(dict(counted))):
         return Guess(spec)
+    is_amount = numeric >= 0.8 and len(cells) > MOST_NUMERIC_LEVELS
+    if not is_amount and (scale := scales.by_labels(table, name, cells)):
+        return Guess(scale)
     if numeric >= 0.8:
         return Guess(_numbered(table, name, cells))
     if not needed and _is_free_text(name, cells, table.frame.height):
@@ -53,9 +56,9 @@ def guess_kind(table: Table, name: str, codes: set[str], *, needed: bool) -> Gue
     is_open = len(cells) - len(offered) >= max(LEAST_WRITE_INS, len(offered))
     if not needed and is_open and len(offered) > 1:
         # Some tools put a write-in among the answers. Outside `levels`, it is given to nobody.
-        listed = QuestionSpec(levels=tuple(offered.texts), write_in=True)
-        return Guess(overlaid(listed, _worded(offered)))
-    return Guess(_worded(cells))
+        listed = QuestionSpec(kind="nominal", levels=tuple(offered.texts), write_in=True)
+        return Guess(overlaid(listed, scales.by_labels(table, name, offered) or QuestionSpec()))
+    return Guess(QuestionSpec(kind="nominal"))
 
 
 def _why_not_a_question(table: Table, name: str, cells: Tally) -> str:
@@ -75,6 +78,10 @@ def _why_not_a_question(table: Table, name: str, cells: Tally) -> str:
     if is_personal and len(cells) > 2 and _is_serial(cells):
         return "phone numbers or other identifiers"
     if lore.ID_NAME.search(name) and len(name) < SENTENCE and len(cells) > 2 and distinct > 0.5:
+        return "identifiers"
+    if cells and fieldwork.is_weight(table.column(name), cells):
+        return WEIGHTS
+    if cells and fieldwork.is_group_id(table.column(name), cells):
         return "identifiers"
     counts_rows = (
         len(cells) == table.frame.height >= LEAST_ROWS_TO_JUDGE
@@ -98,15 +105,16 @@ def _numbered(table: Table, name: str, cells: Tally) -> QuestionSpec:
     column, numbers = table.column(name), cells.numbers
     values, codes = np.sort(numbers[np.isfinite(numbers)]), {*spelling.keys_of(column.value_labels)}
     if cells.share(np.array([key in codes for key in cells.keys])) > 0.8:
-        labels = spelling.keys_of(column.value_labels.get(key, key) for key in cells.keys)
-        is_ordinal = column.measure == "ordinal" or _scale_order(labels) is not None
-        return QuestionSpec(kind="ordinal" if is_ordinal else "nominal")
+        return QuestionSpec(kind="ordinal" if column.measure == "ordinal" else "nominal")
     if cells.share(r"^0\d+$") > 0.02 * (len(values) > MOST_NUMERIC_LEVELS):
         return QuestionSpec(kind="nominal")
     is_money = len(values) > 4 and cells.share((numbers % 500 == 0) & (numbers > 0)) > 0.5
     if len(values) > MOST_NUMERIC_LEVELS or is_money or (values != values.round()).any():
         return QuestionSpec(kind="numeric")
-    steps = len(values) > 2 and (np.diff(values) == 1).sum() >= len(values) - 2
+    # A count may have a few values far above the rest.
+    in_steps = np.isin(numbers + 1, values) | np.isin(numbers - 1, values)
+    steps = (np.diff(values) == 1).sum() >= len(values) - 2 or cells.share(in_steps) > 0.95
+    steps = steps and len(values) > 2
     steps = steps and not lore.UNORDERED_NAME.search(name)
     return QuestionSpec(kind="ordinal" if steps or column.measure == "ordinal" else "nominal")
 
@@ -125,33 +133,3 @@ def _is_free_text(name: str, cells: Tally, rows: int) -> bool:
         or (once > 0.5 and (named or (wordy and answers > 2)))
         or (once == 1 and 2 < answers < rows / 10)
     )
-
-
-def _worded(cells: Tally) -> QuestionSpec:
-    if (order := _scale_order(cells.keys)) is None:
-        return QuestionSpec(kind="nominal")
-    return QuestionSpec(kind="ordinal", levels=tuple(cells.texts[at].strip() for at in order))
-
-
-def is_scale(labels: list[str]) -> bool:
-    """Whether some labels all lie on a common scale."""
-    return _scale_order(spelling.keys_of(labels)) is not None
-
-
-def _scale_order(keys: list[str]) -> list[int] | None:
-    """Order three or more levels that form a common scale, or ranges such as `18-29`."""
-    if not 3 <= len(keys) <= 2 * MOST_NUMERIC_LEVELS:
-        return None
-    words = [key.replace("_", " ").replace("favour", "favor") for key in keys]
-    for scale in lore.SCALES:
-        if all(word in scale for word in words):
-            return sorted(range(len(keys)), key=lambda i: scale.index(words[i]))
-    starts = [re.search(r"[0-9][0-9,]*", key) for key in keys]
-    ranges = sum(bool(re.search(r"[0-9]k? ?(-|–|to) ?\D?[0-9]", key)) for key in keys)
-    if not all(starts) or 2 * ranges < len(keys) - 1:
-        return None
-    places = [
-        (int(start[0].replace(",", "")), not re.search(r"<|under|less|below|up to", key))
-        for start, key in zip(filter(None, starts), keys, strict=True)
-    ]
-    return sorted(range(len(keys)), key=places.__getitem__)

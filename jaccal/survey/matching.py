@@ -26,7 +26,7 @@ class Matcher:
         found = np.full(len(self.answers.keys), match.answered is not False)
         if match.levels or match.is_range:
             among = self._count(self._named(match.levels)) > 0
-            found &= among | (match.counts(self.answers.numbers) & match.is_range)
+            found &= among | (match.counts(self.kind.sizes(self.answers)) & match.is_range)
         if match.ticked:
             found &= match.ticked.counts(self._count(None))
         for part in (*map(self, match.all), *([~self(match.unless)] if match.unless else [])):

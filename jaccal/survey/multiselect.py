@@ -1,22 +1,17 @@
-"""Multi-select answers: the options inside a joined cell, and columns that belong together."""
+"""Multi-select answers: the options inside a joined cell."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, groupby, pairwise
+from itertools import pairwise
 
 import numpy as np
-import polars as pl
 
-from jaccal.survey import lore
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.spelling import keys_of, natural
-from jaccal.survey.table import Table
 
 SEPARATORS = (";", "|", ", ", ",")
 MOST_OPTIONS = 500
 LEAST_TAIL = 2
-MOST_SILENT, FEW_SILENT = 0.2, 10  # The rows with no tick that may all be non-response.
 
 
 def split(cells: Sequence[str], separator: str, options: Sequence[str]) -> list[frozenset[str]]:
@@ -85,87 +80,3 @@ def _rejoined(rows: list[list[str]], separator: str) -> list[list[str]]:
             else:
                 joined[-1].append(part)
     return joined
-
-
-def column_families(table: Table, names: Sequence[str]) -> dict[str, dict[str, set[str]]]:
-    """Group neighbouring columns by their stem, as `Q5_1` and `Q5_2`, with each one's few keys."""
-
-    def stem(name: str) -> str:
-        found = re.fullmatch(
-            r"(?s)(.+?)___.+|(.+?) ?\(choice=.*\)|(.+?) ?\[[^\[]+\]|(.+)[_./][^_./]+", name
-        )
-        return next(filter(None, found.groups())) if found else ""
-
-    families: dict[str, dict[str, set[str]]] = defaultdict(dict)
-    for prefix, run in groupby(names, stem):
-        members = list(run)
-        if prefix and (len(members) > 1 or _is_checkbox(members[0])):
-            for name in members:
-                families[prefix][name] = set(keys_of([*table.tally(name)][:9]))
-    return families
-
-
-def guess_split(table: Table, names: Sequence[str]) -> dict[str, QuestionSpec]:
-    """Recognise tick boxes, one to a column, where filling each alone would tick them all."""
-    found = {}
-    for stem, members in column_families(table, names).items():
-        values = set().union(*members.values())
-        checkboxes = all(map(_is_checkbox, members)) and (
-            values <= {"0", "1"} or values <= {"checked", "unchecked"}
-        )
-        marks = (
-            all(len(keys) <= 1 for keys in members.values()) and sum(map(len, members.values())) > 1
-        )
-        blanks = any(table.text(name).has_nulls() for name in members)
-        # One number in every column is a grid that few answered, unless it is 1.
-        is_grid = len(values) == 1 and min(values).isdecimal() and values != {"1"}
-        if checkboxes or (marks and blanks and "0" not in values and not is_grid):
-            name = f"{stem} (choices)" if stem in table.positions else stem
-            found[name] = QuestionSpec(kind="multi", columns=tuple(members))
-    grouped = {column for spec in found.values() for column in spec.columns or ()}
-    return found | _self_named(table, [name for name in names if name not in grouped])
-
-
-def many_tick_nothing(table: Table, spec: QuestionSpec) -> bool:
-    """Whether many rows have only blank boxes, and that is the one way to say "none of these"."""
-    if not spec.columns or spec.separator or spec.none_ticked:
-        return False
-    boxes = pl.DataFrame([table.text(name).alias(name) for name in spec.columns])
-    marks = [box.drop_nulls().unique().to_list() for box in boxes]
-    wordings = [*spec.columns, *(table.column(name).label or "" for name in spec.columns)]
-    if any(own[1:] for own in marks) or any(
-        map(lore.NONE_OF_THESE.search, chain(wordings, *marks))
-    ):
-        return False
-    silent = boxes.filter(pl.all_horizontal(pl.all().is_null())).height
-    return silent > max(MOST_SILENT * boxes.height, FEW_SILENT)
-
-
-def _is_checkbox(name: str) -> bool:
-    return "___" in name or "(choice=" in name
-
-
-def _self_named(table: Table, names: Sequence[str]) -> dict[str, QuestionSpec]:
-    """Find runs of columns that each hold their own name or nothing, and lone boxes."""
-    runs: list[dict[str, str]] = []  # Each column's label.
-    found, before = {}, ""
-    for name in names:
-        cells = table.text(name)
-        if not cells.has_nulls() or len(labels := [*table.tally(name)]) != 1:
-            continue
-        # A header that repeats has a number after it.
-        label, own = keys_of([labels[0], re.sub(r"( \(\d+\)|\.\d+)$", "", name)])
-        if label in (own, *keys_of([name])):
-            since = table.columns[table.positions.get(before, 0) + 1 : table.positions[name]]
-            is_next = runs and all(table.text(column.name).is_null().all() for column in since)
-            if not is_next or label in keys_of(runs[-1].values()):
-                runs.append({})
-            runs[-1][name], before = labels[0].strip(), name
-        elif label in lore.LONE_TICKS and cells.null_count() > len(cells) / 2:
-            found[name] = QuestionSpec(kind="multi", columns=(name,), none_ticked="answer")
-    for run in runs:
-        first, *rest = run
-        spec = QuestionSpec(kind="multi", columns=tuple(run), levels=tuple(run.values()))
-        lone = spec.model_copy(update={"none_ticked": "answer"})
-        found |= {f"{first} to {rest[-1]}": spec} if rest else {first: lone}
-    return found

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from jaccal.errors import some, suggest
-from jaccal.survey import multiselect, spelling, write_ins
+from jaccal.survey import guess, spelling
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.conditions import Condition
 from jaccal.survey.findings import Finding, Key
@@ -58,17 +58,12 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
         need(getattr(book.panel, key), "panel", key)
     if label is not None:
         need(label)
-    names, typed = list(table.positions), write_ins.find(table) if book.questions else {}
-    untyped = [name for name in names if name not in typed]
-    items = book.instrument.items if book.instrument else ()
-    asked = {
+    items, names = book.instrument.items if book.instrument else (), list(table.positions)
+    groups = {
         name for item in items if item.spec.kind == "multi" for name in (item.name, *item.aliases)
     }
-    groups = (
-        {*table.hints.questions, *asked, *multiselect.guess_split(table, untyped)}
-        if book.questions
-        else set()
-    )
+    if any(n not in table.positions and not spec.columns for n, spec in book.questions.items()):
+        groups |= guess.groups(table, book)
     uses = Counter(c for name, spec in book.questions.items() for c in spec.members(name))
     for name, spec in book.questions.items():
         at = ("questions", name)
@@ -89,6 +84,8 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
         for key in ("columns", "separator", "unticked", "none_ticked", "exclusive", "max_ticked"):
             if key in spec.model_fields_set and spec.kind not in (None, "multi", "ignore"):
                 fault(f'`{key}` belongs to kind = "multi", but {name!r} is {spec.kind}.', *at, key)
+        if spec.blank == "zero" and (spec.columns or spec.separator or spec.kind == "multi"):
+            fault(f'{name!r} is a multi-select. Use `none_ticked = "answer"`.', *at, "blank")
         repeats = [k for k, n in Counter(spelling.keys_of(spec.levels or ())).items() if n > 1]
         if repeats:
             fault(f"{name!r} lists the level {repeats[0]!r} twice.", *at, "levels")
@@ -137,6 +134,10 @@ def check_rules(book: Codebook, label: str | None) -> list[Finding]:
             need(name, *key)
             if not all(part.given for part in match.walk()):
                 fault(f"The condition on {name!r} names no level, `min` or `max`.", *key)
+            is_date = name in questions and questions[name].kind == "date"
+            if any(part.is_range and part.is_dated != is_date for part in match.walk()):
+                ends = "dates, such as 2024-04-01" if is_date else 'numbers, or its kind "date"'
+                fault(f"The ends of the condition on {name!r} must be {ends}.", *key)
     if label in (*(book.id or ()), *book.design.values()) or (
         label in book.questions and label not in questions
     ):

@@ -8,7 +8,7 @@ import polars as pl
 
 from jaccal.errors import some
 from jaccal.similarity.responses import PSU_BITS
-from jaccal.survey import lore, spelling
+from jaccal.survey import spelling
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.findings import Finding
 from jaccal.survey.table import Table
@@ -16,7 +16,6 @@ from jaccal.system.arrays import Bools, Floats, Ints
 
 ID_JOINER = "|"
 MOST_NAMED = 20
-ROWS_COMPARED, LEAST_COMPARED = 1000, 12  # With the first row, to see if it is one of them.
 LEAST_WEIGHT = 1e-6  # A weight of 0 still leaves a donor of last resort.
 
 
@@ -26,6 +25,9 @@ def read_ids(table: Table, columns: tuple[str, ...]) -> tuple[pl.Series, list[Fi
         return pl.Series("id", table.places + 1).cast(pl.String), []
     parts = [table.text(name).str.strip_chars().fill_null("") for name in columns]
     ids = pl.select(id=pl.concat_str(map(pl.lit, parts), separator=ID_JOINER)).to_series()
+    ids = ids.scatter(
+        extras := list(table.extra_rows), [f"(line {n})" for n in table.lines[extras]]
+    )
     blank, where = ids.str.strip_chars(ID_JOINER) == "", ", ".join(columns)
     findings = []
     if blank.any():
@@ -52,9 +54,9 @@ def read_panel(
         return None, []
     person, wave = table.text(panel.person).str.strip_chars(), spelling.keys(table.text(panel.wave))
     rows, findings = pl.DataFrame({"person": person, "wave": wave}), []
-    blank = person.is_null() | wave.is_null()
+    blank, is_person = person.is_null() | wave.is_null(), pl.Series(table.is_respondent)
     for wrong, message in (
-        (blank, "A panel's row needs both its person and its wave."),
+        (blank & is_person, "A panel's row needs both its person and its wave."),
         (
             rows.is_duplicated() & ~blank & strict,
             "A person has several rows in one wave. Keep one.",
@@ -72,6 +74,7 @@ def read_weights(table: Table, column: str | None) -> tuple[Floats, list[Finding
     if column is None:
         return ones, []
     weights = spelling.numbers(spelling.keys(table.text(column), table.decimal_comma)).to_numpy()
+    weights = np.where(table.is_respondent, weights, 0)
     wrong = ~(weights >= 0) if np.nansum(weights) > 0 else ones > 0
     if wrong.any():
         message = "A weight must be a number, not below 0, and not 0 for everyone. Mend these."
@@ -92,8 +95,8 @@ def read_units(table: Table, book: Codebook) -> tuple[Ints | None, list[Finding]
         hashes = {key: zlib.crc32(key.encode()) >> 1 for key in keys.drop_nulls().unique()}
         own = keys.replace_strict(hashes, default=0, return_dtype=pl.Int64).to_numpy()
         units = (units << PSU_BITS) + own
-        if keys.has_nulls():
-            message, lines = "The design is never filled. Mend these.", table.lines[keys.is_null()]
+        if (blank := keys.is_null().to_numpy() & table.is_respondent).any():
+            message, lines = "The design is never filled. Mend these.", table.lines[blank]
             findings.append(
                 Finding(f"It is blank. {message}", True, table.source, tuple(lines.tolist()), name)
             )
@@ -120,36 +123,6 @@ def describe_tests(table: Table) -> Iterator[str]:
         yield f"{count:,} preview, test or spam response(s) neither give nor receive (--vendor)."
     elif marked(table, "test").any():
         yield "Every response is a preview or a test, so all are treated as real."
-
-
-def doubtful_rows(table: Table) -> Iterator[str]:
-    """Warn of a first row that reads like more header, and a last that reads like totals."""
-    if table.frame.height < LEAST_COMPARED:
-        return
-    head = [table.text(name).head(ROWS_COMPARED) for name in table.positions]
-    filled = [column for column in head if column[0] is not None]
-    if all(map(_opens_with_its_own_words, filled)) and any(map(_goes_on_by_rule, filled)):
-        yield (
-            f"Line {table.lines[0]} is unlike the other rows, yet is read as a respondent. If it "
-            f"holds labels or units, pass --header-rows {len(table.header) + 1}."
-        )
-    last = [text for name in table.positions if (text := table.text(name)[-1]) is not None]
-    if last[1:] and lore.TOTALS.fullmatch(last[0].strip()) and _are_numbers(pl.Series(last[1:])):
-        yield f"Line {table.lines[-1]} looks like totals, yet is read as a respondent. Remove it."
-
-
-def _opens_with_its_own_words(column: pl.Series) -> bool:
-    return (column == column[0]).sum() == 1 and not _are_numbers(column[:1])
-
-
-def _goes_on_by_rule(column: pl.Series) -> bool:
-    """Whether the later cells are all numbers, or all answers that recur."""
-    rest = column[1:].drop_nulls()
-    return len(rest) > 0 and (_are_numbers(rest) or not rest.is_unique().any())
-
-
-def _are_numbers(cells: pl.Series) -> bool:
-    return bool(cells.str.contains(r"^\s*[-+]?[\d.,]+\s*%?$").all())
 
 
 def scaled(weights: Floats) -> Floats:

@@ -1,7 +1,8 @@
-"""Sections: one condition, list of missing codes or list of levels for many questions."""
+"""Sections: one set of keys for many questions."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
-from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from jaccal.errors import suggest
 from jaccal.survey.codebook import Codebook, QuestionSpec
@@ -12,14 +13,13 @@ from jaccal.survey.findings import Finding, refuse_fatal
 def applied(
     book: Codebook, name: str, spec: QuestionSpec, members: Iterable[str], known: Collection[str]
 ) -> QuestionSpec:
-    """Add a question's sections to its entry. Its own lists win, and then the first section's."""
+    """Add a question's sections to its entry. Its own keys win, and then the first section's."""
+    names = (name, *members)
     for place, section in enumerate(book.sections):
-        if not any(
-            _matches(own, pattern) for own in (name, *members) for pattern in section.questions
-        ):
+        if not any(map(_pattern(section.questions).fullmatch, names)):
             continue
-        lists = {key: getattr(section, key) for key in ("missing", "levels")}
-        keys = {key: v for key, v in lists.items() if v is not None and getattr(spec, key) is None}
+        shared = ((key, value) for key, value in section if key not in ("questions", "asked_if"))
+        keys = {key: v for key, v in shared if v is not None and getattr(spec, key) is None}
         gates = {gate for condition in section.asked_if or () for gate in condition}
         # A pattern may well match the section's own gate.
         if section.asked_if is not None and name not in gates and all(g in known for g in gates):
@@ -39,11 +39,21 @@ def check(book: Codebook, names: Collection[str]) -> Iterator[Finding]:
     """Find the names and patterns that match nothing."""
     for place, section in enumerate(book.sections):
         for pattern in section.questions:
-            if not any(_matches(name, pattern) for name in names):
+            if pattern not in names and not any(map(_pattern((pattern,)).fullmatch, names)):
                 message = f"No question matches {pattern!r}.{suggest(pattern, names)}"
                 yield Finding(message, True, key=("sections", place, "questions"))
 
 
-def _matches(name: str, pattern: str) -> bool:
+def is_literal(name: str, names: Collection[str]) -> bool:
+    """Whether a name, taken as a pattern, matches no other."""
+    is_wild = "*" in name or "?" in name
+    return not is_wild or all(
+        other == name or not _pattern((name,)).fullmatch(other) for other in names
+    )
+
+
+@lru_cache(maxsize=4096)
+def _pattern(names: tuple[str, ...]) -> re.Pattern[str]:
     """Only `*` and `?` are wild, as names often hold brackets."""
-    return fnmatchcase(name, pattern.replace("[", "[[]"))
+    escaped = (re.escape(name).replace(r"\*", ".*").replace(r"\?", ".") for name in names)
+    return re.compile("|".join(escaped), re.DOTALL)

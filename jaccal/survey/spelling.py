@@ -15,6 +15,7 @@ _FLOAT = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _SIGNS, _SPACED = re.compile(r"^[$€£¥] ?| ?[%$€£¥]$"), re.compile(r"(\d)[ '’](\d{3})")
 _COMMAS_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _POINTS_GROUP = re.compile(r"[+-]?\d+(\.\d{3})*,\d+|[+-]?[1-9]\d{0,2}(\.\d{3}){2,}")
+_DAY = r"^\s*([0-9]{1,4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,4})"
 _FEW_ROWS = 4000
 _SPAN = r"^(?<sign>-?)(?<hours>\d{1,9}):(?<minutes>\d\d):(?<seconds>\d\d)(\.(?<part>\d{1,9}))?$"
 _TEXT = pl.first().cast(pl.String)
@@ -123,6 +124,25 @@ def number_of(key: str) -> float:
 def numbers(key: pl.Series) -> pl.Series:
     """Return the quantity of each key, or null."""
     return _each(key, number_of, pl.Float64()).fill_nan(None)
+
+
+def days(text: pl.Series) -> pl.Series | None:
+    """Read the day that each cell starts with. None if the day or the month may come first."""
+    parts = text.str.extract_groups(_DAY).struct.unnest().cast(pl.Int32)
+    first, second, third = map(pl.col, parts.columns)
+    year = pl.when(third < 100).then(third + 2000).otherwise(third)
+
+    def read(*own: pl.Expr) -> pl.Series:
+        iso = pl.when(first > 31).then(pl.format("{}-{}-{}", first, second, third))
+        spelt = iso.otherwise(pl.format("{}-{}-{}", *own))
+        return parts.select(spelt.str.to_date("%Y-%m-%d", strict=False)).to_series()
+
+    day_first, month_first = read(year, second, first), read(year, first, second)
+    if day_first.null_count() != month_first.null_count():
+        return min(day_first, month_first, key=pl.Series.null_count)
+    # Nobody writes the month first between full stops.
+    is_plain = day_first.equals(month_first) or text.str.contains(r"^\s*\d+\.").any()
+    return day_first if is_plain else None
 
 
 def _each(cells: pl.Series, read: Callable[[str], object], dtype: pl.DataType) -> pl.Series:

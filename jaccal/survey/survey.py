@@ -13,6 +13,7 @@ from jaccal.donors.status import PENDING, Status
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE, Layout, Responses, is_open
 from jaccal.survey import panel, spelling
 from jaccal.survey.answers import Answers
+from jaccal.survey.blanks.decisions import Decision
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.conditions import Condition, Match
 from jaccal.survey.edits.breaches import Breach, find_breaches
@@ -124,8 +125,11 @@ class Survey:
         default_factory=Codebook
     )  # As the user gave it.
     columns: Annotated[tuple[str, ...], "columns"] = ()  # All the table's, questions or not.
-    # Routing that the blanks suggest, and that is not in force.
-    suspected: Annotated[Codebook, "suspected_routing"] = field(default_factory=Codebook)
+    decisions: Annotated[tuple[Decision, ...], "decisions"] = ()  # About its blanks.
+    unheeded: Annotated[tuple[Decision, ...], "unheeded"] = ()  # Those that are not in force.
+    # By row and question, the status of a blank that needs no donor; else PENDING.
+    presets: Annotated[Ints | None, "preset_statuses"] = None
+    passed_blanks: Annotated[int, "passed_blanks"] = 0  # In the columns that are no questions.
     trials: Annotated[Ints, "test_rows"] = field(default_factory=lambda: np.arange(0))
     unfinished: Annotated[int | None, "unfinished"] = None  # How many, if the file says.
     decimal_comma: Annotated[bool, "decimal_comma"] = False
@@ -152,10 +156,23 @@ class Survey:
             given[:, place] = np.where(cells < 0, cells, np.r_[question.level_of, 0][cells.clip(0)])
         return given
 
+    def is_preset(self, status: Status, questions: int | slice = slice(None)) -> Bools:
+        """Return the blanks that have some status before any fill."""
+        if self.presets is None:
+            return np.zeros_like(self.cells[:, questions], bool)
+        return np.asarray(self.presets[:, questions] == status)
+
+    @cached_property
+    def judged(self) -> Ints:
+        """The same, without the blanks that nothing shows to be gaps."""
+        if self.presets is None:
+            return self.given
+        return np.where(self.is_preset(Status.LIKELY_SKIPPED), np.int16(NOT_APPLICABLE), self.given)
+
     @cached_property
     def routed(self) -> Ints:
         """The levels once routing has settled which cells apply."""
-        routed = self.rules.route(self.given)
+        routed = self.rules.route(self.judged)
         routed[self.trials] = NOT_APPLICABLE
         return routed
 
@@ -263,15 +280,17 @@ class Survey:
 
     @cached_property
     def flagged(self) -> Bools:
-        """The gaps, and the blanks that only learnt routing keeps from being gaps."""
-        if self.rules.declared is self.rules:
+        """The gaps, the zeros, and the blanks that only a judgement keeps from being gaps."""
+        if self.rules.declared is self.rules and self.presets is None:
             return self.gaps
-        return np.asarray(is_open(self.rules.declared.route(self.given)) & ~self.is_trial[:, None])
+        declared = self.rules.declared.route(self.given)
+        zeros = self.is_preset(Status.ZERO) & (declared >= 0)
+        return np.asarray((is_open(declared) | zeros) & ~self.is_trial[:, None])
 
     @cached_property
     def likely_skipped(self) -> Bools:
-        """Where a blank is no gap only by learnt routing."""
-        return self.flagged & ~self.gaps
+        """Where a blank is no gap only by a judgement."""
+        return np.asarray(self.flagged & (self.routed == NOT_APPLICABLE))
 
     @property
     def is_trial(self) -> Bools:
@@ -279,9 +298,34 @@ class Survey:
         return np.isin(np.arange(len(self)), self.trials)
 
     @cached_property
+    def asked(self) -> Bools:
+        """Whether each question was put to respondents, and not set by the survey or computed."""
+        book, said = self.codebook, self.declared.questions
+        specs = ((q, book.questions[q.name]) for q in self.questions)
+        return np.array(
+            [
+                q.kind.is_asked
+                and (spec.impute or q.name in said)
+                and not spec.derived
+                and q.name not in (self.label, book.panel and book.panel.wave)
+                for q, spec in specs
+            ],
+            bool,
+        )
+
+    @cached_property
     def blank(self) -> Bools:
-        """Whether each respondent answered nothing."""
-        return np.asarray(~((self.given >= 0) & self.own_responses.layout.compared).any(axis=1))
+        """Whether each respondent answered nothing: in a panel, in any wave.
+
+        Tools write zeros in boxes that nobody saw, and in the total of no answers.
+        """
+        answered = np.zeros(len(self), bool)
+        for place, question in enumerate(self.questions):
+            is_derived = bool(self.codebook.questions[question.name].derived)
+            if is_derived or self.asked[place]:
+                says = [key != ("0" if is_derived else "") for key in question.answers.keys]
+                answered |= np.array([*says, False])[self.cells[:, place].clip(-1)]
+        return ~np.isin(self.persons, self.persons[answered])
 
     @cached_property
     def left(self) -> Ints:
@@ -289,10 +333,18 @@ class Survey:
         answered, book = (self.routed >= 0).sum(axis=1), self.codebook
         share = answered / np.maximum(answered + (self.routed == GAP).sum(axis=1), 1)
         reasons = [
-            self.blank & (book.blank_respondents == "leave"),
+            self.blank & (book.blank_respondents != "fill"),
             share < (book.min_answered or 0),
         ]
         return np.select(reasons, [Status.BLANK_RESPONDENT, Status.TOO_FEW_ANSWERS], PENDING)
+
+    def statuses_before_filling(self, rows: Ints) -> Ints:
+        """Return, by row and question, the status of a blank that is to get no donor's answer."""
+        found = np.where(self.fillable, self.left[rows, None], Status.NOT_IMPUTED)
+        if self.presets is None:
+            return found
+        own = self.presets[rows]
+        return np.where((own == PENDING) | ((own == Status.ZERO) & ~self.fillable), found, own)
 
     @property
     def columns_of_questions(self) -> list[str]:
@@ -306,7 +358,7 @@ class Survey:
     def take(self, rows: Ints) -> "Survey":
         """Return a sample of the respondents, to fit and fill but not to write."""
         kept = {name: getattr(self, name)[rows] for name in ("cells", "classes", "weights", "ids")}
-        optional = {"panel_rows": self.panel_rows, "units": self.units}
+        optional = {"panel_rows": self.panel_rows, "units": self.units, "presets": self.presets}
         kept |= {name: found[rows] for name, found in optional.items() if found is not None}
         kept["trials"] = np.flatnonzero(self.is_trial[rows])
         return replace(self, file_rows=np.arange(len(rows)), codes=self.codes.clear(), **kept)

@@ -14,7 +14,7 @@ from jaccal.survey.codebook import Codebook
 from jaccal.survey.spelling import as_text, from_text, keys_of
 from jaccal.system.arrays import Bools, Ints
 
-MOST_COLUMNS = 20_000
+MOST_COLUMNS, MOST_REMEMBERED = 20_000, 1000
 Cells = tuple[str, Ints, pl.Series]  # A column's name, some rows, and their text.
 Clock = Literal["", "date", "moment", "time"]  # A time is one of day, or a duration.
 
@@ -98,6 +98,7 @@ class Table:
     # The same format writes these back, so that nothing is lost in translating them twice.
     native: dict[str, pl.Series] = field(default_factory=dict)
     piece: Piece | None = None
+    extra_rows: tuple[int, ...] = ()  # Rows of units or totals.
 
     @classmethod
     def of(cls, frame: pl.DataFrame, source: str = "") -> "Table":
@@ -114,6 +115,16 @@ class Table:
     def places(self) -> Ints:
         """Each row's place in the whole table, from 0."""
         return self.piece.places if self.piece else np.arange(self.frame.height)
+
+    @property
+    def is_respondent(self) -> Bools:
+        """Whether each row is one."""
+        return ~np.isin(np.arange(self.frame.height), self.extra_rows)
+
+    @cached_property
+    def blanks(self) -> Ints:
+        """How many cells of each column are blank."""
+        return np.array([self.text(name).null_count() for name in self.positions], int)
 
     def column(self, name: str) -> Column:
         """Return a column's description; an empty one if the table lacks it."""
@@ -165,7 +176,8 @@ class Table:
     def keeping(self, rows: Bools) -> "Table":
         """Return some of the rows."""
         native = {key: held.filter(rows) for key, held in self.native.items()}
-        return replace(self, frame=self.frame.filter(rows), lines=self.lines[rows], native=native)
+        frame, lines = self.frame.filter(rows), self.lines[rows]
+        return replace(self, frame=frame, lines=lines, native=native, extra_rows=())
 
     @staticmethod
     def stacked(copies: Sequence["Table"]) -> "Table":
@@ -193,8 +205,15 @@ class Table:
 
     def tally(self, name: str) -> dict[str, int]:
         """Count each text of a column, in their order."""
+        if name in self._tallies:
+            return self._tallies[name]
         counted = self.text(name).value_counts().rows()
-        return dict(sorted(row for row in counted if row[0] is not None))
+        found = dict(sorted(row for row in counted if row[0] is not None))
+        return self._tallies.setdefault(name, found) if len(found) <= MOST_REMEMBERED else found
+
+    @cached_property
+    def _tallies(self) -> dict[str, dict[str, int]]:
+        return {}
 
     @cached_property
     def _plain_text(self) -> set[str]:

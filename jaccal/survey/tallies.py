@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from jaccal.survey import spelling
+from jaccal.survey.blanks import rates
 from jaccal.survey.table import Table
 from jaccal.system.arrays import Bools, Floats, Ints
 
@@ -57,3 +58,12 @@ class Tally:
         places = np.flatnonzero(chosen)
         keys, texts = ([own[place] for place in places] for own in (self.keys, self.texts))
         return Tally(keys, texts, self.counts[places])
+
+
+def is_sparse(table: Table, name: str) -> bool:
+    """Whether a column has more blanks, beyond chance, than is usual in its table."""
+    blanks, place = table.blanks, table.positions[name]
+    answers = table.frame.height - blanks
+    return bool(
+        rates.excess(blanks[place], answers[place], rates.usual(blanks, answers)) > rates.SURE
+    )

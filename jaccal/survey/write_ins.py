@@ -6,23 +6,26 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from jaccal.survey import lore
+from jaccal.survey import lore, words
 from jaccal.survey.table import Table
-from jaccal.survey.tallies import Tally
+from jaccal.survey.tallies import Tally, is_sparse
 
-LEAST_EVIDENCE = 3
+LEAST_EVIDENCE, LEAST_ONCE = 3, 0.25
 
 
-def find(table: Table) -> dict[str, str]:
-    """Return each write-in column, with the column before it."""
-    found = {}
+def find(table: Table) -> dict[str, str | None]:
+    """Return each write-in column, with the column before it if it is that one's "Other"."""
+    found: dict[str, str | None] = {}
     for before, name in pairwise(table.positions):
         cells = table.text(name)
         if not 0 < len(cells) - cells.null_count() <= len(cells) / 2:
             continue
-        is_beside = lore.WRITE_IN_NAME.search(name) or _follows_other(table, before, cells)
-        if is_beside and _is_typed(name, Tally.of(table, name, ()), Tally.of(table, before, ())):
+        if not _is_typed(name, own := Tally.of(table, name, ()), Tally.of(table, before, ())):
+            continue
+        if lore.WRITE_IN_NAME.search(name) or _follows_other(table, before, cells):
             found[name] = before
+        elif _is_varied(own) and is_sparse(table, name):
+            found[name] = None
     return found
 
 
@@ -34,11 +37,20 @@ def _is_typed(name: str, own: Tally, neighbour: Tally) -> bool:
     return not is_box and own.share(alike) < 0.8
 
 
+def _is_varied(own: Tally) -> bool:
+    """Whether many answers are given once, and are not just rare mixes of a few options."""
+    parts = [re.split(r"[;,|] ?", key) for key in own.keys]
+    options, uses = np.unique([part for mix in parts for part in mix], return_counts=True)
+    rare = set(options[uses == 1].tolist())
+    once = (own.counts == 1) & np.array([rare.issuperset(mix) for mix in parts])
+    return bool(once.sum() >= LEAST_EVIDENCE and own.share(once) >= LEAST_ONCE)
+
+
 def _follows_other(table: Table, name: str, written: pl.Series) -> bool:
     """Whether those who wrote something had chosen "Other" just before."""
     beside = Table.of(table.text(name).filter(written.is_not_null()).to_frame())
     answers = Tally.of(beside, "text", ())
-    chose = answers.matching(rf"(^|[;,|] ?){lore.OTHER}\b")
-    if re.search(rf"(?i)[\W_]{lore.OTHER}\W*$", name):
+    chose = answers.matching(rf"(^|[;,|] ?){words.OTHER}\b")
+    if re.search(rf"(?i)[\W_]{words.OTHER}\W*$", name):
         chose |= np.isin(answers.keys, [*lore.BOX_STATES - {*lore.UNTICKED}])
     return bool(answers.counts[chose].sum() >= max(LEAST_EVIDENCE, 0.9 * answers.total))

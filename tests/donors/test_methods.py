@@ -178,7 +178,7 @@ def test_best_warns_when_it_moves_shares_and_the_seed_moves_draws():
 @every_method
 def test_imputations_carry_the_uncertainty_of_the_donors_themselves(method):
     text = repeated("same,mode", (12, "s,bus"), (12, "s,tram"), (400, "s,"))
-    long = clean(text, method=method, imputations=16).table
+    long = clean(text, method=method, imputations=16, skips="fill").table
     assert long.columns == ["id", "same", "mode", "imputation"]
     shares = long.group_by("imputation").agg((pl.col("mode") == "bus").mean())["mode"]
     assert len(shares) == 16

@@ -35,7 +35,8 @@ def bodies(rows=200):
 
 @pytest.mark.parametrize("fill", FILLS)
 def test_a_sum_is_deduced_or_prorated_and_never_made_with_a_negative(fill):
-    found = clean(budgets("41,25,", "40,,", ",,", "100,,", "80,30,", "33.5,,"), SUM, **fill)
+    table = budgets("41,25,", "40,,", ",,", "100,,", "80,30,", "33.5,,")
+    found = clean(table, SUM, blank_respondents="fill", **fill)
     statuses = found.flags.unique(["id", "question"]).group_by("id").agg(pl.col("status").unique())
     assert [dict(statuses.rows())[id_] for id_ in "123456"] == [
         [status]
@@ -57,7 +58,7 @@ def test_a_part_never_leaves_its_scale_but_a_total_may_pass_every_known_one():
 def test_a_derived_value_is_computed_and_a_given_one_binds_its_sources(fill):
     truth = bodies()
     masked = hide(truth, 0.25)
-    found = clean(masked, BMI, **fill)
+    found = clean(masked, BMI, blank_respondents="fill", **fill)
     height, weight, bmi = found.table.select("height", "weight", "bmi").cast(float)
     assert ((weight / (height / 100) ** 2).round(1) == bmi).sum() == len(bmi)
     assert set(found.flags.filter(question="bmi")["status"]) == {"derived"}

@@ -63,7 +63,7 @@ def test_a_later_file_keeps_each_persons_constants_and_learns_from_their_past():
     table = masked(truth, 0.3)
     first = clean(table[:360], BOOK, fill="draw", save_model="first.jaccal")
     blank = table[360:].with_columns(pl.lit(None, pl.String).alias(name) for name in ANSWERS)
-    later = clean(blank, model="first.jaccal")
+    later = clean(blank, model="first.jaccal", blank_respondents="fill")
     assert not varying(pl.concat([first.table, later.table]))
     assert (later.table["party"] == truth[360:]["party"]).mean() > 0.7
 

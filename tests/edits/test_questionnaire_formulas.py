@@ -55,7 +55,8 @@ def test_fills_keep_to_them(form):
     men, women = random.integers(0, 6, (2, 150))
     whole = pl.DataFrame({"men": men, "women": women, "people": men + women})
     table = hide(whole.with_columns(ill=random.integers(0, men + women + 1)), 0.3)
-    found = clean(table.with_row_index("id"), "rules = []", questionnaire=form(), fill="draw")
+    book = 'rules = []\nblank_respondents = "fill"'
+    found = clean(table.with_row_index("id"), book, questionnaire=form(), fill="draw")
     filled = found.table.cast(int)
     assert not filled.null_count().sum_horizontal().item()
     assert (filled["people"] == filled["men"] + filled["women"]).all()

@@ -187,7 +187,7 @@ def test_exclusive_options_and_the_most_ticks_come_out_in_those_words(form, cli)
 
 def test_an_answer_outside_its_constraint_is_not_given():
     table = people().with_columns(age=pl.Series(["999"] * 10 + ["30"] + [None] * 4))
-    found = clean(table, questionnaire=xlsform(), fill="draw")
+    found = clean(table, questionnaire=xlsform(), fill="draw", blank_respondents="fill")
     assert set(found.flags.filter(question="age")["value"]) == {"30"}
 
 

@@ -357,9 +357,10 @@ def test_a_time_that_is_declared_a_question_is_filled_as_one(suffix):
 
 def test_sas_times_are_read_from_their_numbers():
     frame = pl.DataFrame({"D": [24108.0] * 2, "T": [144_000.0] * 2, "GAPPED": ["x", None]})
+    frame = frame.with_columns(GIVEN=pl.lit("y"))
     pyreadstat.write_xport(frame, "in.xpt", variable_format={"D": "DATE9.", "T": "TIME8."})
     impute("in.xpt", "out.csv", "")
-    assert Path("out.csv").read_text().splitlines()[2] == "2026-01-02,40:00:00,x"
+    assert Path("out.csv").read_text().splitlines()[2] == "2026-01-02,40:00:00,x,y"
 
 
 def test_a_sheets_name_that_excel_forbids_is_mended():

@@ -8,11 +8,15 @@ from jaccal.formats.files import read_table
 from jaccal.survey.codebook import FileOptions
 from support import read, write
 
+EVERYONE = {"blank_respondents": "fill"}
 
-def run(header, rows):
+
+def run(header, rows, **options):
     """Return the summary, the kind of each question, and the output's rows."""
     summary = direct.fill(
-        write("in.csv", header + "".join(f"{row}\n" for row in rows)), Path("out.csv"), Settings()
+        write("in.csv", header + "".join(f"{row}\n" for row in rows)),
+        Path("out.csv"),
+        Settings(**options),
     )
     output = Path("out.csv").read_text()
     assert output.startswith(header)
@@ -96,7 +100,8 @@ def test_redcap_with_repeating_forms():
         "sex,pet___1,pet___2,intake_complete,pain,mood,visit_complete\n"
     )
     rows = ["1,,,f,1,0,2,,,", "1,visit,1,,,,,3,ok,2", "1,visit,2,,,,,,ok,2", "2,,,,0,0,0,,,"]
-    _, kinds, output = run(header, rows)
+    assert run(header, rows)[2][-1] == rows[-1]  # Zeros in its boxes are no answer.
+    _, kinds, output = run(header, rows, **EVERYONE)
     assert kinds == {"sex": "nominal", "pet": "multi", "pain": "nominal", "mood": "nominal"}
     assert output == [*rows[:2], "1,visit,2,,,,,3,ok,2", "2,,,f,0,0,0,,,"]
     assert read("out.flags.csv")["id"].to_list() == ["1|visit|2", "2||"]
@@ -125,10 +130,13 @@ def test_recognition_can_be_switched_off():
 def test_qualtrics_embedded_data_is_never_invented():
     ids = ",".join(f'"{{""ImportId"":""{id_}""}}"' for id_ in ("_recordId", "QID7", "arm"))
     rows = ["R_1,yes,treated", "R_2,yes,", "R_3,,treated"]
-    summary, kinds, output = run(f"ResponseId,Q1,arm\nResponse ID,Well?,arm\n{ids}\n", rows)
+    summary, kinds, output = run(
+        f"ResponseId,Q1,arm\nResponse ID,Well?,arm\n{ids}\n", rows, **EVERYONE
+    )
     assert kinds == {"Q1": "nominal", "arm": "nominal"}
     assert output == [*rows[:2], "R_3,yes,treated"]
     assert any("The survey set 'arm' itself" in note for note in summary.notes)
+    assert run(f"ResponseId,Q1,arm\nResponse ID,Well?,arm\n{ids}\n", rows)[2] == rows
 
 
 def test_qualtrics_keeps_real_questions_and_sets_tests_and_previews_aside():
@@ -148,7 +156,9 @@ def test_qualtrics_keeps_real_questions_and_sets_tests_and_previews_aside():
 
 def test_surveymonkey_in_snake_case():
     names = "respondent_id,collector_id,date_created,first_name,last_name,custom_1,Tea?\n"
-    _, kinds, output = run(names, ["1,7,x,Ann,Lee,a,yes", "2,7,x,Ann,Lee,a,yes", "3,7,x,,,,"])
+    _, kinds, output = run(
+        names, ["1,7,x,Ann,Lee,a,yes", "2,7,x,Ann,Lee,a,yes", "3,7,x,,,,"], **EVERYONE
+    )
     assert list(kinds) == ["Tea?"] and output[-1] == "3,7,x,,,,yes"
 
 
@@ -159,7 +169,7 @@ def test_redcaps_label_export():
         "1,Visit,,,heavy,Complete",
         "2,Baseline,,,,Incomplete",
     ]
-    _, kinds, output = run(names, rows)
+    _, kinds, output = run(names, rows, **EVERYONE)
     assert kinds == {"Pets": "multi", "Weight": "nominal"}
     assert output == [*rows[:2], "2,Baseline,Checked,Checked,heavy,Incomplete"]
     assert read("out.flags.csv")["value"].to_list() == ["Cat; Dog (big)", "heavy"]

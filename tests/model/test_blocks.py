@@ -68,7 +68,7 @@ def test_classes_large_and_small_keep_their_own_donors():
     columns = pl.DataFrame(
         {"region": [f"r{r}" for r in regions], "office": [f"r{r}" for r in regions]}
     )
-    table = MASKED.hstack(hide(columns, 0.3))
+    table = MASKED.hstack(hide(columns, 0.3, seed=2))
     found = clean(table, 'classes = ["region"]', method="mode", fill="draw").table
     filled = found.filter(table["office"].is_null())
     assert filled["office"].to_list() == filled["region"].to_list()

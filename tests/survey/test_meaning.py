@@ -100,7 +100,7 @@ def test_equally_near_donors_give_their_shares_whatever_the_order(method, fill):
 def test_weights_bear_on_draws_and_on_reported_shares(method, fill):
     gaps = (280, "1,s,"), (120, "7,s,")
     text = repeated("w,same,mode", (70, "1,s,bus"), (30, "7,s,tram"), *gaps)
-    found = clean(text, 'weight = "w"', method=method, fill=fill)
+    found = clean(text, 'weight = "w"', method=method, fill=fill, skips="fill")
     filled = found.table[100:]
     share = np.average(filled["mode"] == "bus", weights=filled["w"].cast(float))
     assert share == pytest.approx(0.25 if fill == "draw" else 1, abs=0.06)
@@ -123,7 +123,10 @@ def test_a_thin_overlap_counts_for_less(bystanders, fill):
         header, (1, "a," * 10), (1, "a," + "," * 9 + "thin"), (1, "a," * 9 + "b,thick"), *others
     )
     value, chance = (
-        clean(text, fill=fill).flags.filter(id="1").select("value", "probability").row(0)
+        clean(text, fill=fill, skips="fill")
+        .flags.filter(id="1")
+        .select("value", "probability")
+        .row(0)
     )
     assert (value == "thick") == (float(chance) > 0.5)
 
@@ -179,10 +182,10 @@ def test_no_donor_gives_more_than_the_cap(fill):
 
 def test_a_respondent_with_no_answer_gets_the_shares_or_is_left(fill):
     text = repeated("a,b", (1, ","), (30, "x,p"), (10, "y,q"))
-    found = clean(text, fill=fill)
+    found = clean(text, fill=fill, blank_respondents="fill")
     assert found.status(1, "a") == found.status(1, "b") == "no_evidence"
     assert found.flags["probability"][0] in ("0.75", "0.25")
-    left = clean(text, 'blank_respondents = "leave"', fill=fill)
+    left = clean(text, fill=fill)
     assert left.table.row(0) == ("1", None, None) and left.status(1, "a") == "blank_respondent"
 
 
@@ -283,29 +286,29 @@ def test_duplicate_ids_are_named_with_their_lines(fill):
 
 
 def test_blanks_that_look_like_routing_are_named_and_random_ones_are_not(fill):
-    assert (
-        "stay blank. Nobody answers 'fuel' if 'car' is 'No'" in clean(read(COMMUTE), fill=fill).said
+    (left,) = clean(read(COMMUTE), fill=fill).summary.left_because
+    assert (left.reason, left.example) == (
+        "not asked",
+        "'fuel': Nobody answers it if 'car' is 'No'.",
     )
-    assert "routing" not in clean(read(COMMUTE), COMMUTE_BOOK.read_text(), fill=fill).said
-    assert "routing" not in clean(hide(survey(200, 20), 0.5), fill=fill, method="mode").said
+    assert not clean(read(COMMUTE), COMMUTE_BOOK.read_text(), fill=fill).summary.decisions
+    assert not clean(hide(survey(200, 20), 0.5), fill=fill, method="mode").summary.decisions
 
 
-@pytest.mark.parametrize(("first", "warned"), [(2, True), (4, False)], ids=["ballot", "break-off"])
-def test_a_block_that_the_same_people_skip_is_warned_of_though_its_gate_is_absent(
-    fill, first, warned
-):
+@pytest.mark.parametrize(("first", "is_left"), [(2, True), (4, False)], ids=["ballot", "break-off"])
+def test_a_block_that_the_same_people_skip_is_left_though_its_gate_is_absent(fill, first, is_left):
     table = survey(200, 6)
     names = [name for name in table.columns if name != "id"][first : first + 2]
     masked = table.with_columns(pl.when(pl.int_range(200) % 3 > 0).then(pl.col(n)) for n in names)
-    said = clean(masked, fill=fill, method="mode").said
-    assert (f"The same respondents skip {names[0]!r}, {names[1]!r}." in said) == warned
+    statuses = clean(masked, fill=fill, method="mode").summary.statuses
+    assert statuses == {"likely_skipped" if is_left else "imputed": 134}
 
 
-def test_a_linked_block_draws_no_warning(fill):
+def test_a_linked_block_is_filled(fill):
     table = survey(200, 6)
     names = [name for name in table.columns if name != "id"][2:4]
     masked = table.with_columns(pl.when(pl.int_range(200) % 3 > 0).then(pl.col(n)) for n in names)
-    assert "respondents skip" not in clean(masked, f"linked = [{names}]", fill=fill).said
+    assert clean(masked, f"linked = [{names}]", fill=fill).summary.statuses == {"imputed": 134}
 
 
 def test_a_question_that_nobody_answered_is_warned_of(fill):

@@ -20,7 +20,7 @@ def chosen(options, seed=0, **weights):
 
 
 def drawn(table, codebook=None):
-    return clean(table, codebook, fill="draw", method="mode")
+    return clean(table, codebook, fill="draw", method="mode", blank_respondents="fill")
 
 
 def fills(found, question):
@@ -98,14 +98,14 @@ def test_columns_that_hold_their_own_names_are_one_question_and_a_lone_one_has_n
 
 @pytest.mark.parametrize(("last", "is_filled"), [("Gout", False), ("None of these", True)])
 def test_if_many_tick_nothing_that_is_their_answer_unless_a_box_says_so(last, is_filled):
-    ticks = np.random.default_rng(0).random((3, ROWS)) < 0.2
+    ticks = np.random.default_rng(0).random((3, ROWS)) < 0.35
     table = BASE.with_columns(
         pl.Series(name, [name if tick else None for tick in own])
         for name, own in zip(["Asthma", "Diabetes", last], ticks, strict=True)
     )
     found = drawn(table)
     assert found.table.equals(table) != is_filled
-    assert ("none_ticked" in found.said) != is_filled
+    assert ("unticked" in [own.reason for own in found.summary.decisions]) != is_filled
 
 
 @pytest.mark.parametrize("code", ["-99", "99", "-1", "9999", "Refused", "NA"])
@@ -133,7 +133,7 @@ def test_a_value_labelled_refused_is_not_given():
     frame = hide(BASE.with_columns(trust=chosen([1.0, 2.0, 9.0])), 0.3)
     labels = {"trust": {1: "Yes", 2: "No", 9: "Refused"}}
     pyreadstat.write_sav(frame, "in.sav", variable_value_labels=labels)
-    direct.fill(Path("in.sav"), Path("out.csv"), Settings(fill="draw"))
+    direct.fill(Path("in.sav"), Path("out.csv"), Settings(fill="draw", blank_respondents="fill"))
     assert set(read("out.flags.csv").filter(question="trust")["value"]) == {"1", "2"}
 
 
@@ -151,3 +151,59 @@ def test_an_answer_that_breaks_the_codebook_stays_and_is_not_given(rule, bad, go
     found = drawn(table, f"[questions.q9]\n{rule}")
     assert fills(found, "q9") == set(good) and f"{bad!r} " in found.said
     assert (found.table["q9"] == bad).sum() == (table["q9"] == bad).sum()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        *("9", "77", "6666", "UNK", "NASK", "NI", "NO_ANSWER_SELECTED", "Prefer not to say"),
+        *("I'd rather not say", "Keine Angabe", "Je préfère ne pas répondre", "NS/NC", "N/A"),
+        *("Prefiro não responder", "Preferisco non rispondere", "Zeg ik liever niet"),
+        *("Odmowa odpowiedzi", "Vill inte svara", "Don't know/Refused (VOL.)", "99. Refused"),
+    ],
+)
+def test_codes_of_other_tools_and_languages_are_kept_and_never_given(code):
+    table = hide(BASE.with_columns(trust=chosen([*"123", code])), 0.3)
+    found = drawn(table)
+    assert fills(found, "trust") == set("123") and repr(code) in found.said
+    assert (found.table["trust"] == code).sum() == (table["trust"] == code).sum()
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ["0", "1", "2", "3", "4", "5", "7"],
+        ["1", "3", "5", "7", "9"],
+        ["NC", "NY", "TX"],
+        ["Loan granted", "Loan was refused", "Refuse collection"],
+        ["1", "2", "Don't know"],
+    ],
+    ids=str,
+)
+def test_answers_that_only_resemble_codes_are_given(answers):
+    assert fills(drawn(hide(BASE.with_columns(q9=chosen(answers)), 0.3)), "q9") == set(answers)
+
+
+def test_a_code_that_keeps_one_label_across_questions_is_known_in_any_language():
+    frame = hide(BASE.with_columns(**{f"v{n}": chosen([1.0, 2.0, 99.0], n) for n in range(3)}), 0.3)
+    labels = {f"v{n}": {1: f"a{n}", 2: f"b{n}", 99: "Svaraði ekki"} for n in range(3)}
+    pyreadstat.write_sav(frame, "in.sav", variable_value_labels=labels)
+    direct.fill(Path("in.sav"), Path("out.csv"), Settings(fill="draw", method="mode"))
+    assert "99" not in read("out.flags.csv")["value"]
+
+
+@pytest.mark.parametrize("missing", [(), ("-99",)])
+def test_na_is_judged_column_by_column(missing, cli):
+    as_r_writes = hide(BASE.with_columns(age=chosen(range(18, 80))), 0.1).cast(str).fill_null("NA")
+    table = as_r_writes.with_columns(
+        country=chosen(["NA", "ZA", "BW"]).set(pl.Series(np.arange(ROWS) % 8 == 0), None),
+        parking=chosen(["Good", "Fair", "Poor", "N/A"], 1),
+    )
+    found = clean(table, method="mode", fill="draw", missing=missing)
+    assert not found.table.select(pl.col("q0", "q1", "age") == "NA").to_numpy().any()
+    assert found.table["parking"].equals(table["parking"])
+    assert found.table.update(table["id", "country"]).equals(found.table)
+    assert fills(found, "country") == {"NA", "ZA", "BW"} and len(fills(found, "age")) > 5
+    assert found.flags.filter(question="country").height == ROWS // 8
+    cli("codebook", "in.csv", "-o", "draft.toml")
+    assert drawn(table, Path("draft.toml").read_text()).table.equals(found.table)

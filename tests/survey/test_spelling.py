@@ -5,7 +5,7 @@ from jaccal import InputError
 from jaccal.formats.files import read_table
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.encode import encode
-from support import clean, hide, repeated, survey, write
+from support import clean, hide, read, repeated, survey, write
 
 
 def levels(found, question):
@@ -20,7 +20,7 @@ def test_none_and_na_are_answers_beside_blanks():
     found = clean("pets,country\nNone,NA\nCat,ZA\n,\n")
     assert found.summary.gaps == 2
     assert found.table.rows()[:2] == [("None", "NA"), ("Cat", "ZA")]
-    assert "kept and never donated: 'NA' in 'country'" in found.said and "--missing" in found.said
+    assert "never donated" not in found.said
 
 
 @pytest.mark.parametrize("code", ["NA", "?"])
@@ -114,18 +114,22 @@ def test_too_many_questions_are_refused():
 @pytest.mark.parametrize(
     ("first", "last", "warning"),
     [
-        ("Number,Do you drive?,Height\n", "", "Line 2 is unlike the other rows"),
-        (",,cm\n", "", "pass --header-rows 2"),
+        ("Number,Do you drive?,Height\n", "", "Line 2 looks like labels or units"),
+        (",,cm\n", "", "(--header-rows 2)"),
         ("", "Total,,3400\n", "Line 22 looks like totals"),
+        ("", "210,Yhteensä,3400\n", "like totals"),
         ("x,maybe,170\n", "y,Total,170\n", ""),
     ],
-    ids=["labels", "units", "totals", "respondents"],
+    ids=["labels", "units", "totals", "sums", "respondents"],
 )
-def test_a_row_that_is_no_respondent_is_warned_of(first, last, warning):
+def test_a_row_that_is_no_respondent_neither_gives_nor_receives(first, last, warning):
     header, rows = repeated("car,height", (10, "yes,160"), (10, "no,180")).split("\n", 1)
-    warnings = clean(f"{header}\n{first}{rows}{last}", method="mode").summary.warnings
-    found = [text for text in warnings if "read as a respondent" in text]
-    assert len(found) == bool(warning) and warning in "".join(found)
+    found = clean(f"{header}\n{first}{rows}{last}", method="mode")
+    notes = [text for text in found.summary.notes if "neither gives nor receives" in text]
+    assert len(notes) == bool(warning) and warning in "".join(notes)
+    assert found.flags.is_empty() and found.table.equals(read("in.csv"))
+    assert len(found.summary.questions[-1].levels) == (2 if warning else 3)
+    assert "identified by 'id'" in found.said
 
 
 @pytest.mark.parametrize(("blanks", "warned"), [(30, True), (5, False)])
@@ -133,4 +137,4 @@ def test_a_lone_mark_among_blanks_is_warned_of(blanks, warned):
     found = clean(
         repeated("car,check", (10, "yes,failed"), (blanks, "no,")), method="mode", skips="fill"
     )
-    assert ("Most cells of 'check' are blank" in found.said) == warned
+    assert ("Blanks in 'check'" in found.said and "invents answers" in found.said) == warned

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from jaccal.formats.questionnaires.logic import TRUE, Logic
-from jaccal.survey import guess_kind, spelling
+from jaccal.survey import spelling
 from jaccal.survey.answers import JOINER, Answers
 from jaccal.survey.codebook import Item, QuestionSpec
 from jaccal.survey.conditions import ALWAYS, Match
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.matching import Matcher
+from jaccal.survey.scales.labels import ranked
 from jaccal.survey.table import Column
 
 Choices = dict[str, tuple[str, ...]]
@@ -40,7 +41,8 @@ def item(
 ) -> Item:
     """Describe a question. `more` holds further keys of its codebook entry."""
     choices, wordings = choices or {}, tuple(filter(None, map(plain, labels)))
-    if kind == "nominal" and guess_kind.is_scale([own[0] for own in choices.values() if own]):
+    ranks = ranked([own[0] for own in choices.values() if own]) if kind == "nominal" else None
+    if ranks and sorted(ranks) in (ranks, ranks[::-1]):
         kind = "ordinal"
     keys: dict[str, Any] = {"kind": kind, "label": wordings[0] if wordings else None}
     lacking = [*described.pop("untranslated", ())]

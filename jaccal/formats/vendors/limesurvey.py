@@ -3,7 +3,7 @@
 import polars as pl
 
 from jaccal.formats.vendors.shape import holds, identifying, ignoring
-from jaccal.survey import lore, multiselect, spelling
+from jaccal.survey import boxes, lore, spelling
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.table import Table
 
@@ -28,26 +28,25 @@ def wrote(table: Table) -> bool:
 
 
 def hints(table: Table) -> Codebook:
-    """Find the metadata and the tick boxes. Whoever only opened the link has a row, and is left."""
+    """Find the metadata and the tick boxes."""
     own = [column.name for column in table.columns[: 3 + _is_language(table)]]
     own += [column.name for column in table.columns[4:5] if holds(table, 4, r"^\d{5,}$")]
     questions = ignoring(table, METADATA) | dict.fromkeys(own, QuestionSpec(kind="ignore"))
     states = {*lore.BOX_STATES, *lore.UNTICKED, *spelling.keys_of(NOT_SHOWN)}
     bracketed = [name for name in table.positions if name.endswith("]") and name not in questions]
-    for stem, members in multiselect.column_families(table, bracketed).items():
-        boxes = tuple(name for name, keys in members.items() if keys and keys <= states)
+    for stem, members in boxes.families(table, bracketed).items():
+        ticked = tuple(name for name, keys in members.items() if keys and keys <= states)
         # A grid of yes and no can be answered in part, and tick boxes seldom are.
-        shown = [~table.text(name).is_in(NOT_SHOWN).fill_null(True) for name in boxes]
-        if len(boxes) > max(len(members) - 2, 1) and all(
+        shown = [~table.text(name).is_in(NOT_SHOWN).fill_null(True) for name in ticked]
+        if len(ticked) > max(len(members) - 2, 1) and all(
             (shown[0] != s).sum() < len(s) / 5 for s in shown
         ):
             name = f"{stem} (choices)" if stem in table.positions else stem
-            questions[name] = QuestionSpec(kind="multi", columns=boxes)
+            questions[name] = QuestionSpec(kind="multi", columns=ticked)
     cells = pl.concat(table.text(name).unique() for name in table.positions)
     return Codebook(
         id=identifying(table, (own[0],)),
         not_applicable=tuple(code for code in NOT_SHOWN if code in cells) or None,
-        blank_respondents="leave",
         questions=questions,
     )
 

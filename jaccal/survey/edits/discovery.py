@@ -61,10 +61,13 @@ class Discoveries:
             ):
                 runs.append([])
             runs[-1].append((question.name, own))
-        found = []
+        found, random = [], np.random.default_rng(0)
         for run in (run for run in runs if len(run) > 1):
             names, columns = zip(*run, strict=True)
-            mixed = np.sort(sums.shuffled(np.column_stack(columns)), axis=1)
+            mixed = np.column_stack(columns)
+            for column in mixed.T:  # Its blanks stay where they are.
+                column[column >= 0] = random.permutation(column[column >= 0])
+            mixed = np.sort(mixed[(mixed >= 0).sum(axis=1) > 1], axis=1)
             repeats = ((mixed[:, 1:] == mixed[:, :-1]) & (mixed[:, 1:] >= 0)).any(axis=1)
             if sums.is_beyond_chance(~repeats) and self._is_new(names):
                 found.append(names)
@@ -143,7 +146,8 @@ class Discoveries:
 
 
 def _never_same(first: Ints, second: Ints) -> bool:
-    if ((first == second) & (first >= 0)).any():
+    both = (first >= 0) & (second >= 0)
+    if not both.any() or (first == second)[both].any():
         return False
     ours, theirs = (set(np.unique(own[own >= 0]).tolist()) for own in (first, second))
     return len(ours & theirs) > LEAST_SHARED * len(ours | theirs)

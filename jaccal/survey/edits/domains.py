@@ -9,7 +9,7 @@ from jaccal.donors.edits.edits import Edits
 from jaccal.donors.edits.formula import MOST_DECIMALS, decimals_of, sized
 from jaccal.survey import spelling
 from jaccal.survey.answers import Answers
-from jaccal.survey.conditions import ENDS, Match
+from jaccal.survey.conditions import Match
 from jaccal.survey.edits.compiling import Compiler
 from jaccal.survey.matching import Matcher
 from jaccal.system.arrays import Bools, Floats
@@ -77,7 +77,7 @@ def _edges(compiler: Compiler, tests: Iterable[Match]) -> Floats:
     """Return the numbers at which any test's verdict may change."""
     parts = [part for test in dict.fromkeys(tests) for part in test.walk()]
     named = spelling.keys_of(level for part in parts for level in part.levels)
-    ends = [part.given[end] for part in parts for end in ENDS if end in part.given]
+    ends = [end for part in parts for end in part.ends.values()]
     found = sized(np.r_[ends, compiler.value_of(named)])
     return np.unique(found[~np.isnan(found)])
 
@@ -90,7 +90,7 @@ def _range(
         return np.nan, np.nan
     low, high = (numbers[0], numbers[-1]) if is_scale else (-np.inf, np.inf)
     low = max(low, 0) if not is_total and numbers[0] >= 0 else low
-    ends = valid.given if valid and not valid.levels else {}
+    ends = valid.ends if valid and not valid.levels else {}
     return ends.get("min", ends.get("above", low)), ends.get("max", ends.get("below", high))
 
 

@@ -122,8 +122,7 @@ def _ranges(compiler: Compiler) -> Iterator[Stated]:
     for place in compiler.questions:
         name = compiler.survey.questions[place].name
         valid, own = compiler.survey.codebook.questions[name].valid, Formula.of("question", place)
-        for end in ENDS.keys() & valid.given if valid and not valid.levels else ():
-            limit = getattr(valid, end)
+        for end, limit in valid.ends.items() if valid and not valid.levels else ():
             sides = (limit, own) if end in ("min", "above") else (own, limit)
             test = Formula.of("<=" if end in ("min", "max") else "<", *sides)
             yield ("questions", name, "valid"), Edit(f"{name!r} is {ENDS[end]} {limit:g}.", test)

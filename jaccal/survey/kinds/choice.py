@@ -9,13 +9,14 @@ from jaccal.survey.answers import Answers, Reading, Spelling
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.scale import RARE, Scale
 from jaccal.survey.table import Column
-from jaccal.system.arrays import Ints
+from jaccal.system.arrays import Floats, Ints
 
 
 class Choice:
     """Each answer is a level, until there are so many that the rarest share one."""
 
     is_quantity = False  # Whether answers are amounts, of which any later wave has new ones.
+    is_asked = True  # If not, its gaps are never filled.
 
     def read(
         self,
@@ -45,6 +46,10 @@ class Choice:
     def parts(self, key: str) -> frozenset[str]:
         """Return what an answer is made of: that is what a codebook's levels and rules name."""
         return frozenset([key])
+
+    def sizes(self, answers: Answers) -> Floats:
+        """Return what a condition's range is compared with."""
+        return answers.numbers
 
     def scale(
         self, spec: QuestionSpec, answers: Answers, column: Column, most_levels: int

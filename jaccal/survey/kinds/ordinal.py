@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaccal.survey import spelling
+from jaccal.survey import spelling, words
 from jaccal.survey.answers import Answers
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds.choice import Choice
@@ -23,5 +23,9 @@ class Ordinal(Choice):
         keys = np.array(answers.keys, object)
         on_scale = np.array([key in declared for key in keys], bool)
         on_scale = on_scale if on_scale.any() else np.isfinite(answers.numbers)
+        if spec.off_scale is None:
+            said = (column.value_labels.get(text.strip(), text) for text in answers.texts)
+            on_scale &= ~np.array([words.is_off_scale(text) for text in said], bool)
+        on_scale &= ~np.isin(keys, column.with_labelled(spelling.keys_of(spec.off_scale or ())))
         ranks = {key: rank for rank, key in enumerate(keys[on_scale])}
         return replace(super().scale(spec, answers, column, most_levels), ranks=ranks)

@@ -55,6 +55,7 @@ class MultiSelect(Choice):
         if not spec.unticked and not {key for row in keys for key in row} & lore.BOX_STATES:
             unticked = set()  # Each box holds its own label or nothing, and a label may be "No".
         silent = {None, *gaps, *skips} - unticked
+        nothing = {None, *(key for key in gaps if key in lore.PLACEHOLDERS)}
         first_box = 1 if spec.separator else 0
         joined = [frozenset[str]()] * len(keys)
         if spec.separator:
@@ -68,7 +69,7 @@ class MultiSelect(Choice):
             if first_box and row[0] not in silent:
                 chosen, text = chosen or listed, typed[0] or ""
             said_none = any(key not in silent for key in row)
-            blank = all(key is None for key in row)
+            blank = nothing.issuperset(row)
             answered = bool(chosen) or (
                 spec.none_ticked != "gap"
                 and (said_none or (blank and spec.none_ticked == "answer"))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaccal.similarity.responses import NOT_APPLICABLE
+from jaccal.survey.answers import choices_of
 from jaccal.survey.survey import Question, Survey
 from jaccal.system.arrays import Bools, Floats, Ints
 
@@ -105,6 +106,15 @@ class Tests:
         gate = self.gate[test]
         return self._holds(test, self._starts[gate] + FIRST + self.gates[gate].code_of)
 
+    def is_skip(self, test: int) -> bool:
+        """Whether a test is that its question was not asked."""
+        return bool(self.cost[test] == SKIP_COST and self.is_opposite[test])
+
+    def span(self, test: int) -> tuple[int, int]:
+        """Return the first and the last code of a test's range."""
+        first = self._starts[self.gate[test]] + FIRST
+        return int(self._low[test] - first), int(self._high[test] - first - 1)
+
     def _holds(self, test: int, codes: Ints) -> Bools:
         inside = (self._low[test] <= codes) & (codes < self._high[test])
         return np.asarray(inside != self.is_opposite[test])
@@ -118,6 +128,10 @@ def _gates(place: int, question: Question, cuts: int) -> Iterator[Gate]:
             scale.options[:MOST_OPTIONS], scale.ticks(answers.keys).T, strict=False
         ):
             yield Gate(place, option, ticks.astype(int))
+        ticked = np.array([len(choices_of(key)) for key in answers.keys], int)
+        yield Gate(place, None, ticked, int(ticked.max(initial=0)) + 1)
+    elif scale.kind == "date":
+        return
     elif question.kind.is_quantity:
         sized = int(np.isfinite(answers.numbers).sum())  # Numbers come first, by size.
         ordered, places = min(sized, cuts), np.arange(count)

@@ -1,31 +1,27 @@
-"""Find the regions in which nobody answers one question, where chance cannot explain that.
+"""Find the regions in which next to nobody answers one question, where chance cannot explain that.
 
 A region is where some tests all hold. It is worth the log likelihood that is gained by giving it a
 blank rate of its own, less the cost of having searched so many tests for it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
-from jaccal.survey.routing.tests import Tests
+from jaccal.survey.blanks import rates
+from jaccal.survey.blanks.gates import Tests
 from jaccal.system.arrays import Bools, Floats
 
 Region = tuple[int, ...]
 
 MOST_REGIONS, MOST_TESTS = 12, 10
-CHANCE = 1e-3  # Of finding a region in a question whose blanks fall at random.
-LOOSE_CHANCE = 0.1  # The same, for narrowing a region that is nearly all blank already.
-NEARLY_ALL = 0.9
-MOST_STRAYS, MOST_LOST = 0.03, 0.25  # Answers in a region: as a share of it, and of all answers.
-# Among a few people who each answer one time in five, that nobody does is no surprise.
-LEAST_BLANKS, LEAST_IF_REQUIRED, REQUIRED = 20, 8, 0.03
-RELUCTANT, INSIDE = (
-    (0.5, 0.9),
-    0.8,
-)  # Such a group's blank rates, and how much of a region it holds.
+LOOSE_CHANCE = 0.1  # Of narrowing by chance a region that is nearly all blank already.
+NEARLY_ALL, WILLING = 0.9, 0.2
+LEAST_BLANKS, LEAST_AROUND = 3, 8
+SELDOM = 0.5, 0.9  # The blank rates of a group that seldom answers,
+INSIDE = 0.8  # and how much of a region it must hold to explain it.
 
 
 @dataclass(frozen=True)
@@ -37,6 +33,8 @@ class Search:
     answered: Bools
     allowed: Bools  # By question.
     cost: Floats  # By test.
+    size: int  # How many questions a blank stands for.
+    usual_among: Callable[[Bools], float]  # Some rows' rate of gaps elsewhere.
 
     def regions(self) -> list[Region]:
         """Take the best region, and look for another among the rows that are outside it."""
@@ -56,18 +54,31 @@ class Search:
         holds, fails = zip(*map(self.tests.outcome, region), strict=True)
         return np.all(holds, axis=0), np.any(fails, axis=0)
 
+    def has_willing_group(self, usual: float) -> bool:
+        """Whether some answer as readily as is usual, so that the rest may just be reluctant."""
+        blanks, answers, other_blanks, other_answers = self._tally(self.blank | self.answered)
+        worth = rates.gain(other_blanks, other_answers, blanks, answers) - self.cost
+        worth -= self._search_cost(rates.CHANCE)
+        return bool(((worth > 0) & (blanks <= (usual + WILLING) * (blanks + answers))).any())
+
     def _best(self, rows: Bools) -> Region:
-        if (rows & self.blank).sum() < LEAST_IF_REQUIRED:
+        if (rows & self.blank).sum() < LEAST_BLANKS:
             return ()
         counts = self._tally(rows)
-        worth = self._fair_gain(counts, rows) - self.cost - self._search_cost(CHANCE)
+        worth = self._fair_gain(counts, rows) - self.cost - self._search_cost(rates.CHANCE)
         if worth.max(initial=0) <= 0:
             return ()
-        empty = np.where(self._is_empty(*counts), worth, 0)
+        empty = np.where(rates.is_unasked(counts[0], counts[1], self.size), worth, 0)
         candidates: list[Region] = [(int(empty.argmax()),)] * bool(empty.max() > 0)
         narrowed = self._narrowed((int(worth.argmax()),), rows)
-        candidates += [narrowed] * bool(self._is_empty(*self._counts(narrowed, rows)))
-        candidates = [region for region in candidates if not self._is_luck(region, rows, counts)]
+        candidates += [narrowed] * bool(
+            rates.is_unasked(*self._counts(narrowed, rows)[:2], self.size)
+        )
+        candidates = [
+            region
+            for region in dict.fromkeys(candidates)
+            if self._is_beyond_habit(region, rows) and not self._is_luck(region, rows, counts)
+        ]
         return max(candidates, key=lambda region: self._worth(region, rows), default=())
 
     def _narrowed(self, region: Region, rows: Bools) -> Region:
@@ -76,7 +87,7 @@ class Search:
             inside = rows & self.split(region)[0]
             if not (inside & self.answered).any():
                 break
-            chance = LOOSE_CHANCE if self.blank[inside].mean() >= NEARLY_ALL else CHANCE
+            chance = LOOSE_CHANCE if self.blank[inside].mean() >= NEARLY_ALL else rates.CHANCE
             known = np.isin(self.tests.question, self.tests.question[list(region)])
             search = np.where(known, np.log(known.sum() / chance), np.inf)
             search = np.minimum(search, self._search_cost(chance))
@@ -90,12 +101,11 @@ class Search:
                 region = rest
         return region
 
-    def _is_empty(self, blanks: Any, answers: Any, other_blanks: Any, other_answers: Any) -> Any:
-        """Whether next to nobody answers in it, and it is too large for that to be reluctance."""
-        is_required = other_blanks <= REQUIRED * (other_blanks + other_answers)
-        enough = blanks >= np.where(is_required, LEAST_IF_REQUIRED, LEAST_BLANKS)
-        few = (answers <= MOST_STRAYS * blanks) & (answers <= MOST_LOST * self.answered.sum())
-        return enough & few
+    def _is_beyond_habit(self, region: Region, rows: Bools) -> bool:
+        """Whether its people leave this blank more surely than they leave other questions."""
+        usual = min(self.usual_among(rows & self.split(region)[0]), rates.RELUCTANT)
+        evidence = self.size * rates.excess(*self._counts(region, rows)[:2], usual)
+        return bool(evidence > self._search_cost(rates.CHANCE))
 
     def _is_luck(self, region: Region, rows: Bools, counts: tuple[Floats, ...]) -> bool:
         """Whether it may be just a corner of a larger group that seldom answers."""
@@ -103,9 +113,9 @@ class Search:
         blanks, answers = self._counts(region, rows)[:2]
         around = counts[0] - shared[0], counts[1] - shared[1]
         rate = around[0] / np.maximum(around[0] + around[1], 1)
-        groups = (shared[0] >= INSIDE * blanks) & (around[1] >= LEAST_IF_REQUIRED)
-        groups &= (rate > RELUCTANT[0]) & (rate < RELUCTANT[1])
-        surprise = _gain(blanks, answers, around[0][groups], around[1][groups])
+        groups = (shared[0] >= INSIDE * blanks) & (around[1] >= LEAST_AROUND)
+        groups &= (rate > SELDOM[0]) & (rate < SELDOM[1])
+        surprise = rates.gain(blanks, answers, around[0][groups], around[1][groups])
         return bool((surprise < self._search_cost(LOOSE_CHANCE) * len(region) ** 0.5).any())
 
     def _worth(self, region: Region, rows: Bools) -> float:
@@ -120,15 +130,16 @@ class Search:
         win for having gaps where the question has them too.
         """
         rest = (rows & self.blank).sum() - counts[0], (rows & self.answered).sum() - counts[1]
-        return np.minimum(_gain(*counts), _gain(counts[0], counts[1], *rest))
+        return np.minimum(rates.gain(*counts), rates.gain(counts[0], counts[1], *rest))
 
     def _search_cost(self, chance: float) -> float:
         return float(np.log(self.tests.count / chance))
 
-    def _counts(self, region: Region, rows: Bools) -> tuple[Any, ...]:
+    def _counts(self, region: Region, rows: Bools) -> tuple[Any, Any, Any, Any]:
         """Count blanks and answers inside a region, and then outside."""
-        states = self.blank, self.answered
-        return tuple((rows & side & state).sum() for side in self.split(region) for state in states)
+        inside, outside = (rows & side for side in self.split(region))
+        blanks, answers = ((inside & own).sum() for own in (self.blank, self.answered))
+        return blanks, answers, (outside & self.blank).sum(), (outside & self.answered).sum()
 
     def _tally(self, rows: Bools) -> tuple[Floats, ...]:
         """Return those counts for every test."""
@@ -137,15 +148,3 @@ class Search:
             for state in (self.blank, self.answered)
         )
         return blanks[0], answers[0], blanks[1], answers[1]
-
-
-def _gain(blanks: Any, answers: Any, other_blanks: Any, other_answers: Any) -> Any:
-    """Return the log likelihood ratio of two blank rates to one, if the first is the higher."""
-
-    def likelihood(blank: Any, answered: Any) -> Any:
-        total = blank + answered
-        return xlogy(blank, blank) + xlogy(answered, answered) - xlogy(total, total)
-
-    gain = likelihood(blanks, answers) + likelihood(other_blanks, other_answers)
-    gain -= likelihood(blanks + other_blanks, answers + other_answers)
-    return gain * (blanks * other_answers > answers * other_blanks)

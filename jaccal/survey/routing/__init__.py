@@ -1,1 +1,0 @@
-"""Learn a questionnaire's routing from the blanks that it left."""
