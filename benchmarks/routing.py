@@ -161,7 +161,7 @@ def false_alarms(folder: Path) -> None:
         shares = 100 * left.sum() / gaps.sum(), 100 * (left / gaps.clip(1)).max()
         return [f"{low:.0%} or {high:.0%}", len(surveys), gaps.sum(), *shares]
 
-    rates = (0.2, 0.2), (0.8, 0.8), (0.1, 0.55), (0.1, 0.8), (0, 0.8)
+    rates = (0.2, 0.2), (0.5, 0.5), (0.8, 0.8), (0.1, 0.6), (0, 0.6), (0.1, 0.8)
     titles = [
         "Hidden, by another answer",
         "Tables",

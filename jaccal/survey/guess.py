@@ -149,7 +149,9 @@ class _Guesser:
         spec = self._with_placeholders(first, spec, said)
         gaps, skips = codes.gap_and_skip_codes(spec, self._book)
         settled = table.column(first).with_labelled([*gaps, *skips])
-        doubtful = self._codes_in(name, spec, [*settled, *spelling.keys_of(said.levels or ())])
+        listed = table.column(first).with_labelled(spelling.keys_of(said.levels or ()))
+        found = self._codes_in(name, spec, settled)
+        doubtful = [code for code in found if spelling.key_of(code) not in listed]
         cells = Tally.of(table, first, {*settled, *spelling.keys_of(doubtful)})
         guess = self._guess(name, spec, said, cells, needed=needed)
         spec = guess.spec
@@ -183,7 +185,7 @@ class _Guesser:
         is_settled = spec.columns or spec.valid or "" in (self._book.missing or ())
         if is_settled or name == self._label or (spec.kind == "ignore" and name not in self._named):
             return []
-        return self._no_answers.of(name, set(self._table.column(name).with_labelled(settled)))
+        return self._no_answers.of(name, set(settled))
 
     def _guess(
         self, name: str, spec: QuestionSpec, said: QuestionSpec, cells: Tally, *, needed: bool

@@ -1,6 +1,6 @@
 """What a draft suggests for a question's blanks and codes, each with its evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from jaccal.similarity.responses import NOT_APPLICABLE
@@ -24,10 +24,16 @@ from jaccal.survey.survey import Question, Survey
 
 @dataclass(frozen=True)
 class Advice:
-    """What to say of a question's blanks. Questions with the same `lines` can share a section."""
+    """What to say of a question's blanks."""
 
     decisions: tuple[Decision, ...]
     lines: tuple[str, ...]
+
+    @property
+    def gist(self) -> Hashable:
+        """What questions have in common if the same can be said of them all."""
+        is_sure = not any(own.is_doubtful for own in self.decisions)
+        return self.lines, is_sure or tuple((own.reason, own.blanks) for own in self.decisions)
 
     def written(self, questions: int = 1) -> list[str]:
         """Give the evidence, and then the lines."""

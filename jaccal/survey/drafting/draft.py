@@ -1,8 +1,9 @@
 """The draft itself: the whole table's keys, and then a table for each question or section."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from jaccal.survey.edits.discovery import Discoveries
 from jaccal.survey.survey import Question, Survey
 from jaccal.survey.table import Table
 
-MOST_LEVELS_LISTED, LONGEST_WORDING = 40, 80
+MOST_LEVELS_LISTED, LONGEST = 40, 80
 FEW_QUESTIONS = 24  # Up to so many, a table for each is easier to edit than sections are.
 JUDGED = ("likely_skipped_if", "likely_skipped_unless")
 
@@ -41,38 +42,35 @@ class _Entry:
     wording: str
     settings: dict[str, Any]
     why_ignored: str
-    remarks: tuple[str, ...]  # Lines of comment, which a section may share.
-    extent: str
+    answers: str  # Its value labels, or its range.
+    suggestions: tuple[str, ...]  # Lines of comment.
     advice: Advice | None
 
     def lines(self) -> Iterator[str]:
-        """Yield its settings and remarks."""
+        """Yield its settings."""
         for name, value in self.settings.items():
-            yield setting(name, value) + f"  # {self.why_ignored}" * bool(
-                name == "kind" and self.why_ignored
-            )
-        yield from self.remarks
+            why = f"  # {self.why_ignored}" if name == "kind" and self.why_ignored else ""
+            yield setting(name, value) + why
 
 
 def draft(table: Table, survey: Survey) -> str:
     """Return TOML that repeats every guess, with what is only suspected left in comments."""
     book, groups = survey.codebook, dict(_likely_groups(table, survey))
     entries = list(_entries(table, survey, {c for own in groups.values() for c in own["columns"]}))
-    lines = list(_opening(table, survey))
-    advised = defaultdict[tuple[str, ...], list[_Entry]](list)
-    for alike in _in_sections(entries, table):
+    lines, shared = list(_opening(table, survey)), list[_Entry]()
+    for alike in _grouped(entries, partial(_declaration, table, len(entries) > FEW_QUESTIONS)):
         if alike[1:]:
-            lines += ["", *_section(alike), *_joined(alike).lines()]
-            for entry in alike:
-                advised[entry.advice.lines if entry.advice else ()].append(entry)
+            lines += ["", *_listing(alike), *alike[0].lines()]
+            shared += alike
             continue
         (entry,) = alike
         lines += ["", *comment(entry.wording), f"[questions.{key(entry.name)}]", *entry.lines()]
-        lines += [*comment(entry.extent), *(entry.advice.written() if entry.advice else ())]
-    for alike in (run for own, found in advised.items() if own for run in _by_evidence(found)):
-        assert alike[0].advice
-        names = setting("questions", [entry.name for entry in alike])
-        lines += ["", "[[sections]]", names, *alike[0].advice.written(len(alike))]
+        lines += [*comment(entry.answers), *entry.suggestions]
+        lines += entry.advice.written() if entry.advice else ()
+    for alike in _grouped(shared, lambda entry: entry.suggestions):
+        lines += [*_naming(alike), *alike[0].suggestions] if alike[0].suggestions else ()
+    for alike in _grouped(shared, lambda entry: entry.advice and entry.advice.gist):
+        lines += [*_naming(alike), *own.written(len(alike))] if (own := alike[0].advice) else ()
     for condition in book.forbidden:
         lines += ["", "[[forbidden]]", *(setting(key(q), match) for q, match in condition.items())]
     for stem, settings in groups.items():
@@ -120,85 +118,76 @@ def _entries(table: Table, survey: Survey, likely_boxes: set[str]) -> Iterator[_
     summed = {name for place, names in book.edits() if place[0] == "rules" for name in names}
     totals = dict(_totals(book.rules or ()))
     for name, spec in book.questions.items():
-        column, remarks, extent = table.column(spec.members(name)[0]), list[str](), ""
+        column, suggestions, answers = table.column(spec.members(name)[0]), list[str](), ""
         settings = {k: v for k, v in spec if v != getattr(plain, k) and k not in JUDGED}
         if advice.guessed_codes(survey, name):
             del settings["valid"]  # It would only repeat the guess, which is explained below.
-        if question := name in survey.numbers and survey[name]:
+        if name in survey.numbers:
+            question = survey[name]
             is_open = name in summed or spec.derived  # A rule may give it what nobody gave.
             if not is_open and (levels := spec.levels or _levels(question)):
                 settings = {"kind": spec.kind, "levels": levels} | settings
-            labels = question.value_labels.items() if not spec.columns else ()
-            remarks += comment("; ".join(f"{code} = {label}" for code, label in labels))
-            remarks += advice.on_codes(survey, question) * (name not in likely_boxes)
-            extent = _extent(question)
+            # Codes in their own order need no list, and without one they can share a section.
+            if (
+                len(book.questions) > FEW_QUESTIONS
+                and name in survey.guessed
+                and _is_plain(settings)
+            ):
+                settings.pop("levels", None)
+            suggestions += advice.on_codes(survey, question) * (name not in likely_boxes)
+            answers = _answers(question)
         if name in totals:
-            remarks.append(
-                "# If it is computed, and no answer of its own, replace its rule above with:"
-            )
-            remarks += suggested("derived", totals[name])
+            suggestions.append("# If it is computed, and no answer, replace its rule above with:")
+            suggestions += suggested("derived", totals[name])
         yield _Entry(
             name,
             "" if spec.label or column.label == name else column.label,
             settings,
             survey.guessed.get(name, "").partition(": ")[2],
-            tuple(remarks),
-            extent,
+            answers,
+            tuple(suggestions),
             advice.on_blanks(survey, name, decisions[name]) if name in decisions else None,
         )
 
 
-def _in_sections(entries: list[_Entry], table: Table) -> list[list[_Entry]]:
-    """Group the questions of which the same is said, in the order of each group's first."""
-    found = defaultdict[object, list[_Entry]](list)
+def _is_plain(settings: dict[str, Any]) -> bool:
+    numbers = map(spelling.number_of, settings.get("levels", ()))
+    return bool((np.diff([-np.inf, *numbers]) > 0).all()) and not settings.get("write_in")
+
+
+def _grouped(entries: list[_Entry], by: Callable[[_Entry], Hashable]) -> list[list[_Entry]]:
+    """Group questions, in the order of each group's first."""
+    found = defaultdict[Hashable, list[_Entry]](list)
     for entry in entries:
-        can_share = len(entries) > FEW_QUESTIONS and entry.settings.keys() <= {
-            *Section.model_fields
-        }
-        can_share &= sections.is_literal(entry.name, table.positions)
-        shared = {k: v for k, v in entry.settings.items() if k != "levels" or not _are_codes(v)}
-        found[
-            repr((shared, "levels" in entry.settings, entry.why_ignored, entry.remarks))
-            if can_share
-            else (entry.name,)
-        ].append(entry)
+        found[by(entry)].append(entry)
     return list(found.values())
 
 
-def _are_codes(levels: tuple[str, ...]) -> bool:
-    """Whether they are numbers in their order, of which a question may well lack some."""
-    return bool((np.diff([-np.inf, *map(spelling.number_of, levels)]) > 0).all())
+def _declaration(table: Table, is_wide: bool, entry: _Entry) -> Hashable:
+    """Return what questions have in common if one section can declare them."""
+    can_share = is_wide and entry.settings.keys() <= {*Section.model_fields}
+    can_share &= not any("derived" in line for line in entry.suggestions)
+    is_literal = can_share and sections.is_literal(entry.name, table.positions)
+    return tuple(entry.lines()) if is_literal else entry.name
 
 
-def _joined(alike: list[_Entry]) -> _Entry:
-    levels = {level: None for entry in alike for level in entry.settings.get("levels", ())}
-    if not levels or not _are_codes(alike[0].settings["levels"]):
-        return alike[0]
-    ordered = sorted(levels, key=spelling.number_of)
-    return replace(alike[0], settings=alike[0].settings | {"levels": ordered})
-
-
-def _section(alike: list[_Entry]) -> Iterator[str]:
-    yield "[[sections]]"
-    if not any(entry.wording or entry.extent for entry in alike):
-        yield setting("questions", [entry.name for entry in alike])
+def _listing(alike: list[_Entry]) -> Iterator[str]:
+    """Open a section, with a line on each of its questions."""
+    if not any(entry.wording or entry.answers for entry in alike):
+        yield from _naming(alike)[1:]
         return
-    yield "questions = ["
-    for entry in alike:
-        said = comment(f"{brief(entry.wording, LONGEST_WORDING)} {entry.extent}")
-        yield "  ".join([f"    {item(entry.name).as_string()},", *said[:1]])
+    yield from ("[[sections]]", "questions = [")
+    for before, entry in zip([None, *alike], alike, strict=False):
+        answers = (
+            "" if before and before.answers == entry.answers else brief(entry.answers, LONGEST)
+        )
+        said = comment(f"{brief(entry.wording, LONGEST)} {f'({answers})' if answers else ''}", 999)
+        yield "  ".join([f"    {item(entry.name).as_string()},", *said])
     yield "]"
 
 
-def _by_evidence(entries: list[_Entry]) -> list[list[_Entry]]:
-    """Part questions that get the same advice, but for different reasons or different people."""
-    found = defaultdict[object, list[_Entry]](list)
-    for entry in entries:
-        assert entry.advice
-        own = entry.advice.decisions
-        has_rule = entry.advice.lines[0].startswith("# asked_if") and len(own) == 1
-        found[has_rule or tuple((d.reason, d.blanks) for d in own)].append(entry)
-    return list(found.values())
+def _naming(alike: list[_Entry]) -> list[str]:
+    return ["", "[[sections]]", setting("questions", [entry.name for entry in alike])]
 
 
 def _totals(rules: tuple[str, ...]) -> Iterator[tuple[str, str]]:
@@ -217,13 +206,16 @@ def _levels(question: Question) -> tuple[str, ...]:
     return tuple(text.strip() for text in texts) if is_listed else ()
 
 
-def _extent(question: Question) -> str:
+def _answers(question: Question) -> str:
     """Say what `levels` does not show."""
     if not question.answers.keys:
         return "Nobody answered."
+    labels = question.value_labels.items() if question.scale.kind != "multi" else ()
     numbers = question.answers.numbers[~np.isnan(question.answers.numbers)]
-    is_range = question.kind.is_quantity and len(numbers)
-    return f"From {numbers.min():.10g} to {numbers.max():.10g}." if is_range else ""
+    said = ["; ".join(f"{code} = {label}" for code, label in labels)]
+    if question.kind.is_quantity and len(numbers):
+        said.insert(0, f"From {numbers.min():.10g} to {numbers.max():.10g}.")
+    return " ".join(said).strip()
 
 
 def _likely_groups(table: Table, survey: Survey) -> Iterator[tuple[str, dict[str, Any]]]:

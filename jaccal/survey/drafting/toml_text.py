@@ -20,7 +20,10 @@ def setting(name: str, value: Any) -> str:
     is_lone = name == "asked_if" and len(value) == 1
     written = item(value[0] if is_lone else value)
     if len(written.as_string()) > WIDTH - len(name) and isinstance(written, tomlkit.items.Array):
-        written.multiline(True)
+        lines = [""]
+        for own in (f" {item(own).as_string()}," for own in value):
+            lines[-1:] = [lines[-1] + own] if len(lines[-1] + own) < WIDTH else [lines[-1], own]
+        return "\n".join([f"{name} = [", *(f"   {line}" for line in lines if line), "]"])
     return f"{name} = {written.as_string()}"
 
 
@@ -39,10 +42,10 @@ def item(value: Any) -> Any:
     return tomlkit.item(value)
 
 
-def comment(text: str) -> list[str]:
+def comment(text: str, width: int = WIDTH) -> list[str]:
     """Write any text as lines of comment."""
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return [f"# {line}" for line in textwrap.wrap(printable, WIDTH)]
+    return [f"# {line}" for line in textwrap.wrap(printable, width)]
 
 
 def suggested(name: str, value: Any) -> list[str]:
