@@ -38,7 +38,8 @@ def cases(folder: Path, mask: str) -> Iterator[tuple[Path, pl.DataFrame]]:
 def impute(case: Path, **options: Any) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Run `jaccal impute --direct`, and return its output and flags."""
     with TemporaryDirectory() as scratch:
-        direct.fill(case, Path(scratch, "out.csv"), Settings(id=("id",), **options))
+        settings = Settings(id=("id",), blank_respondents="fill", **options)
+        direct.fill(case, Path(scratch, "out.csv"), settings)
         return read(Path(scratch, "out.csv")), read(Path(scratch, "out.flags.csv"))
 
 

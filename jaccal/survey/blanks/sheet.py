@@ -120,7 +120,7 @@ class Sheet:
         longest = np.argsort(-before - after, kind="stable")[:FEW]
         run = np.arange(place + 1 - before[longest].min(), place + after[longest].min())
         run = run[(run != place) & self.shown[:, run].any(axis=0)]
-        return run if len(run) >= FEW else run[:0]
+        return np.asarray(run if len(run) >= FEW else run[:0])
 
     def rivals(self, place: int, blank: Bools) -> Ints:
         """Return the questions that were shown in its place, to most of those with some blanks."""

@@ -70,7 +70,8 @@ def draft(table: Table, survey: Survey) -> str:
     for alike in _grouped(shared, lambda entry: entry.suggestions):
         lines += [*_naming(alike), *alike[0].suggestions] if alike[0].suggestions else ()
     for alike in _grouped(shared, lambda entry: entry.advice and entry.advice.gist):
-        lines += [*_naming(alike), *own.written(len(alike))] if (own := alike[0].advice) else ()
+        opening = _naming(alike) if alike[1:] else ["", f"[questions.{key(alike[0].name)}]"]
+        lines += [*opening, *own.written(len(alike))] if (own := alike[0].advice) else ()
     for condition in book.forbidden:
         lines += ["", "[[forbidden]]", *(setting(key(q), match) for q, match in condition.items())]
     for stem, settings in groups.items():
