@@ -18,9 +18,8 @@ from jaccal.system import duckdb_files, faults
 from jaccal.system.duckdb_files import Connection, quoted
 
 Name = tuple[str, str, str]  # Catalogue, schema and table: a schema may be named like its file.
-NEWER_TYPES = re.compile(
-    r"\b(VARIANT|TUPLE|STRUCT(?!\())\b"
-)  # DuckDB 1.0's files cannot hold them.
+# DuckDB 1.0's files cannot hold these.
+NEWER_TYPES = re.compile(r"\b(VARIANT|TUPLE|STRUCT(?!\())\b")
 
 
 def take_snapshot(path: Path, options: FileOptions, wait: float) -> Snapshot:

@@ -16,9 +16,8 @@ from jaccal.system.arrays import Bools, Floats
 
 LEAST_USES, MOST_SMALL_CODES, LEAST_QUESTIONS = 3, 6, 3
 MOST_DIGITS, MOST_DIGIT_SHARE, LEAST_LAST_SHARE = 12, 0.4, 0.02
-MOST_WORDED = (
-    500  # A column with more distinct answers offered no list, so only recurring ones count.
-)
+MOST_WORDED = 500  # With more distinct answers, no list was offered: only recurring ones count.
+MOSTLY = 0.75
 TOKEN = re.compile(r"[A-Z][A-Z_]+")  # Among numbers, this is a tool's code, such as REDCap's `NI`.
 
 
@@ -37,16 +36,31 @@ def placeholders(table: Table) -> dict[str, dict[str, bool]]:
 
     It is True for those in which it does stand for one. Elsewhere a person chose or typed it.
     """
-    found = defaultdict[str, dict[str, Tally]](dict)
+    found = defaultdict[str, dict[str, Counter[str]]](dict)
     for name in table.positions:
-        texts = {text.strip() for text in table.tally(name)}
-        for text in sorted(text for text in texts if text.lower() in lore.PLACEHOLDERS):
-            found[text][name] = Tally.of(table, name, lore.NO_VALUE_CODES)
-    return {text: _stands_for_blank(table, text, columns) for text, columns in found.items()}
+        spellings = Counter[str]()
+        for text, count in table.tally(name).items():
+            spellings[text.strip()] += count * (text.strip().lower() in lore.NO_VALUE_CODES)
+        for text in sorted(spellings := +spellings):
+            found[text.lower()][name] = spellings
+    texts = {t for own in found.values() for spellings in own.values() for t in spellings}
+    texts = {text for text in texts if text.lower() in lore.PLACEHOLDERS}
+    return {text: _stands_for_blank(table, text, found[text.lower()]) for text in sorted(texts)}
 
 
-def _stands_for_blank(table: Table, text: str, others: dict[str, Tally]) -> dict[str, bool]:
-    possible = {name: own for name, own in others.items() if not _names_a_place(text, own)}
+def _is_typed(text: str, spellings: Counter[str]) -> bool:
+    """Whether a column has it in other spellings too. A program keeps to one."""
+    has_twin = any(other != text and other.lower() == text.lower() for other in spellings)
+    return has_twin or (len(spellings) > 2 and spellings[text] < MOSTLY * spellings.total())
+
+
+def _stands_for_blank(table: Table, text: str, others: dict[str, Counter[str]]) -> dict[str, bool]:
+    possible = {
+        name: own
+        for name, spellings in others.items()
+        if not _is_typed(text, spellings)
+        and not _names_a_place(text, own := Tally.of(table, name, lore.NO_VALUE_CODES))
+    }
     has_blanks = {name: table.text(name).has_nulls() for name in possible}
     # R also writes `NA` in a column with empty texts. An option would keep to one set of answers.
     is_habit = text == "NA" and len({tuple(own.keys) for own in possible.values()}) > 1
@@ -167,7 +181,8 @@ def _stand_apart(cells: Tally) -> Bools:
             run = own & (beyond - beyond[own].min() < 2 * own.sum())
             beyond[run] = beyond[own].min()
     # A digit is a code only above a scale that is whole. A count thins out, where a scale stops.
-    is_whole = np.ptp(rest) == len(rest) - 1 and (values > rest.max())
+    is_open_ended = (np.isnan(numbers) & cells.matching(r"\d\s*(\+|$)")).any()  # As with 10+.
+    is_whole = np.ptp(rest) == len(rest) - 1 and not is_open_ended and (values > rest.max())
     is_digit &= is_whole & (cells.counts <= MOST_DIGIT_SHARE * cells.total)
     stops = cells.counts[is_rest][rest.argmax()] >= LEAST_LAST_SHARE * cells.total
     is_used = (cells.counts >= LEAST_USES) & (is_plain | (is_digit & stops))

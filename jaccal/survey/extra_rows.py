@@ -44,7 +44,7 @@ def _opens_with_units(table: Table) -> bool:
 
 
 def _is_totals(table: Table, row: int) -> bool:
-    """Whether it is numbers that are called totals or, in any language, that are the sums."""
+    """Whether it is numbers that are called totals or, in any language, that are sums or counts."""
     cells = {name: text for name in table.positions if (text := table.text(name)[row]) is not None}
     words = [name for name, text in cells.items() if not lore.FIGURE.fullmatch(text)]
     if len(words) > 1 or len(cells) < 2:
@@ -55,7 +55,9 @@ def _is_totals(table: Table, row: int) -> bool:
     def is_sum(name: str) -> bool:
         spelt = table.text(name)[: row + 1].str.strip_chars().str.replace(",", ".", literal=True)
         numbers = spelt.cast(pl.Float64, strict=False).fill_null(0).to_numpy()
-        return bool(np.count_nonzero(numbers) > 2 and np.isclose(numbers[:-1].sum(), numbers[-1]))
+        is_count = numbers[-1] == spelt.count() - 1 >= LEAST_ROWS - 1
+        adds_up = np.count_nonzero(numbers) > 2 and np.isclose(numbers[:-1].sum(), numbers[-1])
+        return bool(is_count or adds_up)
 
     return len(cells) - len(words) > 1 and all(is_sum(name) for name in cells if name not in words)
 

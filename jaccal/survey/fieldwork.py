@@ -1,4 +1,4 @@
-"""Recognise what the fieldwork adds to a table, and nobody was asked: weights, and groups' ids."""
+"""Recognise what the fieldwork adds to a table, and nobody was asked: weights, ids and outcomes."""
 
 import re
 
@@ -23,6 +23,7 @@ GROUP_ID = re.compile(
     rf"{GROUP}.?(id|code|kod|key|identifier)|(id|code?|codigo)( de| du| del)?.?({GROUP}|{STAFF})|"
     rf"{STAFF}(.?(id|code|key|no|nr|num|number|name|identifi\w+))?|psu|cluster|strat(um|a)"
 )
+OUTCOMES = r"^((in)?completed?|partial|finished|abandoned|disqualified|screened out|over ?quota)$"
 WEIGHT = re.compile(
     r"weight|wgh?t|\bwt|wt\b|gewicht|poids|\bpond|\bpes[oi]\b|\bwaga|vikt|vaegt|vekt|paino|weging|"
     r"expansion|\bfexp"
@@ -47,6 +48,11 @@ def is_group_id(column: Column, cells: Tally) -> bool:
     numbers = np.sort(cells.numbers)
     is_years = numbers[0] > 1800 and numbers[-1] < 2200
     return bool(numbers[0] >= 1000 and np.mean(np.diff(numbers) == 1) > 0.9 and not is_years)
+
+
+def is_outcome(cells: Tally) -> bool:
+    """Whether it says which interviews were completed."""
+    return bool(cells.matching(OUTCOMES).all() and cells.matching("^partial|^abandon").any())
 
 
 def is_weight(column: Column, cells: Tally) -> bool:

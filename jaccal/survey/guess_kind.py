@@ -81,6 +81,8 @@ def _why_not_a_question(table: Table, name: str, cells: Tally) -> str:
         return "identifiers"
     if cells and fieldwork.is_weight(table.column(name), cells):
         return WEIGHTS
+    if cells and fieldwork.is_outcome(cells):
+        return "how far each interview got"
     if cells and fieldwork.is_group_id(table.column(name), cells):
         return "identifiers"
     counts_rows = (
@@ -125,11 +127,11 @@ def _is_free_text(name: str, cells: Tally, rows: int) -> bool:
     named = bool(lore.FREE_TEXT_NAME.search(name)) and len(name) < SENTENCE
     return (
         (answers >= LEAST_ROWS_TO_JUDGE and once > 0.8)
-        or (len(cells) > 2 * MOST_NUMERIC_LEVELS and once > 0.4)
+        or (len(cells) > 2 * MOST_NUMERIC_LEVELS and once > 0.3)
         or (
             len(cells) > max(2 * MOST_NUMERIC_LEVELS, HOUSEHOLD * answers)
             and cells.share(cells.counts <= 6) > 0.9
         )
         or (once > 0.5 and (named or (wordy and answers > 2)))
-        or (once == 1 and 2 < answers < rows / 10)
+        or (once == 1 and answers < rows / (10 if answers > 2 else 100))
     )

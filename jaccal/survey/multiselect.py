@@ -47,6 +47,10 @@ def guess_joined(cells: dict[str, int]) -> QuestionSpec | None:
         if sum(len(row) > 1 for row in rows) < 2 or np.mean([all(row) for row in rows]) < 0.95:
             continue
         rows = _rejoined([list(filter(None, row)) for row in rows], separator)
+        uses = Counter(option for row in rows for option in row)
+        keys = dict(zip(uses, keys_of(uses), strict=True))
+        usual = {keys[option]: option for option, _ in reversed(uses.most_common())}
+        rows = [[usual[keys[option]] for option in row] for row in rows]
         mixes, people = Counter(option for row in rows for option in row), Counter[str]()
         for row, count in zip(rows, cells.values(), strict=True):
             people.update(dict.fromkeys(row, count))

@@ -19,6 +19,7 @@ from support import clean, hide, read, write
 
 ROWS = 400
 ROW = pl.col("id")
+OUTCOMES = {True: "Complete", False: "Partial"}
 
 
 def views(count=3, rows=ROWS, seed=0, stem="view"):
@@ -206,6 +207,23 @@ def test_a_filter_on_a_count_of_answers_or_on_any_of_several(reasons, least):
     asked = grid.select(pl.sum_horizontal(pl.all() == "Major") >= least).to_series()
     table = BASE.hstack(grid).hstack(shown(views(1, seed=2, stem="block"), asked))
     assert_restores(table, "not asked")
+
+
+def test_a_filter_on_any_of_several_answers_to_any_of_several_questions():
+    options, odds = ["often", "sometimes", "never", "unsure"], [0.05, 0.07, 0.78, 0.1]
+    grid = pl.DataFrame({f"wrong{n}": chosen(options, n, p=odds) for n in range(6)})
+    was_wronged = pl.any_horizontal(pl.col("^wrong.$").is_in(options[:2]))
+    table = BASE.hstack(grid).with_columns(why=pl.when(was_wronged).then(chosen([*"abc"], 9)))
+    assert_restores(table, "not asked")
+
+
+@pytest.mark.parametrize("first", ["consent", "status"])
+def test_whoever_has_only_what_the_file_has_for_everyone_never_began(first):
+    began = chance(0.7)
+    opening = chosen(["yes"]) if first == "consent" else began.replace_strict(OUTCOMES)
+    whole = shown(views(8), began).with_row_index("id").insert_column(1, opening.alias(first))
+    found = run(hide(whole, 0.05).with_columns(whole[first]))
+    assert found.table["view3"].is_null().equals(~began, check_names=False)
 
 
 def test_a_filter_on_the_number_of_ticks():

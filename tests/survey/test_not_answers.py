@@ -207,3 +207,26 @@ def test_na_is_judged_column_by_column(missing, cli):
     assert found.flags.filter(question="country").height == ROWS // 8
     cli("codebook", "in.csv", "-o", "draft.toml")
     assert drawn(table, Path("draft.toml").read_text()).table.equals(found.table)
+
+
+@pytest.mark.parametrize("typed", [["NA", "Na"], ["NA", "n/a", "Null"]])
+def test_a_placeholder_in_several_spellings_was_typed_and_is_never_overwritten(typed):
+    table = BASE.with_columns(
+        tool=chosen(["a", "b", "c"] * 5 + typed), host=chosen(["x", "y"] * 9 + typed, 1)
+    )
+    assert drawn(table).table.equals(read("in.csv"))
+
+
+def test_a_last_row_that_counts_the_answers_neither_gives_nor_receives():
+    table = hide(BASE, 0.1).with_columns(id=pl.int_range(ROWS).cast(pl.String) + "x", other="q0")
+    counts = table.select(pl.lit(None, pl.String).alias("id"), pl.col("q0", "q1").count().cast(str))
+    found = drawn(pl.concat([table, counts], how="diagonal"))
+    assert found.table.row(-1) == read("in.csv").row(-1) and "looks like totals" in found.said
+
+
+def test_a_draft_passes_its_own_check(cli):
+    mixes = chosen(["Tea, Milk", "tea", "Milk, Juice", "Juice", "Tea", "Juice, Tea"])
+    amounts = pl.Series(range(0, 3 * ROWS, 3)).cast(str).scatter([3, 9], "about ten")
+    BASE.with_columns(drinks=mixes, amount=amounts).write_csv("in.csv")
+    cli("codebook", "in.csv", "-o", "draft.toml")
+    assert "No problem found" in cli("check", "in.csv", "--codebook", "draft.toml").out

@@ -69,7 +69,11 @@ def test_spellings_of_one_answer_are_one_level_and_the_commonest_fills(spellings
         (["Often", "Never", "Always", "Rarely"], "ordinal", ["Never", "Rarely", "Often", "Always"]),
         (["30-44", "> 60", "Under 18", "18-29"], "ordinal", ["Under 18", "18-29", "30-44", "> 60"]),
         (["10", "9", "8"], "ordinal", ["8", "9", "10"]),
-        (["Yes, very rude", "Yes, somewhat rude", "No, not rude"], "nominal", None),
+        (
+            ["Yes, very rude", "Yes, somewhat rude", "No, not rude"],
+            "ordinal",
+            ["No, not rude", "Yes, somewhat rude", "Yes, very rude"],
+        ),
         (
             [
                 "Yes, often",

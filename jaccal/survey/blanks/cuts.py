@@ -47,7 +47,7 @@ class Cuts:
     def _by_date(self, blank: Bools, answered: Bools) -> Iterator[Cut]:
         for name, days in self._days.items():
             for end, scores in ("min", days), ("max", -days):
-                if found := _threshold(scores, blank, answered):
+                if found := _threshold(scores, blank, answered, self._sheet.usual):
                     day = date.fromordinal(int(abs(found[0])))
                     test, side = (
                         Match.model_validate({end: day}),
@@ -59,13 +59,20 @@ class Cuts:
                     )
 
     def _by_count(self, place: int, blank: Bools, answered: Bools) -> Iterator[Cut]:
-        """Count one answer over those questions of a grid in which it goes most with answering."""
+        """Count an answer, or all that go with answering, over the most telling items of a grid."""
         sheet = self._sheet
         grids = (grid[grid != place] for grid in self._grids if grid[0] < place)
         for grid in sorted(grids, key=lambda grid: place - grid[0])[:MOST_GRIDS]:
             known, cells = sheet.states[:, grid] >= 0, sheet.survey.cells[sheet.rows][:, grid]
-            for answer, text in enumerate(sheet.survey.questions[grid[0]].answers.texts):
-                gave = known & (cells == answer)
+            texts = [text.strip() for text in sheet.survey.questions[grid[0]].answers.texts]
+            each = [known & (cells == answer) for answer in range(len(texts))]
+            leading = [
+                at for at, own in enumerate(each) if own[answered].mean() > 2 * own[blank].mean()
+            ]
+            for chosen in dict.fromkeys(
+                [*((at,) for at in range(len(texts))), tuple(leading or [0])]
+            ):
+                gave = known & np.isin(cells, chosen)
                 lean = gave[answered].mean(axis=0) - gave[blank].mean(axis=0)
                 order = np.argsort(-lean, kind="stable")[: (lean > 0).sum()]
                 counts, is_whole = (
@@ -74,9 +81,9 @@ class Cuts:
                 )
                 for size in range(2, len(order) + 1):
                     scores = np.where(is_whole[:, size - 1], counts[:, size - 1], np.nan)
-                    if found := _threshold(scores, blank, answered):
+                    if found := _threshold(scores, blank, answered, sheet.usual):
                         names, least = sheet.names(np.sort(grid[order[:size]])), int(found[0])
-                        test = Match(levels=(text.strip(),))
+                        test = Match(levels=tuple(texts[at] for at in chosen))
                         listed = some((repr(brief(name)) for name in names), 3)
                         said = f"unless at least {least} of {listed} are {test.in_words()}"
                         proof = Proof(questions=names, test=test, at_least=least)
@@ -102,7 +109,9 @@ class Cuts:
         return found
 
 
-def _threshold(scores: Floats, blank: Bools, answered: Bools) -> tuple[float, float] | None:
+def _threshold(
+    scores: Floats, blank: Bools, answered: Bools, usual: float
+) -> tuple[float, float] | None:
     """Return the least score of those who were asked, and the evidence, if those below were not."""
     rows = (blank | answered) & ~np.isnan(scores)
     values, ranks = np.unique(scores[rows], return_inverse=True)
@@ -113,6 +122,6 @@ def _threshold(scores: Floats, blank: Bools, answered: Bools) -> tuple[float, fl
     gains = rates.gain(*below, blanks[-1] - below[0], answers[-1] - below[1])
     best = int(gains.argmax())
     is_sure = gains[best] > rates.SURE + np.log(1000)  # About as many thresholds are tried.
-    if not is_sure or not rates.is_unasked(blanks[best], answers[best]):
+    if not is_sure or not rates.is_unasked(blanks[best], answers[best], usual):
         return None
     return float(values[best + 1]), float(gains[best])

@@ -17,6 +17,7 @@ What the codebook says is never judged again, except that a filter may narrow it
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -112,6 +113,9 @@ class _Judge:
         self._judged, self._waiting = list(waiting), waiting
         self._tests, count = Tests(sheet.survey, sheet.rows), len(sheet.survey.questions)
         self._open = sheet.blank.copy()  # The blanks that nothing explains yet.
+        # The answers of those who were surely asked, as only their blanks can be counted.
+        asked = [sheet.survey.rules.is_asked(place, sheet.states) for place in range(count)]
+        self._answered = sheet.shown & np.transpose(asked)
         self._broke_off = np.zeros_like(self._open)
         self._by_filter = (sheet.states[sheet.took_part] == NOT_APPLICABLE).any(axis=0)
         self._has_skips, self._is_proxied = self._by_filter.copy(), np.zeros(count, bool)
@@ -137,7 +141,11 @@ class _Judge:
         sheet, blank = self._sheet, self._open[:, place]  # Each finding takes rows out of `blank`.
         if blank.sum() < LEAST_BLANKS:
             return
-        states, block = sheet.states[:, place].copy(), sheet.block(place, blank)
+        states = sheet.states[:, place].copy()
+        if (never := sheet.never_began) and (count := (never.lacking & blank).sum()):
+            why = f"{count:,} people have only what the file has for everyone, and never began."
+            self._leave(place, never.lacking, self._vouched(never), "not shown", why)
+        block = sheet.block(place, blank)
         rivals = sheet.rivals(place, blank)
         mates = np.r_[block.witnesses, rivals] if block else rivals
         found = self._filter(place, blank, 1, mates)
@@ -190,7 +198,7 @@ class _Judge:
             return False
         usual = self._sheet.usual_among(outside, place)
         left, answers = (outside & blank).sum(), (outside & shown).sum()
-        self._is_proxied[place] = left > (usual + IF_ROUTED * (1 - usual)) * (left + answers)
+        self._is_proxied[place] = left > rates.on_top(IF_ROUTED, usual) * (left + answers)
         return bool(self._is_proxied[place])
 
     def _search(self, place: int, blank: Bools, size: int, barred: Ints) -> Search:
@@ -205,9 +213,8 @@ class _Judge:
         cost[is_threshold & tests.is_opposite] += SKIP_COST  # Its opposite takes in the skips.
         # Whoever has a gap inside a block was shown it all the same.
         answered = sheet.shown[:, place] | (self._open[:, place] & ~blank)
-        return Search(
-            tests, blank, answered, allowed, cost, size, lambda rows: sheet.usual_among(rows, place)
-        )
+        habit = partial(sheet.usual_among, place=place)
+        return Search(tests, blank, answered, allowed, cost, size, sheet.usual, habit)
 
     def _heed(self, place: int, found: _Filter, states: Ints) -> None:
         """Put a filter into effect."""
@@ -229,6 +236,7 @@ class _Judge:
         states[is_open(states) & ~found.outside] = GATED
         states[is_open(states) & found.inside] = NOT_APPLICABLE
         blank &= found.outside
+        self._answered[:, place] &= found.outside
         self._has_skips[place] = self._by_filter[place] = True
 
     def _cut(
@@ -303,7 +311,7 @@ class _Judge:
 
     def _weigh_the_rest(self) -> None:
         sheet, book = self._sheet, self._survey.declared
-        blanks, answers = (self._open & ~self._broke_off).sum(axis=0), sheet.shown.sum(axis=0)
+        blanks, answers = (self._open & ~self._broke_off).sum(axis=0), self._answered.sum(axis=0)
         asked, nothing = self._survey.asked, Nothing(sheet, self._open.sum(axis=0), answers)
         usual = rates.usual(blanks[asked], answers[asked])
         varied = np.array([len(q.answers.keys) > 1 for q in self._survey.questions])
@@ -313,9 +321,9 @@ class _Judge:
         ) >= LEAST_BRANCHES
         computable = {name for _, names in book.edits() for name in names} | {*book.classes}
         for place in (place for place in self._judged if self._open[:, place].any()):
-            rate, blank = blanks[place] / (blanks + answers)[place], self._open[:, place]
+            rate, blank = blanks[place] / max((blanks + answers)[place], 1), self._open[:, place]
             is_suspect = is_routed or self._is_proxied[place]
-            is_many = rate > usual + (IF_ROUTED if is_suspect else ORDINARY) * (1 - usual)
+            is_many = rate > rates.on_top(IF_ROUTED if is_suspect else ORDINARY, usual)
             # With next to nothing to compare it with, only a rate that no reluctance gives tells.
             is_many &= varied.sum() - varied[place] > 1 or rate >= rates.UNASKED
             if is_many and not is_suspect and rate < rates.RELUCTANT:
@@ -326,12 +334,12 @@ class _Judge:
                 self._leave_all(place, Proof(), *sign)
             elif is_many and not (self._is_declared(place) or self._name(place) in computable):
                 witnesses = sheet.witnesses(place, blank)[:MOST_WITNESSES]
-                vouched = sheet.shown[:, witnesses].any(axis=1)
+                vouched = sheet.shown[:, witnesses].any(axis=1) & (blank | self._answered[:, place])
                 # A question that all those answered vouches for nobody.
                 is_apt = (blank & vouched).sum() <= (usual + IF_ROUTED) * vouched.sum()
                 proof = Proof(questions=sheet.names(witnesses) if is_apt else ())
                 self._leave_all(place, proof, "not shown", why)
-            elif rate > usual + IF_ROUTED * (1 - usual) and blanks[place] >= 10 * LEAST_BLANKS:
+            elif rate > rates.on_top(IF_ROUTED, usual) and blanks[place] >= 10 * LEAST_BLANKS:
                 self._decide(place, "gap", why, blanks[place], doubt=not self._is_declared(place))
 
     def _leave_all(self, place: int, proof: Proof, reason: Reason, why: str) -> None:

@@ -35,10 +35,15 @@ def gain(blanks: Any, answers: Any, other_blanks: Any, other_answers: Any) -> An
     return found * (blanks * other_answers > answers * other_blanks)
 
 
-def is_unasked(blanks: Any, answers: Any, questions: int = 1) -> Any:
+def on_top(rate: float, usual: float) -> float:
+    """Return the rate of blanks where ordinary gaps fall on the answers that some rate leaves."""
+    return rate + usual * (1 - rate)
+
+
+def is_unasked(blanks: Any, answers: Any, usual: float, questions: int = 1) -> Any:
     """Whether a group leaves some questions blank more often than reluctance explains."""
-    is_beyond = questions * excess(blanks, answers, RELUCTANT) >= BEYOND_RELUCTANCE
-    return is_beyond & (blanks >= UNASKED * (blanks + answers))
+    is_beyond = questions * excess(blanks, answers, on_top(RELUCTANT, usual)) >= BEYOND_RELUCTANCE
+    return is_beyond & (blanks >= on_top(UNASKED, usual) * (blanks + answers))
 
 
 def usual(blanks: Ints, answers: Ints) -> float:

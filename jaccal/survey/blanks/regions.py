@@ -34,6 +34,7 @@ class Search:
     allowed: Bools  # By question.
     cost: Floats  # By test.
     size: int  # How many questions a blank stands for.
+    usual: float  # The table's rate of gaps.
     usual_among: Callable[[Bools], float]  # Some rows' rate of gaps elsewhere.
 
     def regions(self) -> list[Region]:
@@ -68,12 +69,10 @@ class Search:
         worth = self._fair_gain(counts, rows) - self.cost - self._search_cost(rates.CHANCE)
         if worth.max(initial=0) <= 0:
             return ()
-        empty = np.where(rates.is_unasked(counts[0], counts[1], self.size), worth, 0)
+        empty = np.where(self._is_unasked(counts), worth, 0)
         candidates: list[Region] = [(int(empty.argmax()),)] * bool(empty.max() > 0)
         narrowed = self._narrowed((int(worth.argmax()),), rows)
-        candidates += [narrowed] * bool(
-            rates.is_unasked(*self._counts(narrowed, rows)[:2], self.size)
-        )
+        candidates += [narrowed] * bool(self._is_unasked(self._counts(narrowed, rows)))
         candidates = [
             region
             for region in dict.fromkeys(candidates)
@@ -100,6 +99,9 @@ class Search:
             if rest and self._counts(rest, rows)[1] == self._counts(region, rows)[1]:
                 region = rest
         return region
+
+    def _is_unasked(self, counts: tuple[Any, ...]) -> Any:
+        return rates.is_unasked(counts[0], counts[1], self.usual, self.size)
 
     def _is_beyond_habit(self, region: Region, rows: Bools) -> bool:
         """Whether its people leave this blank more surely than they leave other questions."""

@@ -18,11 +18,8 @@ FEW, MOST_RECODES = 3, 6
 MOST_COUNTED = 10  # Questions of a block, in weighing the evidence of one respondent.
 SAME_BASE = 0.15  # Two questions are of one block if either's rate of gaps is within this.
 SAME_FACT = 0.8  # A rank correlation at which two questions tell one thing.
-LEAST_OVERLAP, MOST_OVERLAP = (
-    8,
-    0.1,
-)  # Of rivals: by chance, and the share seen.
-NEARLY_ALL = 0.9
+LEAST_OVERLAP, MOST_OVERLAP = 8, 0.1  # Of rivals: by chance, and the share seen.
+FEW_GAPS, NEARLY_ALL = 0.1, 0.9
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,13 @@ class Sheet:
         ]
         self.blank: Bools = (self.states == GAP) & ~told & self.took_part[:, None]
 
+    @cached_property
+    def usual(self) -> float:
+        """The rate of gaps that all but one question have, beyond the few that any table has."""
+        blanks, answers = (own.sum(axis=0)[self.survey.asked] for own in (self.blank, self.shown))
+        found = np.sort(blanks / (blanks + answers).clip(1))
+        return max(float(found[1]) - FEW_GAPS, 0) / (1 - FEW_GAPS) if len(found) > 2 else 0.0
+
     def names(self, places: Ints | list[int]) -> tuple[str, ...]:
         """Name some questions."""
         return tuple(self.survey.questions[place].name for place in places)
@@ -60,12 +64,16 @@ class Sheet:
 
     def block(self, place: int, blank: Bools) -> Block | None:
         """Find the block that a question is in, if its people lack it beyond their habit."""
+        if blank.sum() < FEW:
+            return None
         witnesses = self.witnesses(place, blank)
         if not len(witnesses := witnesses if len(witnesses) else self._longest_run(place, blank)):
             return None
         shown, others = self.shown[:, place], self.shown[:, witnesses].sum(axis=1)
         lacking, strays = blank & (others == 0), shown & (others == 0)
-        if lacking.sum() < max(FEW, rates.UNASKED * (lacking | strays).sum()):
+        if lacking.sum() < max(
+            FEW, rates.on_top(rates.UNASKED, self.usual) * (lacking | strays).sum()
+        ):
             return None
         size = self._block_size(place, witnesses, blank)
         # Where gaps fall one by one, more people lack all but one question than lack them all.
@@ -73,7 +81,7 @@ class Sheet:
         usual = min(self.usual_among(lacking | strays, place), rates.RELUCTANT)
         by_habit, by_reluctance = (
             rates.excess(*counts, rate / (rate + (1 - rate) * size))
-            for rate in (usual, rates.RELUCTANT)
+            for rate in (usual, rates.on_top(rates.RELUCTANT, self.usual))
         )
         is_sure = by_habit > rates.SURE + np.log(self.shown.shape[1])
         is_sure &= by_reluctance > rates.BEYOND_RELUCTANCE and counts[0] >= counts[1]
@@ -158,6 +166,19 @@ class Sheet:
         ratio = max(counts.var() / by_chance, 1e-3)
         is_narrow = ratio < 0.5 and len(counts) * (ratio - 1 - np.log(ratio)) > 4 * rates.SURE
         return run if is_narrow and (counts == len(run)).mean() < MOST_OVERLAP else run[:0]
+
+    @cached_property
+    def never_began(self) -> Block | None:
+        """Those who have nothing but one and the same answer to what nobody lacks: a consent."""
+        answers, is_whole = self.shown.sum(axis=0), ~self.blank.any(axis=0)
+        others = np.flatnonzero(self.survey.asked & ~is_whole & (answers > 0))
+        counts = self.shown[:, others].sum(axis=1)
+        lacking = self.took_part & (counts == 0)
+        if len(others) <= FEW or lacking.sum() < FEW + 2 * (counts == 1).sum():
+            return None
+        theirs = self.states[lacking][:, self.survey.asked & is_whole]
+        in_order = others[np.argsort(-answers[others], kind="stable")]
+        return Block(in_order, lacking, len(others)) if (theirs == theirs[0]).all() else None
 
     @cached_property
     def last_answers(self) -> Ints:

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from jaccal.similarity.responses import NOT_APPLICABLE
 from jaccal.survey.blanks.decisions import Decision
 from jaccal.survey.blanks.phrasing import simplest
@@ -28,12 +30,13 @@ class Advice:
 
     decisions: tuple[Decision, ...]
     lines: tuple[str, ...]
+    rows: bytes  # Those whose blanks stay, as bits.
 
     @property
     def gist(self) -> Hashable:
         """What questions have in common if the same can be said of them all."""
         is_sure = not any(own.is_doubtful for own in self.decisions)
-        return self.lines, is_sure or tuple((own.reason, own.blanks) for own in self.decisions)
+        return self.lines, is_sure or (self.rows, *((d.reason, d.blanks) for d in self.decisions))
 
     def written(self, questions: int = 1) -> list[str]:
         """Give the evidence, and then the lines."""
@@ -55,7 +58,8 @@ def on_blanks(survey: Survey, name: str, decisions: list[Decision]) -> Advice:
         lines.append('# blank = "gap"  # fills them' + ', and "zero" writes 0' * can_be_zero)
     elif "gap" in reasons:
         lines.append('# blank = "skip"  # leaves them')
-    return Advice(tuple(decisions), tuple(lines))
+    rows = np.packbits(survey.likely_skipped[:, survey.numbers[name]]).tobytes()
+    return Advice(tuple(decisions), tuple(lines), rows)
 
 
 def on_codes(survey: Survey, question: Question) -> list[str]:

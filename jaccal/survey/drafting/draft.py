@@ -135,6 +135,9 @@ def _entries(table: Table, survey: Survey, likely_boxes: set[str]) -> Iterator[_
                 and _is_plain(settings)
             ):
                 settings.pop("levels", None)
+            has_words = np.isnan(question.answers.numbers[question.is_sound]).any()
+            if spec.kind == "numeric" and name in survey.guessed and has_words:
+                del settings["kind"]  # Once declared, it would make each word a fault.
             suggestions += advice.on_codes(survey, question) * (name not in likely_boxes)
             answers = _answers(question)
         if name in totals:

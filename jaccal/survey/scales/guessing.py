@@ -14,11 +14,7 @@ from jaccal.survey.table import Table
 from jaccal.survey.tallies import Tally
 from jaccal.system.arrays import Ints
 
-MOST_SCORED, MOST_COMPARED, BANDS = (
-    9,
-    12,
-    5,
-)  # Levels: of a scale, of another question, of a number.
+MOST_SCORED, MOST_COMPARED, BANDS = 9, 12, 5  # Levels: of a scale, another question, a number.
 REACH = 12  # How many questions on each side a scale is compared with.
 
 

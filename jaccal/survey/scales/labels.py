@@ -2,36 +2,14 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import product
 
 from jaccal.survey import words
+from jaccal.survey.scales import quantities
 
 LEAST_POINTS, MOST_POINTS = 3, 40
-
-_NUMBER = re.compile(r"(\d{1,3}(?:[,. ]\d{3})+|\d+(?:[.,]\d+)?)( ?k\b)?")
-_RANGE = re.compile(
-    r"\d ?k?\W{0,2}(-|–|—|to|bis|a|al|tot|do|till?|and|und|et|y|e)\b.{0,9}?\d|\d-\d"
-)
-_BELOW = re.compile(
-    r"^[<≤]|^(under|less|below|up to|fewer|unter|weniger|bis|moins|jusqu|menos|hasta|ate|meno|fino|"
-    r"minder|ponizej|mniej|mindre)|"
-    r"(or|oder|ou|o|of) (less|under|fewer|younger|below|weniger|moins|men)"
-)
-_ABOVE = re.compile(
-    r"^[>≥]|\+|\b(over|more|above|older|greater|higher|uber|mehr|alter|plus|mas|mais|piu|oltre|meer|"
-    r"ouder|powyzej|wiecej|mer)\b"
-)
-_NOTHING = re.compile(r"none|never|zero|keine?|nie|aucune?|jamais|ningun[oa]?|nunca|mai|nooit|geen")
-_UNITS = (  # A label in one of these cannot be set against a label in another by its number alone.
-    r"\bmin",
-    r"hour|\bhrs?\b|stunde|heure|\bhora|\bor[ae]\b|\buur|godzin",
-    r"\bday|\btag|jour|\bdia|giorn|\bdag|\bdni|dzien",
-    r"week|woche|semaine|semana|settiman|tyg|tydz",
-    r"month|monat|mois|\bmes|maand|miesi",
-    r"year|\byrs?\b|jahr|\bans?\b|\banos?\b|\bann[oi]|jaar|\blat\b|\brok",
-    r"milli?on|\bmio\b|\d ?m\b",
-)
 
 # From none at all to the utmost. A label with no such word stands at PLAIN.
 _DEGREES = (
@@ -59,6 +37,10 @@ _DEGREE_WORDS = [re.compile(rf"\b({degree})\b") if degree else None for degree i
 _MIDDLE = re.compile(
     r"\b(neither|neutra\w*|neutre|indifferent\w*|weder|teils|ni|nem|ne .* ne|noch|ani|varken|"
     r"hverken|moderate|middle|mittel\w*|average|regular|so.so)\b"
+)
+# A number before some words, as in "1. Agree", may be a mere code. "Yes, often" is just "often".
+_TRIMMINGS = re.compile(
+    r"^\(?\d+[\W_]+(?=[^\W\d])|^(yes|no|ja|nein|oui|non|si|sim|nao|nee|tak|nie), |\W*\(\w+\)$|[.!]$"
 )
 _FILLERS = re.compile(r"\b(i|am|im|it|is|ich|je|suis|ne|estoy|sono|ik|ben|mee|mig|en|de|sie)\b|\W")
 _LOW_POLE = re.compile(
@@ -108,9 +90,8 @@ def ranked(labels: Sequence[str]) -> list[int] | None:
     if not LEAST_POINTS <= len(places) <= MOST_POINTS:
         return None
     texts = [words.folded(labels[at]).replace("favour", "favor") for at in places]
-    # A number before each of some words, as in "1. Agree", may be a mere code.
-    bare = [re.sub(r"^\(?\d+\W+(?=[^\W\d])|\W*\(\w+\)$|[.!]$", "", text) for text in texts]
-    if not (points := _by_number(texts) or _by_ladder(bare) or _by_degree(bare)):
+    bare = [_TRIMMINGS.sub("", text) for text in texts]
+    if not (points := _by_ladder(bare) or _by_number(texts) or _by_degree(bare)):
         return None
     return [places[at] for at in sorted(points, key=points.__getitem__)]
 
@@ -131,35 +112,15 @@ def _if_distinct(points: Points, labels: int) -> Points:
 
 
 def _by_number(texts: list[str]) -> Points:
-    """Order ranges and bounds, such as `<1`, `18-29` and `65 or older`, or a scale's named ends."""
-    points, shapes, bounded = Points(), list[str](), 0
-    for at, text in enumerate(texts):
-        if found := _NUMBER.search(text):
-            is_grouped = re.fullmatch(r"\d{1,3}([,. ]\d{3})+", found[1])
-            digits = re.sub(r"\D", "", found[1]) if is_grouped else found[1].replace(",", ".")
-            has_k = any(k for _, k in _NUMBER.findall(text)) and float(digits) < 1000
-            is_range = bool(_RANGE.search(text))
-            side = 0 if is_range else -1 if _BELOW.search(text) else bool(_ABOVE.search(text))
-            sign = -1 if text.startswith(("-", "\u2212")) else 1
-            points[at] = sign * float(digits) * (1000 if has_k else 1), side
-            bounded += is_range or bool(side)
-            shapes += [text[found.end() :].rstrip("s")] * (found.start() == (sign < 0))
-        elif _NOTHING.fullmatch(text):
-            points[at] = (-1, 0)
-    ends = [at for at in range(len(texts)) if at not in points]
-    if len(ends) == 2 and not any(shapes) and not bounded:  # As in "Awful", "2", "3", "Superb".
+    """Order quantities, or bare numbers between two named ends, as in "Awful", 2, 3, "Superb"."""
+    bare: Points = {at: (int(t),) for at, t in enumerate(texts) if re.fullmatch(r"-?\d{1,2}", t)}
+    ends = [at for at, text in enumerate(texts) if not re.search(r"\d", text)]
+    is_run = bare and max(bare.values())[0] - min(bare.values())[0] == len(bare) - 1
+    if is_run and len(ends) == 2 == len(texts) - len(bare):
         lows = [at for at in ends if _is_low(texts[at])]
-        return (
-            points | {at: (-math.inf if at in lows else math.inf, 0) for at in ends}
-            if len(lows) == 1 and points
-            else {}
-        )
-    units = sum(any(re.search(unit, texts[at]) for at in points) for unit in _UNITS)
-    # "2 hours" and "3 hours" share their words, and "1 - Awful", "2" and "3" mostly have none.
-    is_counted = len(shapes) >= len(points) - 2 and len({*shapes}) <= len(shapes) - 1
-    is_plain = not any(shapes) and len(shapes) == len(texts)
-    is_scale = units < 2 and not is_plain and (2 * bounded >= len(points) - 1 or is_counted)
-    return _if_distinct(points, len(texts)) if is_scale else {}
+        named: Points = {at: (-math.inf if at in lows else math.inf,) for at in ends}
+        return bare | named if len(lows) == 1 else {}
+    return _if_distinct(quantities.of_labels(texts), len(texts))
 
 
 def _by_ladder(texts: list[str]) -> Points:
@@ -176,6 +137,9 @@ def _by_degree(texts: list[str]) -> Points:
     """Order labels that say one thing, or a thing and its opposite, more or less strongly."""
     middles = {at for at, text in enumerate(texts) if _MIDDLE.search(text)}
     graded = {at: _graded(text) for at, text in enumerate(texts) if at not in middles}
+    uses = Counter(pole for _, pole in graded.values() if pole)
+    if len(uses) == 3 and sorted(uses.values())[1] > 1:  # As with "Never heard of them".
+        graded = {at: own for at, own in graded.items() if uses[own[1]] != 1}
     poles = sorted({pole for _, pole in graded.values()} - {""}, key=len)
     if len(poles) < 2:
         points: Points = {at: (degree,) for at, (degree, _) in graded.items()}

@@ -12,6 +12,7 @@ import numpy as np
 from jaccal.system.arrays import Floats, Ints
 
 LEAST_GIVEN = 10  # Answers, of each level.
+MOST_ALIKE = 0.9  # If more give one answer, the others merely lie on one side of it.
 RELATED = 4.0  # Standard deviations of chi-squared, above what chance gives.
 APART = 1.5  # Standard errors between the scores of neighbouring levels.
 LEAST_STRENGTH = 0.1  # Of the strongest relation, as a squared correlation.
@@ -31,7 +32,7 @@ def order(pairs: Iterable[tuple[Ints, Ints]], count: int) -> list[int] | None:
             if found.trace() > RELATED * (2 * freedom) ** 0.5:
                 signal, given = signal + found, given + totals
                 strongest = max(strongest, np.linalg.eigvalsh(found)[-1] / totals.sum())
-    if strongest < LEAST_STRENGTH:
+    if strongest < LEAST_STRENGTH or given.max() > MOST_ALIKE * given.sum():
         return None
     sizes, axes = np.linalg.eigh(signal)
     roots = np.sqrt(given / given.sum())
