@@ -102,7 +102,7 @@ def recorded(
             job=job,
             input=str(source.absolute()),
             output=str(stages.outputs.output.absolute()) if stages.outputs else None,
-            settings=settings.model_dump_json(),
+            settings=stages.settings.model_dump_json(),
             flow_run=flow_run.id,
         )
         number, dead = stack.enter_context(record)

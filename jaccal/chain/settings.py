@@ -38,7 +38,7 @@ class Settings(Strict):
 
     Examples
     --------
-    >>> Settings(id="respondent", fill="draw", file={"separator": ";"}).id
+    >>> Settings(id="respondent", fill="best", file={"separator": ";"}).id
     ('respondent',)
     """
 
@@ -54,7 +54,7 @@ class Settings(Strict):
     method: MethodName = "auto"
     similarity: SimilarityName = "calibrated"
     k: Count | None = None
-    fill: FillName = "best"
+    fill: FillName = "draw"
     imputations: Annotated[int, Field(ge=1, le=MOST_IMPUTATIONS)] | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     memory: str = DEFAULT_MEMORY
@@ -74,7 +74,7 @@ class Settings(Strict):
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        if self.imputations and self.fill == "best" and "fill" in self.model_fields_set:
+        if self.imputations and self.fill == "best":
             raise ValueError("Imputations are draws, so leave `fill` out or set it to 'draw'")
         if self.imputations_for and not self.imputations:
             raise ValueError("`imputations_for` is a layout of imputations, so say how many")
@@ -102,6 +102,11 @@ class Settings(Strict):
     def for_fill(self) -> FillSettings:
         """Return the settings that fills depend on."""
         return FillSettings("draw" if self.imputations else self.fill, self.imputations, self.seed)
+
+    def for_command(self, command: str) -> Self:
+        """Return them with a command's own default: a classification takes the likeliest label."""
+        is_usual = command != "classify" or "fill" in self.model_fields_set
+        return self if is_usual else self.model_copy(update={"fill": "best"})
 
     def following(self, model: Model) -> Self:
         """Take the method from an earlier model, and its last wave's fill and seed unless given."""

@@ -80,6 +80,7 @@ class InMemory(Fitting):
         """Read the codebook, and refuse any output that cannot be written."""
         if command == "classify" and settings.imputations:
             raise InputError("A classification has probabilities, not imputations. Leave them out.")
+        settings = settings.for_command(command)
         book, flagged = settings.read_codebook(), command != "similarity"
         how = {"flagged": flagged, "in_job": job is not None}
         outputs = Outputs.checked(source, output, settings, book[0].file, **how) if output else None

@@ -107,7 +107,7 @@ class Choosing(Comparing):
     k: Annotated[int | None, Parameter(name=["--k", "-k"])] = None
     """How many donors vote. By default chosen on hidden answers."""
     fill: FillName | None = None
-    """The likeliest answer (default), or a draw that keeps shares and cross-tabs."""
+    """A draw that keeps shares and relationships (default), or the likeliest answer."""
     blank_respondents: Literal["fill", "leave"] | None = None
     """What to do with those who answered nothing. Default leave."""
     min_answered: float | None = None

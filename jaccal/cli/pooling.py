@@ -72,7 +72,7 @@ def pool(
     options: FileOptions = settings_of(layout).file
     found = pool_questions(files.read_table(file, options), questions, book, by, as_means=means)
     if output:
-        table = Table.of(found.estimates)
+        table = Table.composed(found.estimates)
         publish.publish({output: lambda path: files.write_table(table, path)}, Readers.of(file))
     rows = found.estimates.to_dicts()
     lines = [json_module.dumps(rows, indent=2)] if json else [*_in_words(found, rows, output)]

@@ -46,9 +46,15 @@ def of_run(summary: "Summary") -> Iterator[str]:
         filled = {name: n for name, n in summary.statuses.items() if Status[name.upper()].is_filled}
         if set(filled) - {"imputed"}:
             yield f"  {', '.join(f'{count:,} {name}' for name, count in filled.items())}."
-    if score := summary.held_out:
+    if summary.filled and summary.command == "impute":
         yield (
-            f"  On {score.cells:,} hidden answers: {score.accuracy:.1%} right, an error of "
+            f"  They move a share by at most {summary.share_shift:.1f} points, "
+            f"and a correlation by at most {summary.correlation_shift:.2f}."
+        )
+    if (score := summary.held_out) and not score.is_of_bands:
+        which = ", by the likeliest answer" * (summary.fill == "draw")
+        yield (
+            f"  On {score.cells:,} hidden answers{which}: {score.accuracy:.1%} right, an error of "
             f"{1 - score.accuracy:.1%}. The commonest answer gets {score.mode_accuracy:.1%}."
         )
     numbers = [

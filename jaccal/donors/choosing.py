@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaccal.donors import amounts, draws, eligibility, evidence
+from jaccal.donors import amounts, draws, eligibility, evidence, follow_ups
 from jaccal.donors.amounts import Outlook
 from jaccal.donors.block import BARRED, Predict, Prediction, Request
 from jaccal.donors.edits.formula import sized
 from jaccal.donors.ledger import Choice, Ledger
+from jaccal.donors.rules import FILLED
 from jaccal.donors.status import NOBODY, Status
 from jaccal.similarity.responses import Responses
 from jaccal.system.arrays import Bools, Floats, Ints
@@ -57,7 +58,7 @@ class Chooser:
     """Asks the method, and writes its choices in the ledger."""
 
     def __init__(self, ledger: Ledger, predict: Predict, dice: Dice) -> None:
-        self._ledger, self._predict, self._dice = ledger, predict, dice
+        self._ledger, self._predict, self.dice = ledger, predict, dice
         self._block, self._facts, self._how = ledger.block, ledger.facts, ledger.how
         self._layout, self._is_drawn = ledger.block.donors.layout, ledger.how.choice != "best"
 
@@ -66,6 +67,21 @@ class Chooser:
         answered, classes = self._block.donors.levels[:, question] >= 0, self._ledger.classes[rows]
         return eligibility.in_class(answered, classes, self._facts.donor_classes, self._how.policy)
 
+    def in_proportion(self, question: int, rows: Ints, amounts: Floats) -> Bools:
+        """Return, by row and donor, which amounts suit the row, and came from no outlier."""
+        suits, theirs = (
+            np.ones((len(rows), len(self._block.donors)), bool),
+            self._facts.donor_values,
+        )
+        waiting = np.ones((len(rows), 1), bool)
+        for own in self._how.proportions[question][:1]:
+            suits &= own.allows(sized(theirs[question]), sized(theirs[own.size]))
+        for own in self._how.proportions[question]:  # The tightest that the row has decides.
+            sizes = sized(self._ledger.rows.values(own.size)[rows, None])
+            suits &= ~waiting | own.allows(amounts, sizes)
+            waiting &= ~(sizes > 0)
+        return suits
+
     def options(self, question: int, rows: Ints, fits: Bools | None = None) -> Options:
         """Find each row's donors and levels. `fits` says, by row and offer, what edits allow."""
         ledger, policy, rules = self._ledger, self._how.policy, self._how.edits.rules
@@ -73,9 +89,15 @@ class Chooser:
         eligible, widened = self.in_class(question, rows)
         in_class = np.broadcast_to(eligible.sum(axis=1), len(rows))
         valid = eligible if fits is None else eligible & ledger.offers(question).spread(fits)
+        if question in self._how.proportions:
+            suited = valid & self.in_proportion(
+                question, rows, sized(self._facts.donor_values[question])
+            )
+            valid = np.where(suited.any(axis=1, keepdims=True), suited, valid)
         offered = in_class > 0
         if group := ledger.links.get(question):
             theirs, filled = ledger.rows.levels[rows][:, group], ledger.filled_in_link(rows, group)
+            theirs = np.where(theirs >= 0, theirs % FILLED, theirs)
             for place, member in enumerate(group):
                 if member in self._how.edits.domains:  # An edit has seen its very value.
                     same = ledger.rows.low[rows, member, None] == self._facts.donor_values[member]
@@ -108,11 +130,9 @@ class Chooser:
         # A draw must fit the row's other draws, but those are no reason to be surer of it.
         stated = self._weigh(question, options, ledger.answers) if self._is_drawn else found
         chances, closeness = found.probabilities, found.closeness
-        levels, offered = self._dice(chances, rows), self._block.donors.levels[:, question]
+        levels, offered = self.dice(chances, rows), self._block.donors.levels[:, question]
         if self._is_drawn and self._how.mixed[self._layout.bits(question)].any():
-            luck = self._dice.random.random(closeness.shape, np.float32) ** (
-                1 / self._block.weights
-            )
+            luck = self.dice.random.random(closeness.shape, np.float32) ** (1 / self._block.weights)
             closeness = closeness + self._block.constants.jitter * luck
         if found.outlook:
             levels, closeness = self._aim(question, rows, found.outlook, chances, levels, closeness)
@@ -156,7 +176,7 @@ class Chooser:
         odds = np.tile([max(len(followed) - strays, 1), strays], (has_choice.sum(), 1))
         is_stray = np.zeros(len(rows), bool)
         is_stray[has_choice] = (
-            self._dice(odds / odds.sum(axis=1, keepdims=True), rows[has_choice]) > 0
+            self.dice(odds / odds.sum(axis=1, keepdims=True), rows[has_choice]) > 0
         )
         share = max((strays + 1) / (len(followed) + 2), LEAST_STRAYS)
         trust[has_choice] = np.where(is_stray, share, 1 - share)[has_choice]
@@ -190,12 +210,15 @@ class Chooser:
         informed = ((known.levels >= 0) & self._layout.compared).any(axis=1, keepdims=True)
         foreseen = chances.any(axis=1, keepdims=True)
         chances = np.where(informed & foreseen, chances, options.supply)
+        if (rules := self._how.edits.rules).is_filter(question):
+            tables = self._block.donors.levels, self._block.recipients.levels[rows]
+            chances = chances * follow_ups.silence(rules, question, *tables, chances.shape[1])
         chances /= chances.sum(axis=1, keepdims=True)
         if (numbers := self._block.donors.amounts_of(question)) is None:
             return replace(found, probabilities=chances)
         bands = self._block.bands(question, chances)
         outlook = found.outlook.within(chances > 0, bands) if found.outlook else bands
-        if question in self._how.edits.by_question:
+        if question in self._how.edits.by_question or question in self._how.proportions:
             valid = np.where(
                 np.broadcast_to(options.eligible, found.closeness.shape), numbers, np.nan
             )
@@ -230,7 +253,7 @@ class Chooser:
         return np.where(outlook.is_number, nearest, levels), ranks
 
     def _drawn(self, outlook: Outlook, rows: Ints) -> Floats:
-        return np.asarray(outlook.amounts[np.arange(len(rows)), self._dice(outlook.chances, rows)])
+        return np.asarray(outlook.amounts[np.arange(len(rows)), self.dice(outlook.chances, rows)])
 
     def _ration(
         self, question: int, rows: Ints, closeness: Floats, chances: Floats, levels: Ints
@@ -246,7 +269,7 @@ class Chooser:
             if not free.any():
                 continue
             rest = chances[place] * (np.bincount(offered[free], minlength=chances.shape[1]) > 0)
-            taken = level if rest[level] else self._dice(rest[None], rows[[place]])[0]
+            taken = level if rest[level] else self.dice(rest[None], rows[[place]])[0]
             donors[place] = np.where(free & (offered == taken), closeness[place], BARRED).argmax()
             left[donors[place]] -= 1
             if earlier != NOBODY:

@@ -18,9 +18,10 @@ from jaccal.donors.edits.search import Search, is_hopeless
 from jaccal.donors.ledger import FillRules, Ledger, Outcome, RowFacts
 from jaccal.donors.methods.method import Method
 from jaccal.donors.prorating import prorate
+from jaccal.donors.scaling import scale
 from jaccal.donors.status import PENDING, Status
 from jaccal.donors.unknowns import better_known
-from jaccal.similarity.responses import GAP, NOT_APPLICABLE, is_open
+from jaccal.similarity.responses import NOT_APPLICABLE
 from jaccal.system.arrays import Bools, Ints
 
 
@@ -33,11 +34,6 @@ def fill_gaps(
         known, predict = block.recipients, method.predictor(block)
     else:
         known, predict = method.sampler(block, dice)
-        for question in how.edits.derived:  # A gap in one must not lead its own sources.
-            drawn = np.flatnonzero(
-                is_open(facts.given[:, question]) & (known.levels[:, question] >= 0)
-            )
-            known.put(drawn, question, np.full(len(drawn), GAP), np.full(len(drawn), np.nan))
     ledger = Ledger(block, facts, how, known)
     chooser = Chooser(ledger, predict, dice)
     _Pass(ledger, chooser, searching=False).fill()
@@ -86,6 +82,8 @@ class _Pass:
                 for other, rows in better_known(ledger, self._chooser, question):
                     self._impute(other, rows)
                     self._deduce(question, is_sure=False)
+                if question in ledger.how.proportions and not self._searching:
+                    scale(ledger, self._chooser, question)
                 self._impute(question, ledger.waiting(question))
 
     def _open_filter(self, question: int) -> int:

@@ -55,6 +55,7 @@ class Training:
     holdout_rows: int = MOST_ROWS  # How many rows the memory allows a holdout.
     classes: tuple[int, ...] = ()  # The questions on which donors must match.
     resampling: Floats | None = None  # For one of several imputations: the luck in `weights`.
+    computed: tuple[int, ...] = ()  # The questions that a rule gives from others.
 
     def random(self, purpose: str) -> np.random.Generator:
         """Return a stream of its own for each purpose."""

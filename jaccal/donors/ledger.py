@@ -11,6 +11,7 @@ from jaccal.donors.edits.edits import Edits, Values
 from jaccal.donors.edits.rows import Offers
 from jaccal.donors.eligibility import DonorPolicy
 from jaccal.donors.evidence import Evidence
+from jaccal.donors.proportions import Proportion
 from jaccal.donors.status import NOBODY, PENDING, Status
 from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, Responses
 from jaccal.system.arrays import Bools, Floats, Ints, nearest
@@ -28,6 +29,8 @@ class FillRules:
     mixed: Bools  # By bit: whether a level holds several values, as a band does.
     choice: Choice
     keep_evidence: bool
+    proportions: dict[int, tuple[Proportion, ...]]
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True)

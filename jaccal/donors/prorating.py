@@ -76,6 +76,9 @@ class _Proration:
             low, high, _ = ledger.how.edits.limits(ledger.rows.take(options.rows), part)
             low, high = np.fmax(low, domain.low)[:, None], np.fmin(high, domain.high)[:, None]
             suits = options.eligible & options.able[:, None] & (values >= low) & (values <= high)
+            if part in ledger.how.proportions:
+                suited = suits & chooser.in_proportion(part, options.rows, values)
+                suits = np.where(suited.any(axis=1, keepdims=True), suited, suits)
             squares[at] += np.where(suits, 0, np.nan)
             if options.able.any():
                 wanted, near = chooser.wanted(part, options.take(options.able))

@@ -12,6 +12,8 @@ import numpy as np
 from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, is_open
 from jaccal.system.arrays import Bools, Ints
 
+FILLED = 2**14  # Added to a fill's level, where a condition must tell it from an answer.
+
 
 @dataclass(frozen=True)
 class Term:
@@ -20,12 +22,17 @@ class Term:
     question: int
     levels: Bools
     if_skipped: bool = False  # Whether it holds where the question does not apply.
+    if_gap: bool = False  # Whether a gap in the file lets the follow-up be shown,
+    is_firm: bool = False  # and whether it then applies however that gap is filled.
 
-    def holds(self, levels: Ints) -> Bools:
-        """Test a table of levels, row by row."""
+    def holds(self, levels: Ints, *, as_shown: bool = False) -> Bools:
+        """Test a table of levels, row by row: by answers and fills, or `as_shown` at the time."""
         column = levels[:, self.question]
         otherwise = (column == NOT_APPLICABLE) & self.if_skipped
-        return np.asarray(np.where(column >= 0, self.levels[column.clip(min=0)], otherwise))
+        found = np.where(column >= 0, self.levels[column.clip(min=0) % FILLED], otherwise)
+        if self.if_gap and (as_shown or self.is_firm):
+            found |= is_open(column) | (column >= FILLED)
+        return np.asarray(found)
 
 
 Clause = tuple[Term, ...]
@@ -61,6 +68,10 @@ class Rules:
         """Whether others depend on a question."""
         return question in self._behind
 
+    def follow_ups(self, question: int) -> list[int]:
+        """Return the questions that depend on one, at any remove."""
+        return list(self._behind.get(question, ()))
+
     def filters_of(self, question: int) -> list[int]:
         """Return the questions that one depends on directly."""
         return self._filters[question]
@@ -94,11 +105,28 @@ class Rules:
             sure, possible = _test(asked_if or ((),), levels)
             surely_skipped, possibly_skipped = _test(skipped_if, levels)
             column = levels[:, question]
+            if question in self._shown_for_gaps:
+                possible |= (column >= 0) & _test(asked_if, levels, as_shown=True)[1]
             column[is_open(column)] = np.where(sure & ~possibly_skipped, GAP, GATED)[
                 is_open(column)
             ]
             column[~possible | (surely_skipped & ((column < 0) | strictly))] = NOT_APPLICABLE
         return levels
+
+    def as_filled(self, question: int, levels: Ints) -> Ints:
+        """Return the levels of a question's fills as routing must see them."""
+        return levels + FILLED * ((levels >= 0) & (question in self._tested_for_gaps))
+
+    def shown_for_a_gap(self, levels: Ints) -> Bools:
+        """Return the answers that seem to tell of a filter, though its gap let them be given."""
+        found = np.zeros(levels.shape, bool)
+        for question in self._shown_for_gaps:
+            sure, shown = (
+                _test(self.asked_if[question], levels, as_shown=s)[0] for s in (False, True)
+            )
+            rows = shown & ~sure & (levels[:, question] >= 0)
+            found[np.ix_(rows, np.array([question, *self.follow_ups(question)]))] = True
+        return found & (levels >= 0)
 
     def is_asked(self, question: int, levels: Ints) -> Bools:
         """Return the rows that a question's declared routing surely leads to it."""
@@ -106,15 +134,12 @@ class Rules:
 
     def strays(self, question: int, levels: Ints) -> Bools:
         """Return the rows that answered something behind a question, against the routing."""
-        behind, routed = (
-            list(self._behind.get(question, ())),
-            self.route(levels, question, strictly=True),
-        )
+        behind, routed = self.follow_ups(question), self.route(levels, question, strictly=True)
         return np.asarray(((routed[:, behind] < 0) & (levels[:, behind] >= 0)).any(axis=1))
 
     def is_followed(self, question: int, levels: Ints) -> Bools:
         """Return the rows that answered something behind a question."""
-        return np.asarray((levels[:, list(self._behind.get(question, ()))] >= 0).any(axis=1))
+        return np.asarray((levels[:, self.follow_ups(question)] >= 0).any(axis=1))
 
     def allowed(self, question: int, given: Ints, levels: Ints, width: int) -> Bools:
         """Return, by row and level, the fills that break nothing that was declared."""
@@ -124,7 +149,7 @@ class Rules:
     def routable(self, question: int, levels: Ints, width: int) -> Bools:
         """Return, by row and level, the fills that leave every answered follow-up asked."""
         allowed = np.ones((len(levels), width), bool)
-        behind = list(self._behind.get(question, ()))
+        behind = self.follow_ups(question)
         rows = np.flatnonzero(self.is_followed(question, levels))
         if len(rows):
             terms = [term for q in behind for term in self._terms[q]]
@@ -132,7 +157,7 @@ class Rules:
             _, examples, kinds = np.unique(marks, axis=1, return_index=True, return_inverse=True)
             trial = levels[rows]
             for kind, level in enumerate(examples):
-                trial[:, question] = level
+                trial[:, question] = self.as_filled(question, level)
                 allowed[np.ix_(rows[self.strays(question, trial)], kinds == kind)] = False
         return allowed
 
@@ -146,6 +171,14 @@ class Rules:
                     rest &= term is own or term.holds(given)
                 allowed &= ~(rest[:, None] & own.levels[:width])
         return allowed
+
+    @cached_property
+    def _shown_for_gaps(self) -> set[int]:
+        return {q for q, terms in enumerate(self._terms) if any(term.if_gap for term in terms)}
+
+    @cached_property
+    def _tested_for_gaps(self) -> set[int]:
+        return {term.question for terms in self._terms for term in terms if term.if_gap}
 
     @cached_property
     def _forbidding(self) -> list[list[Clause]]:
@@ -179,13 +212,14 @@ class Rules:
         }
 
 
-def _test(clauses: tuple[Clause, ...], levels: Ints) -> tuple[Bools, Bools]:
+def _test(
+    clauses: tuple[Clause, ...], levels: Ints, *, as_shown: bool = False
+) -> tuple[Bools, Bools]:
     """Return where any clause is sure to hold, and where one may yet."""
     sure, possible = np.zeros((2, len(levels)), bool)
     for clause in clauses:
-        holds = np.array([term.holds(levels) for term in clause], bool).reshape(
-            len(clause), len(levels)
-        )
+        outcomes = [term.holds(levels, as_shown=as_shown) for term in clause]
+        holds = np.array(outcomes, bool).reshape(len(clause), len(levels))
         sure |= holds.all(axis=0)
         possible |= (holds | is_open(levels[:, [t.question for t in clause]].T)).all(axis=0)
     return sure, possible

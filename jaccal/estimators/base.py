@@ -2,8 +2,10 @@
 
 import numbers
 import os
+import re
 import warnings
-from typing import Any
+from typing import Any, Self, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -23,6 +25,16 @@ from jaccal.survey.toml_file import TomlFile
 from jaccal.system.workers import Workers
 
 SETTINGS = ("method", "similarity", "k", "fill", "memory")
+FIGURES = re.compile(r"[-\d.,% ]+")  # What differs in one warning between folds.
+CLONES = WeakKeyDictionary[object, set[str]]()  # By estimator: what its clones have warned of.
+OPTIONS = {
+    r"pass --missing": "add to the codebook's `missing`:",
+    r"--(id|missing)\b": r"the codebook's `\1`",
+    r"--imputations": "`impute_many`",
+    r"--blank-respondents": "--blank_respondents",
+    r"--min-answered": "`min_answered`",
+    r"--(\w+) (leave|fill|draw|best)\b": r'\1="\2"',
+}
 
 
 class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
@@ -37,6 +49,13 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+    def __sklearn_clone__(self) -> Self:
+        """Return an unfitted copy. The copies of one estimator, as for folds, warn only once."""
+        copy = super().__sklearn_clone__()
+        shared = vars(self).get("_among_clones")
+        copy._among_clones = CLONES.setdefault(self, set()) if shared is None else shared
+        return cast(Self, copy)
 
     def _table(self, data: Any, *, fitting: bool) -> Table:
         if not fitting:
@@ -56,7 +75,7 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         is_seed = isinstance(state, numbers.Integral)
         seed = state if is_seed else check_random_state(state).randint(np.iinfo(np.int32).max)
         chosen = {name: parameters[name] for name in SETTINGS if name in parameters}
-        return checked(Settings, chosen | {"seed": int(seed)})
+        return checked(Settings, {"fill": "best", **chosen, "seed": int(seed)})
 
     def _encode(self, table: Table, label: str | None = None) -> Survey:
         book, origin = self._codebook()
@@ -82,11 +101,14 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         return Budget.of(wave, settings.memory, settings.method, imputations or 1).workers
 
     def _warn(self, messages: list[str], *, remember: bool = True) -> None:
-        """Warn of whatever `fit` has not."""
+        """Warn of whatever `fit` has not, nor another clone of the same estimator."""
+        among_clones = vars(self).get("_among_clones")
         for message in (message for message in messages if message not in self._warned):
-            text = message.replace("pass --missing", "add to the codebook's `missing`:")
-            text = text.replace("--skips leave", 'skips="leave"')
-            warnings.warn(text, stacklevel=4)
+            gist = FIGURES.sub("", message)
+            if among_clones is None or gist not in among_clones:
+                warnings.warn(_in_parameters(message), stacklevel=4)
+            if among_clones is not None:
+                among_clones.add(gist)
         if remember:
             self._warned.update(messages)
 
@@ -103,3 +125,10 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         nobody = book.blank_respondents if book.blank_respondents and nobody == "fill" else nobody
         chosen = checked(Codebook, {"skips": skips, "blank_respondents": nobody})
         return overlaid(book, chosen), origin
+
+
+def _in_parameters(message: str) -> str:
+    """Name an estimator's parameters where a message names the command's options."""
+    for option, parameter in OPTIONS.items():
+        message = re.sub(option, parameter, message)
+    return message

@@ -125,12 +125,15 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         """Return several completed copies of `X`, drawn properly for multiple imputation."""
         return self._completed(X, checked(Settings, {"imputations": imputations}).imputations)
 
-    def flags(self, X: Any) -> pl.DataFrame:
-        """List the gaps of `X`: `row`, `question`, and the `value`, `status` and `probability`."""
+    def flags(self, X: Any) -> Any:
+        """List the gaps of `X`: `row`, `question`, and the `value`, `status` and `probability`.
+
+        For a pandas frame it is one too, in which each gap has the index of its row.
+        """
         _, wave, fills = self._filled(X, None)
         flags = completed.flags(wave, self._model.survey, fills).named_frame()
         rows = pl.Series("row", wave.file_rows).gather(fills.gaps["respondent"])
-        return flags.select(rows, pl.exclude("id"))
+        return frames.like(X, flags.select(rows, pl.exclude("id")), rows.to_numpy())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that later versions, and `--model`, can read.
@@ -151,6 +154,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
             raise InputError(f"{path} was fitted for `jaccal classify`. Use that.")
         settings = Settings(memory=model.tuned.settings.memory).following(model)
         chosen = {name: getattr(settings, name) for name in SETTINGS}
+        chosen |= {} if "fill" in settings.model_fields_set else {"fill": "best"}
         book = model.survey.declared.model_dump(mode="json", exclude_unset=True)
         book.pop("instrument", None)
         chosen["skips"] = book.pop("skips", "leave")
@@ -160,7 +164,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         imputer.n_features_in_, imputer._objects, imputer._warned = len(imputer._names), {}, set()
         if imputer._names != [f"x{place}" for place in range(imputer.n_features_in_)]:
             imputer.feature_names_in_ = np.array(imputer._names, object)
-        imputer._adopt(model, settings)
+        imputer._adopt(model, settings.model_copy(update={"fill": chosen["fill"]}))
         return imputer
 
     def _remembering(self) -> Model:

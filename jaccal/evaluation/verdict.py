@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from jaccal.errors import some
 from jaccal.evaluation.design import Design
@@ -13,6 +13,7 @@ from jaccal.results.summary import table_warnings
 from jaccal.survey.survey import Survey
 
 LEAST_GAIN = 0.1  # Points of accuracy. Less is not worth a change of setting.
+NOTABLE = 0.05  # A gain in accuracy that the trials must rule out, to say that there is none.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
     best = max(methods, key=lambda name: lead(name, "mode").mean)
     best = best if lead(best, "auto").is_gain else "auto"
     gains = {method: lead(method, f"{method}, uncalibrated") for method in ("auto", "knn")}
-    weak = _no_better_than_mode(survey, trials, best)
+    weak, untold = _no_better_than_mode(survey, trials, best)
     findings = [
         f"Calibration {'helps' if gain.is_gain else 'does not measurably help'} `{method}` on "
         f"this table: {gain.mean:+.2f} ± {gain.margin:.2f} points."
@@ -79,11 +80,18 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
             f"No better filled than by the mode: {some(map(repr, weak), 8)}."
             + f" They hold {held:,} of the table's {gaps.sum():,} gaps." * bool(held)
         )
+    if untold:
+        findings.append(f"Too few answers to tell from the mode: {some(map(repr, untold), 8)}.")
     if "nmar" in design.mechanisms:
         findings.append("Under nmar some bias stays, which no method can undo from the data alone.")
 
     edge = lead(best, "mode")
     recommendation = "No method clearly beats the mode: these answers say little about each other."
+    if edge.mean + edge.margin > 100 * NOTABLE:
+        recommendation = (
+            f"The trials are too small to tell --method {best} from the mode: it leads by "
+            f"{edge.mean:.1f} ± {edge.margin:.1f} points. More --repeats would narrow that."
+        )
     if edge.is_gain:
         recommendation = (
             f"Use --method {best}: it is {edge.mean:.1f} ± {edge.margin:.1f} points more accurate "
@@ -97,10 +105,10 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
     if lead(best, "available cases", "share_error_drawn", "share_error").is_gain:
         recommendation += (
             " For shares alone, the answers as they stand were nearer the truth than any fill: "
-            "impute only if you need whole rows, and then with --fill draw."
+            "impute only if you need whole rows."
         )
     elif lead(best, best, "share_error", "share_error_drawn").mean > 0:
-        recommendation += " For shares and cross-tabs, add --fill draw."
+        recommendation += " For shares and cross-tabs, keep to --fill draw."
     if lead(best, best, "correlation_error", "correlation_error_drawn").mean > 0:
         recommendation += " For correlations and regressions, use --imputations."
     results = {
@@ -134,9 +142,14 @@ def _table(trials: list[Trial]) -> dict[str, dict[str, Figure | None]]:
     }
 
 
-def _no_better_than_mode(survey: Survey, trials: list[Trial], best: str) -> list[str]:
-    """List the questions whose gain over the mode is within one standard error of nothing."""
+def _no_better_than_mode(survey: Survey, trials: list[Trial], best: str) -> list[list[str]]:
+    """List the questions with no clear gain over the mode: surely none, and perhaps some."""
     extra = np.array([t.right[best] - t.right["mode"] for t in trials])
     hidden = np.sum([t.hidden for t in trials], axis=0)
-    weak = (hidden > 0) & (extra.mean(axis=0) <= extra.std(axis=0, ddof=1) / np.sqrt(len(trials)))
-    return [survey.questions[place].name for place in np.flatnonzero(weak)]
+    gain = extra.sum(axis=0) / hidden.clip(1)
+    error = extra.std(axis=0, ddof=1) * np.sqrt(len(trials)) / hidden.clip(1)
+    is_unclear = (hidden > 0) & (gain <= error)
+    # A few trials may agree by luck. Two methods that differ in a quarter of the cells vary so.
+    is_none = gain + ndtri(0.95) * np.maximum(error, 0.5 / np.sqrt(hidden.clip(1))) < NOTABLE
+    kinds = is_unclear & is_none, is_unclear & ~is_none
+    return [[survey.questions[place].name for place in np.flatnonzero(own)] for own in kinds]

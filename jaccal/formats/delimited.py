@@ -21,6 +21,7 @@ import polars as pl
 from jaccal.errors import InputError, brief
 from jaccal.formats.header import RECORDS_TO_JUDGE, count_titles, find_header
 from jaccal.formats.snapshot import Snapshot
+from jaccal.survey import lore
 from jaccal.survey.codebook import FileOptions
 from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Dialect, Table, refuse_if_too_wide
@@ -158,9 +159,12 @@ def write_parts(table: Table, frames: Iterable[pl.DataFrame], path: Path) -> lis
     retyped = _usual_separator(path) != _usual_separator(Path(table.source))
     if retyped:
         dialect = replace(dialect, separator=_usual_separator(path), preamble="", spare_cells=0)
-    top = io.StringIO()
+    top, header = io.StringIO(), table.header
+    if table.is_composed:
+        header = tuple(tuple(_inert(pl.DataFrame([record])).to_series()) for record in header)
+        frames = map(_inert, frames)
     csv.writer(top, delimiter=dialect.separator, lineterminator=dialect.line_end).writerows(
-        [*table.titles, *table.header]
+        [*table.titles, *header]
     )
     rows = max(1, 2 * CELLS_AT_ONCE // table.frame.width)
     parts = (_spelt(part, dialect) for frame in frames for part in frame.iter_slices(rows))
@@ -176,6 +180,11 @@ def write_parts(table: Table, frames: Iterable[pl.DataFrame], path: Path) -> lis
                     f"{dialect.encoding} cannot write. Save {table.source} as UTF-8, and run again."
                 ) from None
     return []
+
+
+def _inert(cells: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run."""
+    return cells.with_columns(pl.col(pl.String).str.replace(f"({lore.FORMULA})", "'${1}"))
 
 
 def _spelt(cells: pl.DataFrame, dialect: Dialect) -> str:

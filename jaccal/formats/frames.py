@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,9 +75,11 @@ def table_of(data: Any, names: list[str] | None = None) -> Table:
         else (_in_order(data, i, _series(_values_of(data, i))) for i in range(len(names)))
     )
     frame = pl.DataFrame([series.alias(str(place)) for place, series in enumerate(columns)])
-    return Table(
-        "the table", frame, tuple(map(Column, names)), (tuple(names),), np.arange(len(frame))
-    )
+    rows = np.arange(len(frame))
+    table = Table("the table", frame, tuple(map(Column, names)), (tuple(names),), rows)
+    if not _is_pandas(data) or list(data.index) == rows.tolist():
+        return table
+    return replace(table, row_labels=(pl.Series(list(map(str, data.index))),))
 
 
 def _in_order(data: Any, place: int, cells: pl.Series) -> pl.Series:
@@ -116,6 +119,13 @@ def with_cells(data: Any, table: Table, cells: Iterable[Cells], known: Objects) 
             objects = {**_objects_like(data, table, name, texts), **objects}
         changes[table.positions[name]] = rows, [objects[text] for text in texts]
     return _with_values(data, changes)
+
+
+def like(data: Any, frame: pl.DataFrame, rows: Ints) -> Any:
+    """Return a frame about some rows of `data`: in pandas and with their index, if that is."""
+    if not _is_pandas(data):
+        return frame
+    return sys.modules["pandas"].DataFrame(frame.to_dict(as_series=False), data.index[rows])
 
 
 def _objects_like(data: Any, table: Table, name: str, texts: pl.Series) -> dict[str | None, Any]:

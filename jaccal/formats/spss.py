@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 import pyreadstat
 
-from jaccal.errors import some
+from jaccal.errors import InputError, brief, some
 from jaccal.formats.variables import Rules, Variable, clipped, variables_of
 from jaccal.survey.table import Table
 
@@ -18,6 +18,7 @@ RULES = Rules(
     case_matters=False,
 )
 CREATED_AT, CREATED = 92, b"01 Jan 0000:00:00"  # Fixed, for the same bytes on a rerun.
+MOST_BYTES = 32_767
 TAGGING = ("stata", "sas", "parquet")
 TAG_CODES = -9000  # SPSS has no tagged missing values: `.a` becomes -9001, and so on.
 
@@ -25,6 +26,12 @@ TAG_CODES = -9000  # SPSS has no tagged missing values: `.a` becomes -9001, and 
 def write(table: Table, path: Path) -> list[str]:
     """Write a `.sav` or a `.zsav`."""
     variables, notes = variables_of(table, RULES)
+    for variable in (v for v in variables if v.cells.dtype == pl.String):
+        if len(rows := (variable.cells.str.len_bytes() > MOST_BYTES).arg_true()):
+            raise InputError(
+                f"Row {rows[0] + 1:,} of {brief(variable.column.name)!r} is longer than the "
+                f"{MOST_BYTES:,} bytes that SPSS allows. Shorten it, or write another format."
+            )
     if tagged := [
         repr(v.name) for v in variables if v.tags is not None and table.format in TAGGING
     ]:

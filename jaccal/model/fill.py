@@ -1,5 +1,6 @@
 """Fill a wave from a model, in independent blocks that may run in any order and anywhere."""
 
+import hashlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,13 +10,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaccal.donors import filling
+from jaccal.donors import filling, proportions
 from jaccal.donors.block import Block
 from jaccal.donors.edits.edits import Edits, Values
 from jaccal.donors.edits.formula import sized
 from jaccal.donors.evidence import Evidence
 from jaccal.donors.ledger import Choice, FillRules, Outcome, RowFacts
 from jaccal.donors.methods.method import Method
+from jaccal.donors.proportions import Proportion
 from jaccal.donors.status import NOBODY
 from jaccal.model import returning
 from jaccal.model.fills import COMPUTED, OUTCOME, Fills, FillSettings
@@ -48,7 +50,6 @@ class Shared:
     constants: Constants
     rules: FillRules
     seed: int
-    piece: int
     kept: dict[int, Block] | None  # By number: blocks as the last imputation left them.
 
 
@@ -57,6 +58,7 @@ class BlockInput:
     """One block's own data."""
 
     place: Place
+    luck: int  # Of these very respondents, so that no two waves share their random numbers.
     rows: Ints
     pool: Ints
     recipients: Responses
@@ -99,7 +101,10 @@ def fill_in_blocks(
     earlier = [
         survey for survey in (model.last_wave, model.survey) if survey and survey is not wave
     ]
-    compiler = Compiler(wave, *earlier)
+    ratios = proportions.find(model.survey.own_responses)
+    compiler = Compiler(
+        wave, *earlier, also=[*ratios, *(p.size for own in ratios.values() for p in own)]
+    )
     edits, persons = edits_of(compiler), Persons(model, compiler, settings)
     inherited = replace(inherited, gaps=persons.still_true(Fills(settings, 0, gaps=inherited.gaps)))
     responses = panel.with_other_waves(wave, earlier) if earlier else wave.responses
@@ -115,7 +120,7 @@ def fill_in_blocks(
         used = returning.uses(inherited.gaps, model.survey, settings)
         used += 0 if inherited.other_uses is None else inherited.other_uses
         left = np.maximum(min(cap, len(wave) + int(used.max())) - used, 0)
-    rules = _rules(model, wave, edits, settings, explained or wave.label is not None)
+    rules = _rules(model, wave, edits, ratios, settings, explained or wave.label is not None)
     is_small = sum(len(rows) * len(pool) for rows, pool in blocks) <= MOST_KEPT_PAIRS
     kept: dict[int, Block] | None = {} if is_small and settings.imputations else None
 
@@ -141,6 +146,7 @@ def fill_in_blocks(
         tables = responses.take(rows), model.survey.responses.take(pool)
         return BlockInput(
             place,
+            _luck(wave, rows, tables[0]),
             rows,
             pool,
             *tables,
@@ -165,9 +171,7 @@ def fill_in_blocks(
             inputs = (
                 block_input((imputation, n), weights, carried, a) for n, a in numbered if n in todo
             )
-            shared = Shared(
-                model.measure, method, constants, rules, settings.seed, wave.piece, kept
-            )
+            shared = Shared(model.measure, method, constants, rules, settings.seed, kept)
             for result in runner(partial(fill_block, shared), inputs):
                 done += 1
                 progress.advance("fill", done, total)
@@ -181,7 +185,7 @@ def fill_block(shared: Shared, data: BlockInput) -> Result:
     with one_blas_thread():
         tables = data.recipients, data.donors, data.weights
         block = Block(*tables, shared.measure, shared.constants, data.memo)
-        random = np.random.default_rng([shared.seed, *data.place, shared.piece])
+        random = np.random.default_rng([shared.seed, *data.place, data.luck])
         if shared.kept is not None:
             block = shared.kept.get(data.place[1], block).reweighted(data.weights)
             shared.kept[data.place[1]] = block
@@ -200,8 +204,22 @@ def fill_block(shared: Shared, data: BlockInput) -> Result:
     return data.place, gaps
 
 
+def _luck(wave: Survey, rows: Ints, recipients: Responses) -> int:
+    """Hash who some recipients are, and what they answered."""
+    ids = wave.ids.gather(rows).str.join("\0").item() if wave.codebook.id else wave.fingerprint
+    digest = hashlib.sha256(f"{wave.piece} {ids}".encode())
+    for answers in recipients.levels, recipients.without_design().amounts:
+        digest.update(np.nan_to_num(np.asarray(answers, float), nan=-1).tobytes())
+    return int.from_bytes(digest.digest()[:8])
+
+
 def _rules(
-    model: Model, wave: Survey, edits: Edits, settings: FillSettings, explained: bool
+    model: Model,
+    wave: Survey,
+    edits: Edits,
+    ratios: dict[int, tuple[Proportion, ...]],
+    settings: FillSettings,
+    explained: bool,
 ) -> FillRules:
     choice: Choice = "best" if settings.fill == "best" else "balanced"
     mixed = [np.bincount(q.level_of, minlength=max(q.width, 1)) > 1 for q in model.survey.questions]
@@ -211,6 +229,8 @@ def _rules(
         np.concatenate(mixed),
         "independent" if settings.imputations else choice,
         explained,
+        ratios,
+        tuple(wave.numbers),
     )
 
 

@@ -13,6 +13,7 @@ from jaccal.model.fills import Fills
 from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName
 from jaccal.similarity.constants import Constants
 from jaccal.similarity.measures import MEASURES, Measure
+from jaccal.survey.edits.compiling import Compiler
 from jaccal.survey.survey import Survey
 from jaccal.system.arrays import Floats
 from jaccal.system.threads import one_blas_thread
@@ -69,6 +70,7 @@ class Model:
         weights = survey.weights if resampling is None else survey.weights * resampling
         training = Training(survey.responses, weights, survey.modelled, constants, seed=seed)
         training = replace(training, classes=survey.policy.classes, resampling=resampling)
+        training = replace(training, computed=Compiler(survey).computed)
         with one_blas_thread():
             return self.tuned.method.refit(training)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import stdtr, stdtrit
+from scipy.special import expit, logit, ndtri, stdtr, stdtrit
 
 from jaccal.errors import InputError
 from jaccal.system.arrays import Floats
@@ -35,7 +35,7 @@ def pool(
         The squared standard errors, unless `estimates` are models.
     degrees_of_freedom : float, optional
         Those of the model on a complete table, for Barnard and Rubin's (1999) adjustment. By
-        default the models' `df_resid`, and without that infinite.
+        default those that the models' own tests use, and without any infinite.
     confidence : float
         The coverage of the interval.
 
@@ -92,11 +92,15 @@ def combined(
 
 
 def advice_on(pooled: pl.DataFrame, m: int) -> str:
-    """Say how many imputations it would take, if that is more."""
+    """Say how many imputations it would take, if that is more.
+
+    A few imputations may understate the missing information, so the rule takes its upper bound.
+    """
     missing = float(np.nanmax([0, *pooled["missing_information"].to_numpy()]))
-    needed = math.ceil(1 + (missing / STEADY) ** 2 / 2)
+    bound = float(expit(logit(missing) + ndtri(0.975) * math.sqrt(2 / m)))
+    needed = math.ceil(1 + (bound / STEADY) ** 2 / 2)
     return (
-        f"Up to {missing:.0%} of the information is missing, so with {m} imputations a standard "
+        f"Up to {bound:.0%} of the information may be missing, so with {m} imputations a standard "
         f"error may change by over {STEADY:.0%} with the seed. Use about {needed}."
     ) * (needed > m)
 
@@ -104,7 +108,9 @@ def advice_on(pooled: pl.DataFrame, m: int) -> str:
 def _of_models(models: list[Any]) -> tuple[list[Any], list[Any], float | None]:
     if not all(hasattr(model, "params") and hasattr(model, "bse") for model in models):
         raise InputError("Give the variances too, or a list of results with `params` and `bse`.")
-    freedoms = [float(model.df_resid) for model in models if getattr(model, "df_resid", 0) > 0]
+    # Under clustering, the residuals' are far too many.
+    stated = (getattr(m, "df_resid_inference", None) or getattr(m, "df_resid", 0) for m in models)
+    freedoms = [float(freedom) for freedom in stated if freedom > 0]
     errors = [
         model.bse if hasattr(model.bse, "keys") else np.asarray(model.bse) for model in models
     ]

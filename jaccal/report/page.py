@@ -112,6 +112,15 @@ def _verdict(summary: Summary, stopped: str | None) -> tuple[str, str]:
         return "good", "The table has no gaps."
     if not summary.filled:
         return "care", "No gap could be filled."
+    if summary.fill == "draw":
+        moved = any(abs(pair.after - pair.before) > pair.margin for pair in summary.pairs)
+        said = "The fills are draws, and " + (
+            "move some relationships beyond chance, as they should only if those with gaps differ."
+            if moved
+            else "the relationships between the answers hold."
+        )
+        advice = " Read what follows before you use them." if warnings or moved else ""
+        return "care" if advice else "good", said + advice
     if score is None:
         return "care", "The table is too small to measure how good the fills are."
     numbers = [q.held_out for q in summary.questions if q.filled_numbers and q.held_out]

@@ -8,7 +8,7 @@ STATUSES = {
     "imputed": "It was filled from the respondents most like this one.",
     "deduced": "It was deduced: the rules leave no other answer.",
     "derived": "It was computed from the respondent's other answers and fills.",
-    "prorated": "Several parts of a sum were missing, and share what was left of it.",
+    "prorated": "It is in a donor's proportions: to the rest of a sum, or to another amount.",
     "zero": "The codebook says that a blank there means 0.",
     "no_evidence": "The respondent answered nothing, so it was filled from the overall shares.",
     "wider_class": "The respondent's class had too few donors, so it was filled from a wider one.",

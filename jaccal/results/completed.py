@@ -62,7 +62,7 @@ def flags(wave: Survey, donors: Survey, fills: Fills) -> Table:
         "probability": gaps["probability"].cast(pl.Float64).round(4),
     }
     found |= {"imputation": gaps["imputation"].cast(pl.Int64)} if fills.settings.imputations else {}
-    return Table.of(pl.DataFrame(found))
+    return Table.composed(pl.DataFrame(found))
 
 
 def _probabilities(wave: Survey, label: str, fills: Fills) -> dict[str, pl.Series]:

@@ -42,13 +42,13 @@ def result(
 ) -> Table | Floats:
     """Return each row's `top` neighbours, or else the matrix."""
     if top:
-        return Table.of(nearest(survey, measure, budget, top))
+        return Table.composed(nearest(survey, measure, budget, top))
     if as_array:
         return matrix(survey, measure)
     ids = survey.ids.gather(np.argsort(survey.file_rows))
     first, *names = unique_names(["id", *ids])
     frame = pl.DataFrame(matrix(survey, measure), names, orient="col")
-    return Table.of(frame.insert_column(0, ids.alias(first)))
+    return Table.composed(frame.insert_column(0, ids.alias(first)))
 
 
 def matrix(survey: Survey, measure: Measure) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Score:
     # For one number: the root mean squared error in its own units, and that of filling its mean.
     error: float | None = None
     mean_error: float | None = None
+    is_of_bands: bool = False  # Whether the accuracy is only that of numbers, and so says little.
 
     @property
     def is_gain(self) -> bool:
@@ -75,6 +77,7 @@ class QuestionSummary:
     # The share of its mean's or shares' variance that comes of its gaps, once they are filled.
     missing_information: float | None = None
     left: dict[str, int] = field(default_factory=dict)  # Its blanks that stay, by their status.
+    outdated: int = 0  # Its values that were computed without an answer which is now filled.
 
     @property
     def is_weak(self) -> bool:
@@ -93,9 +96,15 @@ def describe(model: Model, wave: Survey, fills: Fills) -> list[QuestionSummary]:
     statuses = fills.gaps.filter(imputation=1).group_by("question", "status").len()
     for place, status, count in sorted(statuses.rows()):
         left[place][Status(status).label] = count * (not Status(status).is_filled)
+    outdated = Counter[int]()
+    for place, sources in wave.sources.items():
+        rows = np.concatenate([given[source][0] for source in sources])
+        outdated[place] = int(wave.is_stale[np.unique(rows), place].sum())
     return [
         replace(
-            _question(model, wave, place, *found, counts.get(place, 0)), left=dict(+left[place])
+            _question(model, wave, place, *found, counts.get(place, 0)),
+            left=dict(+left[place]),
+            outdated=outdated[place],
         )
         for place, found in given.items()
     ]
@@ -112,7 +121,8 @@ def overall(questions: list[QuestionSummary]) -> Score | None:
     for chosen in categories, filled, [(score.cells, score) for _, score in scored]:
         if (cells := sum(score.cells for _, score in chosen)) >= LEAST_SCORED:
             figures = [(score.accuracy, score.mode_accuracy) for _, score in chosen]
-            return Score(cells, *np.average(figures, 0, [count for count, _ in chosen]).tolist())
+            own, mode = np.average(figures, 0, [count for count, _ in chosen]).tolist()
+            return Score(cells, own, mode, is_of_bands=all(s.error is not None for _, s in chosen))
     return None
 
 
@@ -127,13 +137,14 @@ def _question(
 ) -> QuestionSummary:
     question, levels, held_out = wave.questions[place], wave.routed[:, place], model.tuned.held_out
     is_zero = wave.is_preset(Status.ZERO, place) & (levels >= 0)  # It counts among the fills.
-    levels = np.where(is_zero, GAP, levels)
+    is_lent = wave.is_preset(Status.NOT_APPLICABLE, place)  # From another row of its record.
+    levels = np.where(is_lent, NOT_APPLICABLE, np.where(is_zero, GAP, levels))
     size, hidden = len(question.scale.levels), held_out.questions == place
     given = np.bincount(levels[levels >= 0], wave.weights[levels >= 0], size)
     weights = wave.weights[rows] * filled / max(len(rows), 1)  # As for one imputation.
     added = np.bincount(donated.level_of[answers] + 1, weights, size + 1)[1:]  # Some have no level.
     before, after, among_fills = (w / max(w.sum(), 1e-30) for w in (given, given + added, added))
-    answered = int(((wave.given[:, place] >= 0) & ~is_zero).sum())
+    answered = int(((wave.given[:, place] >= 0) & ~is_zero & ~is_lent).sum())
     own, numbers = wave.responses.amounts_of(place), donated.answers.numbers[answers]
     spreads: list[Spread | None] = [None, None]
     if own is not None and filled >= LEAST_SCORED:
@@ -146,7 +157,7 @@ def _question(
         question.wording,
         question.scale.kind,
         answered,
-        int(((levels == NOT_APPLICABLE) & (wave.given[:, place] < 0)).sum()),
+        int(((levels == NOT_APPLICABLE) & ((wave.given[:, place] < 0) | is_lent)).sum()),
         int((wave.gaps[:, place] | is_zero).sum()),
         filled,
         [level.name for level in question.scale.levels],
@@ -166,7 +177,8 @@ def _score(held_out: HoldoutGuesses, hidden: Bools, is_number: bool) -> Score | 
         return None
     right = ((g == held_out.truth)[hidden] for g in (held_out.guesses, held_out.mode_guesses))
     errors = _errors(held_out, hidden) if is_number else []
-    return Score(int(hidden.sum()), *(float(r.mean()) for r in right), *errors)
+    figures: list[Any] = [*(float(r.mean()) for r in right), *errors]
+    return Score(int(hidden.sum()), *figures)
 
 
 def _errors(held_out: HoldoutGuesses, hidden: Bools) -> list[float]:

@@ -109,6 +109,16 @@ class Summary:
         skips = (Status.LIKELY_SKIPPED, Status.NOT_APPLICABLE)
         return self.gaps - sum(self.statuses.get(status.label, 0) for status in skips)
 
+    @property
+    def share_shift(self) -> float:
+        """The most that the fills moved any share, in points."""
+        return max((question.shift for question in self.questions), default=0)
+
+    @property
+    def correlation_shift(self) -> float:
+        """The most that they moved any correlation that enough answers support."""
+        return max((abs(pair.after - pair.before) for pair in self.pairs), default=0)
+
 
 def opening(
     command: str, survey: Survey, measure: Measure, findings: Sequence[Finding] = ()
@@ -208,7 +218,7 @@ def _doubts(summary: Summary) -> Iterator[str]:
                 "For correlations and regressions, use --imputations."
             )
     weak = [repr(brief(q.name)) for q in summary.questions if q.is_weak]
-    if weak and summary.imputations == 1:  # Several imputations show their own doubt.
+    if weak and summary.fill == "best":  # A draw keeps the shares, however little is known.
         yield (
             f"Hidden answers to {some(weak, 5)} were restored no better than by the commonest "
             "answer or the mean. Do not rely on any one fill there."
@@ -217,6 +227,13 @@ def _doubts(summary: Summary) -> Iterator[str]:
         yield (
             f"The equations for {some((repr(brief(name)) for name in summary.unsettled), 5)} did "
             "not settle, so their relationships may come out too weak."
+        )
+    if outdated := [
+        f"{q.outdated:,} of {brief(q.name)!r}" for q in summary.questions if q.outdated
+    ]:
+        yield (
+            "Some values in the file were computed without answers that are now filled. They stay "
+            f"as they were, and are out of date: {some(outdated, 3)}. Compute them again."
         )
     if count := summary.statuses.get(Status.NO_EVIDENCE.label):
         yield (

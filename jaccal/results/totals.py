@@ -65,6 +65,7 @@ def _question(pieces: Sequence[QuestionSummary]) -> QuestionSummary:
         not_applicable=sum(q.not_applicable for q in pieces),
         gaps=sum(q.gaps for q in pieces),
         filled=sum(q.filled for q in pieces),
+        outdated=sum(q.outdated for q in pieces),
         left=dict(sum((Counter(q.left) for q in pieces), Counter())),
         levels=list(given),
         before=old.round(6).tolist(),

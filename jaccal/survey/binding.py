@@ -73,6 +73,10 @@ def bind(table: Table, user: Codebook) -> Bound:
         faults = dict(item.untranslated) | ({"routing": item.routing} if lost else {})
         if (formula := _in_columns(item.calculation, gates)) and item.name in gates:
             specs[name] = overlaid(specs[name], QuestionSpec(derived=formula, impute=True))
+        if (ticks := gates.get(item.among)) and ticks.spelt.items() >= located.spelt.items():
+            specs[name] = overlaid(specs[name], QuestionSpec(among=ticks.name))
+        elif item.among:
+            faults["choices"] = "carried forward"
         if rule := _in_columns(item.rule, gates):
             rules.append(rule)
             faults.pop("constraint", None)
@@ -138,6 +142,15 @@ class _Headers:
             boxes = max((t for t in tried if len({*t.values()}) == len(t)), key=len, default={})
         if not (joined or boxes):
             return None
+        if boxes and not joined:  # REDCap gives each of its codes for no answer a box.
+            stem = f"{item.name}___"
+            more = (
+                c for c in self._table.positions if c.startswith(stem) and c not in boxes.values()
+            )
+            for column in list(more):
+                code = column.removeprefix(stem)
+                boxes[code] = column
+                spellings = [spelt | {code: code} for spelt in spellings]
         self._taken |= {*boxes.values(), *filter(None, [joined])}
         name = joined or next(
             n

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from jaccal.survey import lore
+from jaccal.survey.answers import option_names
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.codes import NoAnswers
 from jaccal.survey.spelling import key_of, keys_of
@@ -14,6 +15,7 @@ from jaccal.survey.table import Table
 from jaccal.survey.tallies import is_sparse
 
 MOST_VALUES = 9  # Of a box: its states, and a few codes for no answer.
+REDCAP_BOX = re.compile(r"___(ni|inv|unk|nask|asku|navu?|msk|na|_\d{2,})$")
 
 
 class _Box(NamedTuple):
@@ -133,3 +135,9 @@ def _stem(name: str) -> str:
 
 def _is_checkbox(name: str) -> bool:
     return "___" in name or "(choice=" in name
+
+
+def no_answers(name: str, spec: QuestionSpec) -> tuple[str, ...]:
+    """Return the options of a multi-select that are REDCap's codes for no answer."""
+    options = zip(option_names(name, spec), spec.columns or (), strict=True)
+    return tuple(option for option, column in options if REDCAP_BOX.search(column))

@@ -75,10 +75,9 @@ class QuestionSpec(Strict):
     exclusive: Texts = ()
     max_ticked: Count | None = None
     derived: Annotated[str, _readable(parsing.value)] | None = None
+    ignores_blanks: bool | None = None  # Whether the file's values of it were computed past gaps.
     among: str | None = None
-    write_in: Literal[True] | str | None = (
-        None  # A column, or true if they stand among the answers.
-    )
+    write_in: Literal[True] | str | None = None  # A column, or true if among the answers.
 
     def members(self, name: str) -> tuple[str, ...]:
         """Return the question's columns. A joined column, if there is one, comes first."""
@@ -152,6 +151,7 @@ class Item(Strict):
     # As SQL with every name in quotes: that calculation, and a constraint on several answers.
     calculation: str = ""
     rule: str = ""
+    among: str = ""  # The item whose ticks are its choices.
 
 
 class Instrument(Strict):
@@ -179,6 +179,7 @@ class Codebook(Strict):
     missing: Texts | None = None
     not_applicable: Texts | None = None
     forms: Texts | None = None
+    record: Texts | None = None
     linked: tuple[tuple[str, ...], ...] = ()
     forbidden: Annotated[tuple[Condition, ...], Limited] = ()
     rules: Annotated[tuple[Annotated[str, _readable(parsing.condition)], ...], Limited] | None = (

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import reduce
 from itertools import product
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
@@ -28,6 +28,7 @@ class Match(Strict):
     above: float | date | None = None
     below: float | date | None = None
     answered: bool | None = None  # False holds where the question did not apply.
+    blank: Literal[True] | None = None  # It also holds for a gap in the file: alone, for no answer.
     ticked: "Match | None" = None  # A test of how many options are.
     unless: "Match | None" = Field(default=None, alias="not")  # Also holds where it did not apply.
     all: Annotated[tuple["Match", ...], BeforeValidator(listed)] = ()
@@ -57,6 +58,11 @@ class Match(Strict):
     def is_dated(self) -> bool:
         """Whether it, or a test inside it, has a date for an end."""
         return any(isinstance(end, date) for part in self.walk() for end in part.given.values())
+
+    @property
+    def is_only_blank(self) -> bool:
+        """Whether it asks that the file have no answer, whatever is filled in."""
+        return self.given.keys() == {"blank"}
 
     @property
     def if_skipped(self) -> bool:
@@ -102,7 +108,9 @@ class Match(Strict):
         if ours.keys() == theirs.keys() == {"unless"} and (either := (~self).joined(~other)):
             return ~either
         either_or = (self.levels or other.levels) and (self.is_range or other.is_range)
-        if self == other or not (either_or or ours.keys() & theirs.keys()):
+        if self == other or not (
+            either_or or ours.keys() & theirs.keys() or self.blank or other.blank
+        ):
             return Match.model_validate(ours | theirs)
         parts = (
             match.all if match.given.keys() == {"all"} else (match,) for match in (self, other)
@@ -132,7 +140,8 @@ class Match(Strict):
             parts.append(
                 f"not ({inner})" if " or " in inner or " and " in inner else f"not {inner}"
             )
-        return " and ".join(filter(None, [*parts, *(part.in_words() for part in self.all)]))
+        said = " and ".join(filter(None, [*parts, *(part.in_words() for part in self.all)]))
+        return " or ".join(filter(None, [said, "blank" * bool(self.blank)]))
 
     def as_data(self) -> Any:
         """Return it as a codebook would give it."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from jaccal.donors.status import PENDING, Status
 from jaccal.errors import InputError
-from jaccal.similarity.responses import GAP, NOT_APPLICABLE
-from jaccal.survey import extra_rows, respondents, sections, validation
+from jaccal.survey import extra_rows, forms, respondents, sections, validation
 from jaccal.survey.answers import read_answers
 from jaccal.survey.binding import bind
 from jaccal.survey.blanks import presets
@@ -97,6 +97,9 @@ def encode_wave(table: Table, fitted: Survey, *, strict: bool = True) -> Survey:
         )
     findings = tuple(validation.check_rules_hold(survey, table))
     survey = replace(survey, findings=findings, decisions=fitted.decisions)
+    if not book.id:
+        others = table.positions.keys() - survey.columns_of_questions - {*book.design.values()}
+        survey = replace(survey, fingerprint=respondents.fingerprint(table, others))
     if survey.piece:
         return survey
     new = judge(survey, table, presets.told(survey, table)).decisions
@@ -139,7 +142,7 @@ def _encode(
     kinds = {name: KINDS[str(book.questions[name].kind)] for name in names}
     read = [read_answers(table, name, book, kind) for name, kind in kinds.items()]
     cells = np.array([numbers for _, numbers in read], np.int32).reshape(-1, table.frame.height).T
-    _skip_other_forms(cells, table, book)
+    lent = forms.settle(cells, table, book)
     most = _most_levels([len(answers.keys) for answers, _ in read])
 
     questions = []
@@ -182,6 +185,9 @@ def _encode(
         findings=tuple(findings),
         declared=declared,
         columns=tuple(table.positions),
+        presets=np.where(lent[order], Status.NOT_APPLICABLE, PENDING).astype(np.int8)
+        if lent.any()
+        else None,
         passed_blanks=sum(
             table.text(name).null_count()
             for name, spec in book.questions.items()
@@ -197,7 +203,8 @@ def _encode(
         piece=table.piece.number if table.piece else 0,
         pieces=table.piece.count if table.piece else 1,
     )
-    return _settled(presets.with_zeros(_with_levels(survey, table, fitted), table), table, fitted)
+    survey = presets.without_hidden_boxes(_with_levels(survey, table, fitted))
+    return _settled(presets.with_zeros(survey, table), table, fitted)
 
 
 def _settled(survey: Survey, table: Table, fitted: Survey | None) -> Survey:
@@ -228,16 +235,6 @@ def _most_levels(sizes: list[int]) -> int:
     caps = range(MOST_LEVELS, LEAST_LEVELS, -1)
     fits = (cap for cap in caps if np.minimum(sizes, cap).sum() <= MOST_LEVELS_IN_ALL)
     return next(fits, LEAST_LEVELS)
-
-
-def _skip_other_forms(cells: Ints, table: Table, book: Codebook) -> None:
-    """Where a file stacks several forms, mark what a form never answers as not applicable."""
-    if book.forms:
-        names = [table.text(name).fill_null("").alias(str(i)) for i, name in enumerate(book.forms)]
-        forms = pl.DataFrame(names).to_struct().rank("dense").to_numpy()
-        for form in np.unique(forms):
-            rows = np.flatnonzero(forms == form)
-            cells[np.ix_(rows, (cells[rows] == GAP).all(axis=0))] = NOT_APPLICABLE
 
 
 def _codes(

@@ -11,6 +11,7 @@ from jaccal.errors import InputError, some
 from jaccal.survey import boxes, codes, lore, multiselect, sections, spelling, write_ins
 from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.conditions import Match
+from jaccal.survey.edits.equations import Equations
 from jaccal.survey.guess_kind import SENTENCE, WEIGHTS, Guess, guess_kind
 from jaccal.survey.scales import guessing as scales
 from jaccal.survey.strict import overlaid
@@ -77,6 +78,7 @@ class _Guesser:
         self._typed = {c: owner for c, owner in write_ins.find(self._table).items() if c != label}
         self.specs = _grouped(self._table, user, self._typed)
         self._no_answers = codes.NoAnswers(self._table)
+        self._equations = Equations(self._table, user)
         self._dated = {q for c in user.conditions() for q, match in c.items() if match.is_dated}
         # What the guesses come to.
         self._questions, self._guessed = dict[str, QuestionSpec](), dict[str, str]()
@@ -159,6 +161,11 @@ class _Guesser:
             spec = spec.model_copy(update={"valid": ~Match(levels=tuple(doubtful))})
         elif spec.columns and spec.kind != "ignore" and said.not_applicable is None:
             doubtful = list(self.specs[name].not_applicable or ())
+        if spec.columns and not spec.valid and (boxed := boxes.no_answers(name, spec)):
+            spec, doubtful = (
+                spec.model_copy(update={"valid": ~Match(levels=boxed)}),
+                [*doubtful, *boxed],
+            )
         for code in doubtful if spec.kind != "ignore" else ():
             self._doubtful[code].append(name)
         self._questions[name] = spec
@@ -185,7 +192,8 @@ class _Guesser:
         is_settled = spec.columns or spec.valid or "" in (self._book.missing or ())
         if is_settled or name == self._label or (spec.kind == "ignore" and name not in self._named):
             return []
-        return self._no_answers.of(name, set(settled))
+        found = self._no_answers.of(name, set(settled))
+        return [code for code in found if not self._equations.take(name, code)]
 
     def _guess(
         self, name: str, spec: QuestionSpec, said: QuestionSpec, cells: Tally, *, needed: bool
@@ -207,6 +215,8 @@ class _Guesser:
             return Guess(overlaid(QuestionSpec(separator=separator), spec))
         is_label = name == self._label and guess.spec.kind == "numeric"
         kind = "nominal" if is_label else guess.spec.kind
+        if name != self._label and self._equations.is_amount(name, kind, cells):
+            kind = "numeric"
         return Guess(overlaid(guess.spec, spec).model_copy(update={"kind": kind}), guess.reason)
 
     def _may_be_a_scale(self, name: str) -> bool:

@@ -6,6 +6,8 @@ from jaccal.survey.words import OTHER
 
 # Keys, so in lower case. Programs write a placeholder for a blank, and people choose or type "N/A".
 PLACEHOLDERS = ("na", "?", "#n/a", "nan", "null", ".", "<na>", "\\n")
+# What a spreadsheet would run. A sign before a mere word or range, as in "-1 year", is none.
+FORMULA = r"^\s*(=\s*[^\s<>=]|[-+@]([A-Z]{1,3}\d+\b|\d+\s*[+*/^]\s*\d|.*(\w\(|\|.*!)))"
 NO_VALUE_CODES = (*PLACEHOLDERS, "n/a")
 UNTICKED = (
     *("0", "false", "no", "n", "f", "unchecked", "not selected", "off"),

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
-from jaccal.survey import spelling
+from jaccal.survey import lore, spelling
 from jaccal.survey.answers import Answers, option_names
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.conditions import Match
@@ -24,6 +25,7 @@ class Matcher:
     def __call__(self, match: Match) -> Bools:
         """Return whether each answer matches."""
         found = np.full(len(self.answers.keys), match.answered is not False)
+        found &= not match.is_only_blank
         if match.levels or match.is_range:
             among = self._count(self._named(match.levels)) > 0
             found &= among | (match.counts(self.kind.sizes(self.answers)) & match.is_range)
@@ -43,6 +45,10 @@ class Matcher:
     def faults(self, name: str, spec: QuestionSpec) -> dict[str, Bools]:
         """Return each way in which answers break what a codebook says of their question."""
         found: dict[str, Bools] = {}
+        if (
+            runs := pl.Series(self.answers.texts, dtype=pl.String).str.contains(lore.FORMULA)
+        ).any():
+            found["would run as a formula in a spreadsheet"] = runs.to_numpy()
         if spec.levels and not self.kind.is_quantity:
             outside = self._count(self.declared(name, spec)) < self._count(None)
             found["is not among the codebook's levels"] = outside

@@ -42,7 +42,7 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
             )
             fault(f"{table.source} has no column {name!r}.{hint}", *key)
 
-    for key in ("id", "forms"):
+    for key in ("id", "forms", "record"):
         for name in getattr(book, key) or ():
             need(name, key)
     for key, name in book.design.items():

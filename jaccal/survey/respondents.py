@@ -1,7 +1,8 @@
 """Who the rows are: their ids, their weights, and an order that does not depend on the file's."""
 
+import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
@@ -44,6 +45,14 @@ def read_ids(table: Table, columns: tuple[str, ...]) -> tuple[pl.Series, list[Fi
         )
         findings.append(Finding(message, True, table.source, column=where))
     return ids, findings
+
+
+def fingerprint(table: Table, columns: Iterable[str]) -> str:
+    """Hash some columns and any labels of the rows, whatever order the rows come in."""
+    digest = hashlib.sha256()
+    for cells in (*map(table.text, sorted(columns)), *table.row_labels):
+        digest.update(cells.sort().str.join("\0").item().encode())
+    return digest.hexdigest()
 
 
 def read_panel(

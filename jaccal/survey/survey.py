@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import Annotated
 
 import numpy as np
@@ -10,12 +11,13 @@ import polars as pl
 from jaccal.donors.eligibility import DonorPolicy
 from jaccal.donors.rules import Clause, Rules, Term
 from jaccal.donors.status import PENDING, Status
-from jaccal.similarity.responses import GAP, NOT_APPLICABLE, Layout, Responses, is_open
+from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, Layout, Responses, is_open
 from jaccal.survey import panel, spelling
 from jaccal.survey.answers import Answers
 from jaccal.survey.blanks.decisions import Decision
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.conditions import Condition, Match
+from jaccal.survey.edits import parsing
 from jaccal.survey.edits.breaches import Breach, find_breaches
 from jaccal.survey.findings import Finding
 from jaccal.survey.kinds import KINDS
@@ -135,6 +137,8 @@ class Survey:
     decimal_comma: Annotated[bool, "decimal_comma"] = False
     units: Annotated[Ints | None, "design_units"] = None
     panel_rows: Annotated[pl.DataFrame | None, "panel_rows"] = None  # Each row's person and wave.
+    # A hash of what tells a wave's rows from others with the same answers, where they have no ids.
+    fingerprint: Annotated[str, "fingerprint"] = ""
     piece: Annotated[int, "piece"] = 0  # Which of a large table's pieces it is,
     pieces: Annotated[int, "pieces"] = 1  # and how many there are.
 
@@ -189,6 +193,28 @@ class Survey:
         return list(find_breaches(self))
 
     @cached_property
+    def sources(self) -> dict[int, list[int]]:
+        """What each derived question is computed from. It comes after those."""
+        found = {
+            self.numbers[name]: [self.numbers[own] for own in parsing.value(spec.derived).questions]
+            for name, spec in self.codebook.questions.items()
+            if spec.derived and name in self.numbers
+        }
+        return {q: found[q] for q in TopologicalSorter(found).static_order() if q in found}
+
+    @cached_property
+    def is_stale(self) -> Bools:
+        """Where a derived value was computed without a source that is a gap, or from its code."""
+        found, coded = np.zeros((2, *self.cells.shape), bool)
+        codes = self.codes.filter(pl.col("text").str.contains(r"^\s*-?\d+\s*$"))
+        coded[codes["respondent"].to_numpy(), codes["question"].to_numpy()] = True
+        for place, own in self.sources.items():
+            spec = self.codebook.questions[self.questions[place].name]
+            lacking = is_open(self.routed[:, own]) & (coded[:, own] | bool(spec.ignores_blanks))
+            found[:, place] = (lacking | found[:, own]).any(axis=1) & (self.routed[:, place] >= 0)
+        return np.asarray(found)
+
+    @cached_property
     def responses(self) -> Responses:
         """What methods see: its questions, and then in a panel each person's other waves."""
         return panel.with_other_waves(self)
@@ -208,6 +234,9 @@ class Survey:
         )
         levels = np.where(self.routed >= fitted, GAP, self.routed).astype(np.int16)
         levels[self.trials] = GAP
+        levels[self.rules.shown_for_a_gap(self.routed)] = GATED
+        levels[self.is_stale] = GAP
+        levels[self.is_preset(Status.NOT_APPLICABLE)] = NOT_APPLICABLE
         for breach in self.breaches:
             at = np.ix_(breach.rows, np.array(breach.questions))
             levels[at] = np.minimum(levels[at], GAP)
@@ -240,7 +269,11 @@ class Survey:
 
         def clause(condition: Condition) -> Clause:
             return tuple(
-                Term(self.numbers[name], marks[name][tests[name][match]], match.if_skipped)
+                Term(
+                    *(self.numbers[name], marks[name][tests[name][match]], match.if_skipped),
+                    if_gap=bool(match.blank),
+                    is_firm=match.is_only_blank,
+                )
                 for name, match in condition.items()
             )
 
@@ -324,7 +357,8 @@ class Survey:
             is_derived = bool(self.codebook.questions[question.name].derived)
             if is_derived or self.asked[place]:
                 says = [key != ("0" if is_derived else "") for key in question.answers.keys]
-                answered |= np.array([*says, False])[self.cells[:, place].clip(-1)]
+                is_own = ~self.is_preset(Status.NOT_APPLICABLE, place)
+                answered |= np.array([*says, False])[self.cells[:, place].clip(-1)] & is_own
         return ~np.isin(self.persons, self.persons[answered])
 
     @cached_property

@@ -99,12 +99,19 @@ class Table:
     native: dict[str, pl.Series] = field(default_factory=dict)
     piece: Piece | None = None
     extra_rows: tuple[int, ...] = ()  # Rows of units or totals.
+    is_composed: bool = False  # Whether jaccal made it up, so that no cell need stay as typed.
+    row_labels: tuple[pl.Series, ...] = ()  # A pandas index, unless it just counts from 0.
 
     @classmethod
     def of(cls, frame: pl.DataFrame, source: str = "") -> "Table":
         """Wrap a frame, whose rows are then numbered from 1."""
         columns, rows = tuple(map(Column, unique_names(frame.columns))), np.arange(frame.height) + 1
         return cls(source, positional(frame), columns, (tuple(frame.columns),), rows)
+
+    @classmethod
+    def composed(cls, frame: pl.DataFrame) -> "Table":
+        """Wrap a table of jaccal's own, such as the flags."""
+        return replace(cls.of(frame), is_composed=True)
 
     @cached_property
     def positions(self) -> dict[str, int]:

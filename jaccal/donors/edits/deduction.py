@@ -124,9 +124,9 @@ def _solved(edits: Edits, rows: Rows, question: int, edit: Edit, offers: Offers)
     passes = edit.test(edits.cells(rows, at, question, near)) == 1
     values[at] = np.where(passes.any(axis=1), near[np.arange(len(at)), passes.argmax(1)], np.nan)
     if any(part.operator in STEPWISE for side in edit.sides for part in side.walk()):
-        loose = at[passes.sum(axis=1) > 1]
-        fits = edits.fits(rows.take(loose), question, offers.values[None], offers.levels[None])
-        values[loose[fits.any(axis=1)]] = np.nan
+        fits = edits.fits(rows.take(at), question, offers.values[None], offers.levels[None])
+        fits &= (offers.values != values[at, None]) | (passes.sum(axis=1) > 1)[:, None]
+        values[at[fits.any(axis=1)]] = np.nan
     return values, edit.text
 
 

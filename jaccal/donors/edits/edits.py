@@ -46,7 +46,9 @@ class Edits:
 
     def put(self, rows: Rows, at: Ints, question: int, values: Floats, levels: Ints) -> None:
         """Fill a question in some rows, and settle what follows for their routing and ranges."""
-        rows.given[at, question] = rows.levels[at, question] = levels
+        rows.given[at, question] = rows.levels[at, question] = self.rules.as_filled(
+            question, levels
+        )
         rows.low[at, question] = rows.high[at, question] = values
         if self.rules.is_filter(question):
             rows.levels[at] = self.rules.route(rows.levels[at], question)
@@ -94,14 +96,17 @@ class Edits:
         return lambda asked: tried if asked == question else rows.low[at, asked, None]
 
     def order(self, first: Iterable[int]) -> list[int]:
-        """Order the questions: each after its filters and sources, and totals after their parts."""
+        """Order the questions: each after its filters and sources, and totals after their parts.
+
+        A circle of those is broken where it closes.
+        """
         ordered: dict[int, None] = {}
         rest = sorted(self.rules.order, key=lambda question: question in self.totals)
         for start in (*first, *self.constants, *self.rules.filters, *rest):
             path = [start]
             while path:
                 needed = (*self.rules.filters_of(path[-1]), *self.sources(path[-1]))
-                if waiting := [question for question in needed if question not in ordered]:
+                if waiting := [q for q in needed if q not in ordered and q not in path]:
                     path.append(waiting[0])
                 else:
                     ordered[path.pop()] = None

@@ -7,11 +7,12 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from jaccal.donors import draws
-from jaccal.donors.amounts import Outlook
+from jaccal.donors.amounts import Outlook, mean
 from jaccal.donors.draws import Draw
-from jaccal.donors.equations import inputs
+from jaccal.donors.equations import echoes, inputs
 from jaccal.donors.equations.equation import Equation
 from jaccal.donors.equations.inputs import Inputs
+from jaccal.donors.equations.matching import Possible
 from jaccal.donors.equations.regression import FREE, Resampling
 from jaccal.donors.equations.terms import Coding
 from jaccal.donors.holdout import Training
@@ -38,6 +39,9 @@ class Equations:
     completed: Annotated[Ints, "completed_codes"]  # The donors, with their gaps as last drawn.
     history: Annotated[Floats, "unexplained_by_round"]  # By round and question.
     constants: Annotated[Constants, "constants"]
+    echoes: Annotated[tuple[int, ...], "echoes"] = ()  # Only draws know of any.
+    # By question, if its equation has echoes among its inputs: one without, for rows that lack any.
+    plain: Annotated[tuple[Equation | None, ...], "equations_without_echoes"] = ()
 
     @classmethod
     def fit(cls, training: Training, guess: Callable[[Ints], Floats]) -> "Equations":
@@ -57,7 +61,7 @@ class Equations:
                 # The first equations saw noise, and are not asked to build on it.
                 start = found.completed if number else _reopened(start, given, is_number)
                 found = replace(found, completed=found._drawn(given, start, _freely(random)))
-        chosen = found._choose(training, given, np.ones(count, bool), with_products=True)
+        chosen = found._choose(training, given, np.ones(count, bool))
         return found._round(given, chosen, random)._settled(given, chosen, random)
 
     def continued(self, training: Training) -> "Equations":
@@ -70,7 +74,7 @@ class Equations:
         found, given = replace(self, coding=coding, completed=start), coding.codes(responses)
         # The first inputs were chosen on guesses, which blur the weaker relationships.
         every = np.ones(len(self.equations), bool)
-        chosen = found._choose(training, given, every, with_products=True)
+        chosen = found._choose(training, given, every)
         found = replace(found, equations=(None,) * len(chosen))._round(given, chosen, random)
         if (is_number := _is_number(responses)).any():  # Numbers gain from one more round.
             found = found._redrawn(given, random)._round(given, _only(chosen, is_number), random)
@@ -94,14 +98,22 @@ class Equations:
             signs = random.choice([-1.0, 1.0], len(weights))
             luck = Resampling(weights**self.constants.matching_luck, signs, random)
         has_gaps = (given == GAP).any(axis=1)
+        heard = tuple(echoes.find(self.coding, given, self.completed, training.computed))
+        found, plain = replace(found, echoes=heard), list[Inputs | None]()
         for number in range(self.constants.resampled_rounds):
             if number:
                 found = found._redrawn(given, random)
             if number == 1:  # Which inputs matter is in doubt too, so each copy chooses its own.
-                chosen = found._choose(training, given, every, with_products=True)
+                chosen = found._choose(training, given, every)
+            if heard and number < 2:
+                plain = found._choose(training, given, found._echoing(chosen), without=heard)
             # Until the last round, an equation serves only to fill the donors' own gaps.
             needed = has_gaps | (number + 1 == self.constants.resampled_rounds)
             found = found._refitted(given, _only(chosen, needed), random, luck, for_draws=True)
+            if heard:
+                apart = replace(found, equations=(None,) * len(chosen))
+                apart = apart._refitted(given, _only(plain, needed), random, luck, for_draws=True)
+                found = replace(found, plain=apart.equations)
         return found
 
     @property
@@ -112,29 +124,61 @@ class Equations:
 
     def outlook(self, question: int, known: Responses) -> Outlook | None:
         """Say what some rows might answer, if any donor did."""
-        if not (equation := self.equations[question]):
+        if not self.equations[question]:
             return None
         codes = self.coding.codes(known)
-        found = equation.possible(self.coding, codes, question, self.constants)
+        found = self._possible(question, codes, codes)
         terms = self.coding.questions[question]
         answers = terms.levels[found.codes], terms.amounts[found.codes]
+        if terms.is_logged:
+            return Outlook(*answers, found.chances, mean(answers[1], found.chances))
         return Outlook(*answers, found.chances, terms.origin + terms.unit * found.expected)
 
     def complete(self, responses: Responses, draw: Draw) -> Responses:
-        """Draw each gap from the answers, and again from each other. Rules are not consulted."""
+        """Draw each gap but an echo's from the answers, and again from each other, by no rule."""
         codes = given = self.coding.codes(responses)
         for _ in range(self.constants.sweeps):
             codes = self._drawn(given, codes, draw)
+        codes[list(self.echoes)] = given[list(self.echoes)]
         return self.coding.filled(responses, codes)
 
+    def _possible(self, question: int, codes: Ints, given: Ints) -> Possible:
+        """Ask a question's equation or, where an echo in it was not `given`, its plain one."""
+        equation, plain = self.equations[question], self.plain and self.plain[question]
+        assert equation
+        lacking = np.zeros(codes.shape[1], bool)
+        if plain:
+            lacking |= (given[self._echoes_in(question, equation.inputs)] < 0).any(axis=0)
+
+        def ask(own: Equation) -> Possible:
+            return own.possible(self.coding, codes, question, self.constants)
+
+        if not plain or not lacking.any():
+            return ask(equation)
+        return ask(plain) if lacking.all() else ask(plain).where(lacking, ask(equation))
+
+    def _echoes_in(self, question: int, chosen: Inputs) -> Ints:
+        return np.intersect1d(self.coding.owners[chosen.terms], _after(question, self.echoes))
+
+    def _echoing(self, chosen: Sequence[Inputs | None]) -> Bools:
+        return np.array(
+            [bool(own and len(self._echoes_in(q, own))) for q, own in enumerate(chosen)]
+        )
+
     def _choose(
-        self, training: Training, given: Ints, wanted: Bools, *, with_products: bool
+        self,
+        training: Training,
+        given: Ints,
+        wanted: Bools,
+        *,
+        with_products: bool = True,
+        without: tuple[int, ...] = (),
     ) -> list[Inputs | None]:
         table = inputs.Table(self.coding, given, self.completed, training.responses.layout.compared)
 
         def choose(question: int) -> Inputs | None:
-            is_wanted = wanted[question]
-            return table.inputs(question, training.classes, with_products) if is_wanted else None
+            how = training.classes, _after(question, without), with_products
+            return table.inputs(question, *how) if wanted[question] else None
 
         return list(in_parallel(choose, range(len(wanted)), self._workers))
 
@@ -171,7 +215,7 @@ class Equations:
             gaps = np.flatnonzero(given[question] == GAP)
             for rows in (gaps[part] for part in chunks(len(gaps), 2048)):
                 if equation and (due is None or due[question]):
-                    found = equation.possible(self.coding, codes[:, rows], question, self.constants)
+                    found = self._possible(question, codes[:, rows], given[:, rows])
                     picks = np.arange(len(rows)), draw(found.chances, rows)
                     codes[question, rows] = found.codes[picks]
         return codes
@@ -204,6 +248,11 @@ def _first_rows(training: Training) -> Responses:
     """Return as many as are worth learning from. They come in no meaningful order."""
     bits = int(training.responses.layout.widths.sum())
     return training.responses.take(slice(max(LEAST_ROWS, MOST_CELLS // bits)))
+
+
+def _after(question: int, ordered: tuple[int, ...]) -> Ints:
+    """Return the echoes that may rest on a question."""
+    return np.array(ordered[ordered.index(question) + 1 :] if question in ordered else ordered, int)
 
 
 def _is_number(responses: Responses) -> Bools:

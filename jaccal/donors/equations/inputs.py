@@ -84,24 +84,26 @@ class Table:
             terms = terms.astype(np.float32)
             self._covariance += terms @ terms.T / given.shape[1]
 
-    def inputs(self, question: int, classes: Sequence[int], with_products: bool) -> Inputs | None:
+    def inputs(
+        self, question: int, classes: Sequence[int], barred: Ints, with_products: bool
+    ) -> Inputs | None:
         """Choose a question's inputs, unless nobody answered it."""
         if not len(rows := self._coding.answered(self._given, question)):
             return None
-        terms = self._terms(question, classes, len(rows))
+        terms = self._terms(question, classes, barred, len(rows))
         if not with_products:
             return Inputs(terms)
         codes = self._completed[:, rows[:PRODUCT_ROWS]]
         return Inputs(terms, _products(self._coding, codes, question, terms))
 
-    def _terms(self, question: int, classes: Sequence[int], rows: int) -> Ints:
+    def _terms(self, question: int, classes: Sequence[int], barred: Ints, rows: int) -> Ints:
         """Take every term if there is room; else the design, the classes and those that tell most.
 
         Some places go to stand-ins, for those who lack the question's near-copies and follow-ups.
         """
         coding, covariance = self._coding, self._covariance
         targets = np.flatnonzero((coding.owners == question) & ~coding.is_skip)
-        free = np.flatnonzero(self._allowed & (coding.owners != question))
+        free = np.flatnonzero(self._allowed & ~np.isin(coding.owners, [question, *barred]))
         room = min(MOST_TERMS, rows // ROWS_A_TERM)
         if len(free) <= room or not len(targets):
             return free[:room]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from jaccal.similarity.constants import Constants
-from jaccal.system.arrays import Floats, Ints, nearest
+from jaccal.system.arrays import Bools, Floats, Ints, nearest
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,12 @@ class Possible:
     codes: Ints
     chances: Floats
     expected: Floats  # By row: the mean size, if the answer has one.
+
+    def where(self, rows: Bools, otherwise: "Possible") -> "Possible":
+        """Return these in some rows, and the others in the rest."""
+        chances = self.chances * rows[:, None], otherwise.chances * ~rows[:, None]
+        expected = np.where(rows, self.expected, otherwise.expected)
+        return Possible(np.hstack([self.codes, otherwise.codes]), np.hstack(chances), expected)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from jaccal.system.arrays import Floats, Ints
 
 FREE = 100.0  # A prior this wide, in squared standard errors, leaves a coefficient alone.
 LEAST_NOISE = 1e-9
+RIDGES = (0, 1e-10, 1e-6, 1e-2)  # Rounding can take collinear terms past the edge of definiteness.
 
 
 @dataclass(frozen=True)
@@ -67,4 +68,9 @@ def regress(
 
 def _inverse_root(matrix: Floats) -> Floats:
     """Return the inverse of a positive definite matrix's lower Cholesky factor."""
-    return np.asarray(lapack.dtrtri(lapack.dpotrf(matrix, lower=True)[0], lower=True)[0])
+    for ridge in RIDGES:
+        steadied = matrix + np.diag(ridge * (matrix.diagonal() + 1)) if ridge else matrix
+        factor, failure = lapack.dpotrf(steadied, lower=True)
+        if not failure and np.isfinite(factor.diagonal()).all():
+            return np.asarray(lapack.dtrtri(factor, lower=True)[0])
+    raise np.linalg.LinAlgError("A regression's matrix is not positive definite.")

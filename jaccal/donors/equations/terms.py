@@ -11,6 +11,7 @@ from typing import Annotated
 import numpy as np
 from scipy.special import ndtri
 
+from jaccal.donors import proportions
 from jaccal.donors.amounts import fenced
 from jaccal.similarity.constants import Constants
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE, Responses
@@ -27,24 +28,31 @@ class Terms:
     width: Annotated[int, "level_count"]
     levels: Annotated[Ints, "level_by_code"]
     sizes: Annotated[Floats, "size_by_code"]  # A number or a rank; NaN where there is no order.
-    scaled: Annotated[
-        Floats, "scaled_by_code"
-    ]  # With outliers brought in, from `origin` by `unit`.
+    scaled: Annotated[Floats, "scaled_by_code"]  # Outliers brought in, from `origin` by `unit`.
     origin: Annotated[float, "origin"]
     unit: Annotated[float, "unit"]
     table: Annotated[Floats, "terms_by_code"]
     roles: Annotated[Ints, "role_by_term"]
+    is_logged: Annotated[bool, "in_logarithms"] = False  # As an amount that keeps a proportion is.
 
     @classmethod
     def of(
-        cls, levels: Ints, amounts: Floats | None, ranks: Floats, ticks: Bools, heap: float
+        cls,
+        levels: Ints,
+        amounts: Floats | None,
+        ranks: Floats,
+        ticks: Bools,
+        heap: float,
+        *,
+        is_logged: bool,
     ) -> "Terms":
         """Learn from a column of the donors' table."""
         width, amounts = len(ranks), np.full(len(levels), np.nan) if amounts is None else amounts
         given = np.isfinite(amounts)
         values, first = np.unique(amounts[given], return_index=True)
         by_code = np.r_[np.arange(width), NOT_APPLICABLE, levels[given][first]]
-        sizes, inside = np.r_[ranks, np.nan, values], np.r_[ranks, np.nan, fenced(values)]
+        own = np.log(values.clip(min=values[values > 0].min() / 2)) if is_logged else values
+        sizes, inside = np.r_[ranks, np.nan, values], np.r_[ranks, np.nan, fenced(own)]
         codes = _codes(levels, amounts, width, values)
         shares = np.bincount(codes[codes >= 0], minlength=len(sizes)) / (
             np.count_nonzero(codes >= 0) or 1
@@ -71,7 +79,9 @@ class Terms:
         if 0 < skipped < 1:
             table, roles = np.c_[table, (np.arange(len(sizes)) == width) - skipped], [*roles, SKIP]
         table /= np.sqrt(shares @ table**2)
-        return cls(width, by_code, sizes, scaled, origin, unit, table, np.array(roles, int))
+        return cls(
+            width, by_code, sizes, scaled, origin, unit, table, np.array(roles, int), is_logged
+        )
 
     @cached_property
     def amounts(self) -> Floats:
@@ -100,11 +110,18 @@ class Coding:
     def of(cls, responses: Responses, constants: Constants) -> "Coding":
         """Learn from the donors' table."""
         layout, count = responses.layout, responses.levels.shape[1]
+        logged = proportions.find(responses)
 
         def terms(question: int) -> Terms:
             ranks = layout.ranks[layout.bits(question)] if question < count else np.array([np.nan])
             ticks = responses.ticks[:, layout.tick_questions == question]
-            return Terms.of(*_column(responses, question), ranks, ticks, constants.heap)
+            return Terms.of(
+                *_column(responses, question),
+                ranks,
+                ticks,
+                constants.heap,
+                is_logged=question in logged,
+            )
 
         units = None if responses.units is None else np.unique(responses.units)
         return cls(tuple(map(terms, range(count + responses.design.shape[1]))), units)

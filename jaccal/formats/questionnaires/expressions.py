@@ -1,6 +1,7 @@
 """Parse the expressions of XLSForms and of REDCap, which differ in little but their references."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -47,12 +48,12 @@ def _parser() -> Lark:
     return Lark(GRAMMAR, start="either", parser="lalr")
 
 
-def translate(text: str, own: str = "") -> Logic:
+def translate(text: str, own: str = "", multi_selects: Collection[str] = ()) -> Logic:
     """Read an expression, in which a full stop stands for the question `own`."""
     if not text.strip():
         return TRUE
     try:
-        return _Reader(own).truth(parsed(text))
+        return _Reader(own, multi_selects).truth(parsed(text))
     except (ValueError, RecursionError):
         return UNKNOWN
 
@@ -83,6 +84,7 @@ def references(text: str) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class _Reader:
     own: str
+    multi_selects: Collection[str]
 
     def truth(self, node: Node) -> Logic:
         match node:
@@ -122,6 +124,11 @@ class _Reader:
                     return UNKNOWN
                 ticked = logic.test(box[1], Match(levels=(box[2],)))
                 return ticked if (value == "1") == (comparer == "=") else ~ticked
+            case _ if self._name(node) in self.multi_selects and value:
+                same = logic.whole(self._name(node), value.split())
+                # Several options must also come in that order, which a set of ticks has lost.
+                same = logic.every([same, UNKNOWN]) if value.split()[1:] else same
+                return {"=": same, "!=": ~same}.get(comparer, UNKNOWN)
         return logic.compare(self._name(node), comparer, value) if self._name(node) else UNKNOWN
 
     def _name(self, node: Node) -> str:

@@ -10,6 +10,16 @@ from jaccal.survey.edits import parsing
 OPERATORS = {"div": "/", "mod": "%", "==": "=", "!=": "<>"}
 FUNCTIONS = {name: name for name in ("abs", "exp", "round", "sqrt")}
 FUNCTIONS |= {"pow": "power", "log": "ln", "min": "least", "max": "greatest"}
+STRICT = {
+    "abs",
+    "exp",
+    "round",
+    "sqrt",
+    "pow",
+    "log",
+    "number",
+    "int",
+}  # A blank makes these blank.
 
 
 def as_sql(text: str, read: Callable[[str], object], own: str = "") -> str:
@@ -24,6 +34,16 @@ def as_sql(text: str, read: Callable[[str], object], own: str = "") -> str:
 def calculation(text: str) -> str:
     """Translate what a question is calculated as."""
     return as_sql(text, parsing.value)
+
+
+def ignores_blanks(text: str) -> bool:
+    """Whether a calculation may give a value although one of its sources is blank."""
+    try:
+        nodes = list(parsed(text).iter_subtrees())
+    except (ValueError, RecursionError):
+        return False
+    calls = {str(node.children[0]).lower() for node in nodes if node.data == "call"}
+    return not STRICT.issuperset(calls) or any(node.data == "comparison" for node in nodes)
 
 
 def constraint(text: str, own: str) -> str:
@@ -61,7 +81,7 @@ def _written(node: Node, own: str) -> str:
 
 def _called(function: str, arguments: list[str]) -> str:
     match function, arguments:
-        case ("number", [only]) | ("coalesce", [only, _]):  # A rule never sees a blank.
+        case ("number", [only]) | ("coalesce", [only, _]):  # See `ignores_blanks`.
             return only
         case "int", [only]:
             return f"CASE WHEN {only} < 0 THEN ceil({only}) ELSE floor({only}) END"

@@ -37,6 +37,8 @@ def item(
     routing: Stated = (TRUE, ""),
     constraint: Stated = (TRUE, ""),
     more: dict[str, Any] | None = None,
+    *,
+    blank_is_0: bool = False,
     **described: Any,
 ) -> Item:
     """Describe a question. `more` holds further keys of its codebook entry."""
@@ -48,10 +50,11 @@ def item(
     lacking = [*described.pop("untranslated", ())]
     if kind != "ignore":
         keys |= {"levels": tuple(choices) or None, **(more or {})}
-        keys |= {"asked_if": routing[0].true} if routing[0].true != ALWAYS else {}
+        shown = tuple({q: _as_shown(m, blank_is_0) for q, m in c.items()} for c in routing[0].true)
+        keys |= {"asked_if": shown} if shown != ALWAYS else {}
         if not routing[0].true:  # The form never shows it.
             keys |= {"asked_if": None, "impute": False}
-        own = [condition.get(name) for condition in constraint[0].true]
+        own = [c.get(name) for c in constraint[0].true if c != {name: Match(blank=True)}]
         if own and all(own):
             valid = reduce(_either, filter(None, own))
             keys |= _as_ticks(valid, list(choices)) if kind == "multi" else {"valid": valid}
@@ -68,6 +71,13 @@ def item(
         untranslated=tuple(lacking),
         **described,
     )
+
+
+def _as_shown(match: Match, blank_is_0: bool) -> Match:
+    """Let a test pass for a gap if it does for a skip, as a survey tool sees only a blank."""
+    passes = match.if_skipped or (blank_is_0 and match.is_range and match.counts(0))
+    is_about_routing = match.answered is not None
+    return match.model_copy(update={"blank": True}) if passes and not is_about_routing else match
 
 
 def _either(first: Match, second: Match) -> Match:

@@ -34,12 +34,23 @@ def test(name: str, match: Match) -> Logic:
     return Logic(({name: match},), ({name: ~match},))
 
 
+def is_blank(name: str) -> Logic:
+    """Return the test for no answer. Whoever's gap is filled counts as answering too."""
+    return Logic(({name: Match(blank=True)},), ({name: Match(answered=True)},))
+
+
+def whole(name: str, options: list[str]) -> Logic:
+    """Return the test that a multi-select has just some options."""
+    count = Match(ticked=Match(max=len(options)))
+    return every(test(name, match) for match in (*(Match(levels=(o,)) for o in options), count))
+
+
 def compare(name: str, operator: str, value: str, *, ticks: bool = False) -> Logic:
     """Compare an answer, or how many options it ticks, with a constant. No text is no answer."""
     if operator == "!=":
         return ~compare(name, "=", value, ticks=ticks)
     if operator == "=" and not ticks:
-        return test(name, Match(levels=(value,)) if value else Match(answered=False))
+        return test(name, Match(levels=(value,))) if value else is_blank(name)
     try:
         if not math.isfinite(float(value)):
             return UNKNOWN

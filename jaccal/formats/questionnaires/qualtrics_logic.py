@@ -134,7 +134,7 @@ class Routing:
             if by_id(question.get("Choices")).get(first, {}).get("DisplayLogic"):
                 return UNKNOWN
             is_always = (TRUE, "") in self._ways.get(id_, ()) and not question.get("DisplayLogic")
-            shown = TRUE if is_always else logic.compare(id_, "!=", "")
+            shown = TRUE if is_always else logic.test(id_, Match(answered=True))
             return shown if operator == "Displayed" else ~shown
         if operator in COMPARERS and what == "SelectedChoicesCount":
             return logic.compare(id_, COMPARERS[operator], value, ticks=True)

@@ -56,6 +56,7 @@ def _item(row: Sequence[str]) -> Item:
         "exclusive": alone and [code.strip() for code in (alone[1] or alone[2]).split(",")],
         "max_ticked": most and int(most[1]),
     }
+    is_lenient = type_ == "calc" and formulas.ignores_blanks(listed)
     return item(
         name,
         "ignore" if identifier.lower() == "y" else kind,
@@ -63,7 +64,8 @@ def _item(row: Sequence[str]) -> Item:
         choices,
         (expressions.translate(branching), branching),
         (constraint, f"from {low} to {high}"),
-        ticks if kind == "multi" else {},
+        ticks if kind == "multi" else {"ignores_blanks": is_lenient or None},
+        blank_is_0=True,
         inputs=expressions.references(listed) if type_ == "calc" else (),
         calculation=formulas.calculation(listed) if type_ == "calc" else "",
     )

@@ -1,6 +1,8 @@
 """XLSForm, the questionnaire of Kobo and ODK. pyxform reads the workbook."""
 
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from pyxform.xls2json import workbook_to_json
@@ -11,6 +13,9 @@ from jaccal.formats.questionnaires.items import Stated, item, plain
 from jaccal.formats.snapshot import Snapshot
 from jaccal.survey.codebook import Instrument, Item
 
+Placed = tuple[
+    dict[str, Any], tuple[str, ...], list[str]
+]  # With its path, and when it is relevant.
 KINDS = {
     "select one": "nominal",
     "select one external": "nominal",
@@ -26,34 +31,49 @@ def read(snapshot: Snapshot) -> Instrument:
     """Read every question, with the routing of the groups around it."""
     workbook = get_xlsform(snapshot.content, snapshot.path.suffix.lower())
     form = workbook_to_json(workbook, form_name="data", warnings=[])
-    return Instrument(tool="XLSForm", items=tuple(_items(form, [], form.get("choices", {}))))
+    rows = list(_rows(form, (), []))
+    return Instrument(tool="XLSForm", items=tuple(_items(rows, form.get("choices", {}))))
 
 
-def _items(group: dict[str, Any], around: list[str], lists: dict[str, Any]) -> Iterator[Item]:
+def _rows(group: dict[str, Any], path: tuple[str, ...], around: list[str]) -> Iterator[Placed]:
     for row in group["children"]:
-        bind, name = row.get("bind", {}), row["name"]
-        relevant = [*around, *filter(None, [str(bind.get("relevant", ""))])]
+        relevant = [*around, *filter(None, [str(row.get("bind", {}).get("relevant", ""))])]
         if "children" in row:
-            yield from _items(row, relevant, lists)
-            continue
+            yield from _rows(row, (*path, row["name"]), relevant)
+        else:
+            yield row, (*path, row["name"]), relevant
+
+
+def _items(rows: list[Placed], lists: dict[str, Any]) -> Iterator[Item]:
+    uses = Counter(row["name"] for row, *_ in rows)
+    multi_selects = {row["name"] for row, *_ in rows if KINDS.get(row["type"]) == "multi"}
+    translate = partial(expressions.translate, multi_selects=multi_selects)
+    for row, path, relevant in rows:
+        bind, name = row.get("bind", {}), row["name"]
         kind = KINDS.get(row["type"], "ignore")
         if kind == "nominal" and "likert" in row.get("control", {}).get("appearance", ""):
             kind = "ordinal"
         offered = row.get("choices") or lists.get(row.get("itemset", ""), [])
         choices = {str(c["name"]): tuple(map(plain, _wordings(c))) for c in offered}
-        routing: Stated = logic.every(map(expressions.translate, relevant)), " and ".join(relevant)
+        routing: Stated = logic.every(map(translate, relevant)), " and ".join(relevant)
         constraint, calculation = str(bind.get("constraint", "")), str(bind.get("calculate", ""))
+        more: dict[str, Any] = {"separator": " "} if kind == "multi" else {}
+        more |= {"ignores_blanks": formulas.ignores_blanks(calculation) or None}
+        # Where groups share a name, each goes by its path, as exports spell that.
+        paths = [mark.join(path) for mark in "/-.:"] * (uses[name] > 1)
+        own, *aliases = *paths, name
         yield item(
-            name,
+            own,
             "ignore" if kind is None and bind.get("jr:preload") else kind,
             _wordings(row),
             choices if kind else {},
             routing,
-            (expressions.translate(constraint, name), constraint),
-            {"separator": " "} if kind == "multi" else {},
+            (translate(constraint, own), constraint),
+            more,
+            aliases=tuple(aliases),
             inputs=expressions.references(calculation) or (name,) * bool(calculation),
             calculation=formulas.calculation(calculation) if row["type"] == "calculate" else "",
-            rule=formulas.constraint(constraint, name),
+            rule=formulas.constraint(constraint, own),
             untranslated=[("choice filter", row["choice_filter"])]
             if row.get("choice_filter")
             else [],

@@ -28,6 +28,7 @@ def hints(table: Table) -> Codebook:
     keys = tuple(name for name in (*FORMS, *INSTANCES) if name in table.positions)
     questions = ignoring(table, METADATA) | {record: QuestionSpec(kind="ignore")}
     forms = tuple(name for name in FORMS if name in table.positions)
-    return Codebook(
-        id=identifying(table, (record, *keys)), forms=forms or None, questions=questions
-    )
+    whose = (record, *(name for name in FORMS[:2] if name in table.positions))
+    repeats = {"record": whose} if {*keys} & {*INSTANCES} else {}
+    ids = identifying(table, (record, *keys))
+    return Codebook(id=ids, forms=forms or None, questions=questions).model_copy(update=repeats)

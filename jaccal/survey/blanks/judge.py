@@ -122,6 +122,8 @@ class _Judge:
         self._behind = np.eye(count, dtype=bool)  # By question, and its gates.
         for place in range(count):
             self._behind[place, sheet.survey.rules.ancestors(place)] = True
+        for place, sources in sheet.survey.sources.items():  # A total is no gate of its own parts.
+            self._behind[self._behind[:, place]] |= self._behind[sources].any(axis=0)
         self._filters: dict[int, _Filter] = {}
         self._decisions: list[Decision] = []
         self._skipped_if = defaultdict[str, list[Condition]](list)

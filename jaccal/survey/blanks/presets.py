@@ -33,6 +33,18 @@ def told(survey: Survey, table: Table) -> Bools:
     return np.asarray(found & (survey.cells == GAP))
 
 
+def without_hidden_boxes(survey: Survey) -> Survey:
+    """Take no ticks for a gap where the filter is one. Tools write zeros in hidden boxes."""
+    for place in survey.rules.order:
+        keys = survey.questions[place].answers.keys
+        if "" in keys and survey.rules.asked_if[place]:
+            cells, routed = survey.cells.copy(), survey.routed
+            is_empty = (cells[:, place] == keys.index("")) & (routed[:, place] >= 0)
+            cells[is_empty & ~survey.rules.is_asked(place, routed), place] = GAP
+            survey = replace(survey, cells=cells)
+    return survey
+
+
 def with_zeros(survey: Survey, table: Table) -> Survey:
     """Mark the blanks that were read as 0. Where the question may not apply, they are none yet."""
     book = survey.codebook
@@ -59,7 +71,8 @@ def with_zeros(survey: Survey, table: Table) -> Survey:
         answers = questions[place].answers
         counts = np.bincount(cells[cells[:, place] >= 0, place], minlength=len(answers.keys))
         questions[place] = replace(questions[place], answers=replace(answers, counts=counts))
-    presets = np.where(is_zero & ~nobody[:, None], Status.ZERO, PENDING).astype(np.int8)
+    others = PENDING if survey.presets is None else survey.presets
+    presets = np.where(is_zero & ~nobody[:, None], Status.ZERO, others).astype(np.int8)
     return replace(survey, cells=cells, questions=tuple(questions), presets=presets)
 
 

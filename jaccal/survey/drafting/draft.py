@@ -89,7 +89,7 @@ def _opening(table: Table, survey: Survey) -> Iterator[str]:
     for note in (*survey.notes, *survey.warnings):
         yield from (line for part in note.split("\n") for line in comment(part))
     yield from ("", setting("version", book.version))
-    for name in ("id", "forms", "missing", "not_applicable"):
+    for name in ("id", "forms", "record", "missing", "not_applicable"):
         if values := getattr(book, name):
             yield setting(name, values[0] if name == "id" and len(values) == 1 else values)
     yield from (*_rules(table, survey), OTHER_KEYS)

@@ -1,6 +1,6 @@
 """Turn a codebook's rules between answers into edits, over the answers of some tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaccal.donors.edits.edit import Edit
-from jaccal.donors.edits.edits import Values
+from jaccal.donors.edits.edits import Edits, Values
 from jaccal.donors.edits.formula import Formula, decimals_of, sized, word
 from jaccal.errors import brief, some
 from jaccal.survey import spelling
@@ -28,8 +28,8 @@ Known = dict[str, str]  # Answers' texts, by their keys.
 class Compiler:
     """Gives answers and the rules' texts their values. The first survey is the one to fill."""
 
-    def __init__(self, *surveys: "Survey") -> None:
-        self.surveys, self.survey = surveys, surveys[0]
+    def __init__(self, *surveys: "Survey", also: Iterable[int] = ()) -> None:
+        self.surveys, self.survey, self._also = surveys, surveys[0], {*also}
         self._words: dict[str, float] = {}
         self.written: dict[int, Known] = {}  # By question: what its rules would let it take over.
 
@@ -48,8 +48,16 @@ class Compiler:
 
     @cached_property
     def questions(self) -> list[int]:
-        """The questions that have values."""
-        return sorted({q for _, edit in self.edits for q in edit.questions}.union(self.constants))
+        """The questions that have values: those of the rules, and any that were `also` named."""
+        return sorted(
+            {q for _, edit in self.edits for q in edit.questions}.union(self.constants, self._also)
+        )
+
+    @property
+    def computed(self) -> tuple[int, ...]:
+        """The questions that an equation gives outright from others, in the order of filling."""
+        edits = Edits(self.survey.rules, tuple(edit for _, edit in self.edits))
+        return tuple(q for q in edits.order(()) if q in edits.totals or q in edits.derived)
 
     def known(self, place: int) -> Known:
         """Return a question's answers in all the surveys."""
@@ -65,15 +73,14 @@ class Compiler:
         return values
 
     def values(self, survey: "Survey") -> Values:
-        """Return a survey's answers. One that is unsound, or against the routing, has no value."""
+        """Return a survey's answers. One that is unsound, stale or against the routing has none."""
         found = {}
         for place in self.questions:
             question = survey.questions[place]
             by_answer = self.value_of(list(question.answers.keys), place)
             by_answer = np.r_[np.where(question.is_sound, by_answer, np.nan), np.nan]
-            found[place] = by_answer[
-                np.where(survey.routed[:, place] >= 0, survey.cells[:, place], -1)
-            ]
+            counts = (survey.routed[:, place] >= 0) & ~survey.is_stale[:, place]
+            found[place] = by_answer[np.where(counts, survey.cells[:, place], -1)]
         return found
 
     def _of(self, key: Key, names: tuple[str, ...]) -> Iterator[Edit]:

@@ -1,4 +1,4 @@
-"""Rules that a table's answers keep beyond chance. Sums and rankings are honoured unasked."""
+"""Rules that a table's answers keep beyond chance. All but orderings are honoured unasked."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,9 @@ import numpy as np
 from jaccal.errors import brief, some
 from jaccal.survey import spelling
 from jaccal.survey.codebook import MOST_RANKED, Codebook, Panel
-from jaccal.survey.edits import sums
+from jaccal.survey.edits import means, parsing, recodes, sums
+from jaccal.survey.edits.blank_totals import ignores_blanks
+from jaccal.survey.edits.compiling import Compiler
 from jaccal.survey.edits.parsing import quoted
 from jaccal.survey.survey import LARGEST, Survey
 from jaccal.survey.table import Table
@@ -20,7 +22,7 @@ MOST_ORDERED, MOST_WAVES, LEAST_REPEATS = 200, 200, 20
 
 
 def honouring(survey: Survey, user: Codebook) -> Survey:
-    """Add the exact sums and the rankings, unless the user gave that key, and say so."""
+    """Add the rankings and the exact relations, unless the user gave that key, and say so."""
     if survey.label:
         return survey
     found, book, notes = Discoveries(survey), survey.codebook, list(survey.notes)
@@ -28,11 +30,44 @@ def honouring(survey: Survey, user: Codebook) -> Survey:
         book = book.model_copy(update={"rankings": tuple(rankings)})
         listed = some((f"{brief(own[0])!r} to {brief(own[-1])!r}" for own in rankings), 3)
         notes.append(f"No row repeats an answer in {listed}, and no fill will (`rankings`).")
-    if user.rules is None and (rules := [" = ".join(sides) for sides in found.sums]):
+    equations = [*map(" = ".join, found.sums), *found.means] if user.rules is None else []
+    if recoded := found.recodes if user.rules is None else []:
+        listed = some((f"{brief(own.name)!r} from {brief(own.source)!r}" for own in recoded), 3)
+        notes.append(
+            f"These follow in every row, and so they will in the fills: {listed} (`rules`)."
+        )
+    if rules := [*equations, *(own.rule for own in recoded)]:
         book = book.model_copy(update={"rules": (*(book.rules or ()), *rules)})
-        listed = some((brief(rule, 120) for rule in rules), 3)
+    survey = survey if book is survey.codebook else replace(survey, codebook=book)
+    survey = _with_blank_totals(survey, equations)
+    if kept := [rule for rule in equations if rule in (survey.codebook.rules or ())]:
+        listed = some((brief(rule, 120) for rule in kept), 3)
         notes.append(f"Every complete row has {listed}, and fills keep to that (`rules`).")
-    return survey if book is survey.codebook else replace(survey, codebook=book, notes=tuple(notes))
+    return survey if len(notes) == len(survey.notes) else replace(survey, notes=tuple(notes))
+
+
+def _with_blank_totals(survey: Survey, found: list[str]) -> Survey:
+    """Mark the totals that ignore blanks. One that was `found` is then derived, and no rule."""
+    book, compiler = survey.codebook, Compiler(survey)
+    specs, rules, values = dict(book.questions), list(book.rules or ()), compiler.values(survey)
+    for key, edit in compiler.edits:
+        rule = (book.rules or ())[int(key[1])] if key[0] == "rules" else ""
+        total = edit.sides[1].question if rule in found else edit.derives
+        if total is None or specs[name := survey.questions[total].name].ignores_blanks is not None:
+            continue
+        is_free = not specs[name].derived and not any(
+            total in survey.rules.ancestors(source) for source in edit.questions
+        )
+        if (is_free or not rule) and ignores_blanks(survey, values, edit, total):
+            formula = rule.removesuffix(f" = {quoted(name)}") or specs[name].derived
+            specs[name] = specs[name].model_copy(
+                update={"derived": formula, "ignores_blanks": True}
+            )
+            rules = [other for other in rules if other != rule]
+    if specs == book.questions:
+        return survey
+    update = {"questions": specs} | ({"rules": tuple(rules)} if book.rules else {})
+    return replace(survey, codebook=book.model_copy(update=update))
 
 
 class Discoveries:
@@ -86,6 +121,37 @@ class Discoveries:
         names = [names[place] for place in kept]
         found = sums.find(numbers[:, kept].clip(-LARGEST, LARGEST))
         return [own.sides(names) for own in found if self._is_new([names[c] for c in own.columns])]
+
+    @cached_property
+    def means(self) -> list[str]:
+        """The rule of each column that is the mean of a run of others, as far as it is rounded."""
+        names, numbers = self._numbers
+        return [
+            own.rule(names)
+            for own in means.find(numbers.clip(-LARGEST, LARGEST))
+            if self._is_new([names[c] for c in (*own.parts, own.column)])
+        ]
+
+    @cached_property
+    def recodes(self) -> list[recodes.Recode]:
+        """The questions that follow from one other."""
+        book, columns = self._survey.codebook, []
+        for place, question in enumerate(self._survey.questions):
+            kind, spec = question.scale.kind, book.questions[question.name]
+            if kind in ("nominal", "ordinal", "numeric") and not spec.derived:
+                cells = self._answers(place)
+                columns.append(
+                    recodes.Column(question.name, question.answers, cells, kind != "nominal")
+                )
+        ranked = {name for ranking in (*self.rankings, *(book.rankings or ())) for name in ranking}
+        stated = [{*parsing.condition(rule).questions} for rule in map(" = ".join, self.sums)]
+        stated += [ranked, *({*parsing.condition(rule).questions} for rule in self.means)]
+        return [
+            own
+            for own in (recodes.find(columns) if columns else ())
+            if self._is_new(pair := [own.name, own.source])
+            and not any(s >= {*pair} for s in stated)
+        ]
 
     def orderings(self) -> list[str]:
         """Return the pairs of numbers in which one is never larger, with no third between."""

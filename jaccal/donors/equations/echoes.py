@@ -1,0 +1,41 @@
+"""Echoes: questions that nearly follow from others, as a total does from its items.
+
+A drawn echo tells its sources nothing but the last draw of them, and so would hold a chain wherever
+it started. Where an echo is a gap, the other questions are therefore drawn without it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaccal.donors.equations.terms import Coding
+from jaccal.similarity.responses import GAP
+from jaccal.system.arrays import Ints
+
+MOST_NEW = 0.2  # The share of an echo's variance that the questions before it leave unexplained.
+ROWS_A_SOURCE, MOST_ROWS = 3, 2000
+
+
+def find(coding: Coding, given: Ints, completed: Ints, computed: Sequence[int]) -> list[int]:
+    """Return the echoes, each after those that it may rest on. `computed` are known to be some.
+
+    Of questions that follow from each other, it is the one with most gaps, or else the last.
+    """
+    sized = [
+        question
+        for question, terms in enumerate(coding.questions)
+        if np.isfinite(terms.sizes).any() and len(coding.targets(question))
+    ]
+    gaps = (given == GAP).sum(axis=1)
+    order = sorted({*sized} - {*computed}, key=lambda question: (gaps[question], question))
+    firsts = np.array([coding.targets(question)[0] for question in order], int)
+    table = coding.terms(completed[:, :MOST_ROWS], firsts)
+    rows, found = table.shape[1], list[int]()
+    basis, count = np.zeros((min(len(order), rows // ROWS_A_SOURCE), rows)), 0
+    for question, column in zip(order, table - table.mean(axis=1, keepdims=True), strict=True):
+        left = column - (basis[:count] @ column) @ basis[:count]
+        if left @ left / max(rows - 1 - count, 1) < MOST_NEW * column.var():
+            found.append(question)
+        elif count < len(basis) and left.any():
+            basis[count], count = left / np.linalg.norm(left), count + 1
+    return [*found, *computed]
