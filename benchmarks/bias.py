@@ -117,7 +117,7 @@ def panel(random: Random, seed: int) -> Case:
 def pieces(random: Random, seed: int) -> Case:
     truth = drivers(random, 3 * ROWS)
     # A table that really needs pieces would take minutes for each seed.
-    with patch.multiple(budget, PER_ANY_CELL=2 * 10**5, LEAST_PIECE_ROWS=ROWS // 2):
+    with patch.multiple(budget, PER_ANY_CELL=4 * 10**5, LEAST_PIECE_ROWS=ROWS // 2):
         filled = cleaned(hide(truth, random, "car", "fuel", "a"), seed, memory="4GB")
     return truth, filled, DRIVING | {"a": pl.col("a")}
 

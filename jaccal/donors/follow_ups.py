@@ -16,13 +16,15 @@ def silence(rules: Rules, question: int, donors: Ints, rows: Ints, width: int) -
     only as far as people go on after a gap there, which the donors show.
     """
     behind, gate = rules.follow_ups(question), donors[:, question]
-    answered = (donors[:, behind] >= 0).any(axis=1)
-    applies, known = (donors[:, behind] != NOT_APPLICABLE).any(axis=1), gate >= 0
+    answered, applies = np.any(
+        [donors[:, behind] >= 0, donors[:, behind] != NOT_APPLICABLE], axis=2
+    )
+    known = gate >= 0
     found = np.ones((len(rows), width), np.float32)
     if not (answered & known).any():
         return found
-    opens = np.bincount(gate[known], applies[known], width)
-    opens /= np.bincount(gate[known], minlength=width).clip(min=1)
+    counts = np.bincount(gate[known], minlength=width)
+    opens = np.bincount(gate[known], applies[known], width) / counts.clip(min=1)
     answering = opens / opens.max() * answered[known].sum() / applies[known].sum()
     expected = answered[known].mean() * (gate == GAP).sum()
     going_on = (count := answered[gate == GAP].sum()) / max(expected, 1)

@@ -11,8 +11,8 @@ from jaccal.similarity.responses import Responses
 from jaccal.system.arrays import Bools, Floats
 
 LEAST_ROWS, MOST_ROWS, MOST_AMOUNTS, MOST_SIZES = 12, 5000, 200, 3
-SKEWED = np.log(4)  # The least spread of an amount's logarithm, between its quartiles,
-TIGHT = 0.5  # and the most that a ratio's may be of that.
+SKEWED = np.log(2.5)  # The least spread of an amount's logarithm, between its quartiles,
+TIGHT = 0.6  # and the most that a ratio's may be of that.
 LEAST_MARGIN = np.log(2)
 
 

@@ -148,8 +148,8 @@ def _no_better_than_mode(survey: Survey, trials: list[Trial], best: str) -> list
     hidden = np.sum([t.hidden for t in trials], axis=0)
     gain = extra.sum(axis=0) / hidden.clip(1)
     error = extra.std(axis=0, ddof=1) * np.sqrt(len(trials)) / hidden.clip(1)
-    is_unclear = (hidden > 0) & (gain <= error)
     # A few trials may agree by luck. Two methods that differ in a quarter of the cells vary so.
-    is_none = gain + ndtri(0.95) * np.maximum(error, 0.5 / np.sqrt(hidden.clip(1))) < NOTABLE
+    error = np.maximum(error, 0.5 / np.sqrt(hidden.clip(1)))
+    is_unclear, is_none = (hidden > 0) & (gain <= error), gain + ndtri(0.95) * error < NOTABLE
     kinds = is_unclear & is_none, is_unclear & ~is_none
     return [[survey.questions[place].name for place in np.flatnonzero(own)] for own in kinds]

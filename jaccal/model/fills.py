@@ -10,7 +10,8 @@ import polars as pl
 
 from jaccal.donors.status import NOBODY, Status
 from jaccal.names import FillName
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 from jaccal.system.arrays import Floats, Ints
 
 OUTCOME = pl.Schema(

@@ -20,7 +20,8 @@ from jaccal.results.summary import Summary
 from jaccal.similarity import answers
 from jaccal.similarity.measures import Calibrated, Measure
 from jaccal.similarity.responses import NOT_APPLICABLE
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 from jaccal.system.arrays import Floats, Ints
 
 MOST_MOVED, MOST_LEVELS_CHARTED = 5, 8

@@ -10,7 +10,8 @@ from jaccal.donors.status import Status
 from jaccal.survey.blanks import remarks
 from jaccal.survey.blanks.decisions import by_question
 from jaccal.survey.lore import PLACEHOLDERS
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 
 MOST_PATTERNS, LEAST_IN_PATTERN = 12, 3  # A pattern of one or two people would describe them.
 NO_QUESTION, UNTICKED = "no question", "unticked"

@@ -14,7 +14,8 @@ from jaccal.survey import sections, spelling
 from jaccal.survey.answers import option_names, read_answers
 from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.codes import gap_and_skip_codes
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 from jaccal.survey.table import Column, Entry, Table
 from jaccal.system.arrays import Bools
 

@@ -12,7 +12,8 @@ from jaccal.model.fills import Fills
 from jaccal.model.model import Model
 from jaccal.results.blanks import UNTICKED, unticked
 from jaccal.similarity.responses import GAP, NOT_APPLICABLE
-from jaccal.survey.survey import LARGEST, Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import LARGEST, Survey
 from jaccal.system.arrays import Bools, Floats, Ints
 
 LEAST_SCORED = 10  # A figure from fewer answers would mislead, or describe the few who gave them.
@@ -29,7 +30,7 @@ class Score:
     # For one number: the root mean squared error in its own units, and that of filling its mean.
     error: float | None = None
     mean_error: float | None = None
-    is_of_bands: bool = False  # Whether the accuracy is only that of numbers, and so says little.
+    is_of_bands: bool = False  # Whether only numbers were filled, of which an accuracy says little.
 
     @property
     def is_gain(self) -> bool:
@@ -118,11 +119,12 @@ def overall(questions: list[QuestionSummary]) -> Score | None:
     scored = [(q.filled, q.held_out) for q in questions if q.held_out]
     filled = [(count, score) for count, score in scored if count]
     categories = [(count, score) for count, score in filled if score.error is None]
+    is_of_bands = {q.kind for q in questions if q.filled} == {"numeric"}
     for chosen in categories, filled, [(score.cells, score) for _, score in scored]:
         if (cells := sum(score.cells for _, score in chosen)) >= LEAST_SCORED:
             figures = [(score.accuracy, score.mode_accuracy) for _, score in chosen]
             own, mode = np.average(figures, 0, [count for count, _ in chosen]).tolist()
-            return Score(cells, own, mode, is_of_bands=all(s.error is not None for _, s in chosen))
+            return Score(cells, own, mode, is_of_bands=is_of_bands)
     return None
 
 

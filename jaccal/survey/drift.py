@@ -8,7 +8,8 @@ import numpy as np
 from jaccal.errors import some
 from jaccal.similarity.responses import NOT_APPLICABLE
 from jaccal.survey import spelling
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 
 GAP_JUMP = 0.1  # A change of gap rate is reported from here, if it is also beyond chance.

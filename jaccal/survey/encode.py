@@ -20,9 +20,10 @@ from jaccal.survey.findings import Finding, refuse_fatal
 from jaccal.survey.guess import Completed, complete, refuse_too_many_questions
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.matching import Matcher
+from jaccal.survey.question import Question
 from jaccal.survey.references import check_names, check_rules, without_faulty
 from jaccal.survey.scale import UNSOUND
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 from jaccal.survey.toml_file import TomlFile
 from jaccal.system.arrays import Ints

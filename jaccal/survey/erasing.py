@@ -15,7 +15,8 @@ from jaccal.similarity.responses import GAP
 from jaccal.survey import spelling
 from jaccal.survey.answers import choices_of
 from jaccal.survey.codebook import Codebook
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 from jaccal.system.arrays import Ints
 
 REMOVED = "(removed)"

@@ -133,5 +133,5 @@ def _is_free_text(name: str, cells: Tally, rows: int) -> bool:
             and cells.share(cells.counts <= 6) > 0.9
         )
         or (once > 0.5 and (named or (wordy and answers > 2)))
-        or (once == 1 and answers < rows / (10 if answers > 2 else 100))
+        or (once == 1 and 2 < answers < rows / 10)
     )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from graphlib import TopologicalSorter
 from typing import Annotated
 
 import numpy as np
@@ -12,85 +11,17 @@ from jaccal.donors.eligibility import DonorPolicy
 from jaccal.donors.rules import Clause, Rules, Term
 from jaccal.donors.status import PENDING, Status
 from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, Layout, Responses, is_open
-from jaccal.survey import panel, spelling
-from jaccal.survey.answers import Answers
+from jaccal.survey import panel
 from jaccal.survey.blanks.decisions import Decision
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.conditions import Condition, Match
-from jaccal.survey.edits import parsing
+from jaccal.survey.edits import staleness
 from jaccal.survey.edits.breaches import Breach, find_breaches
 from jaccal.survey.findings import Finding
-from jaccal.survey.kinds import KINDS
-from jaccal.survey.kinds.choice import Choice
-from jaccal.survey.scale import UNSOUND, Scale
-from jaccal.survey.table import Column
-from jaccal.system.arrays import Bools, Floats, Ints, nearest
+from jaccal.survey.question import Question
+from jaccal.system.arrays import Bools, Floats, Ints
 
 LARGEST = 1e100  # To models, a larger number is this one, so that its square is finite.
-
-
-@dataclass(frozen=True)
-class Question:
-    """One question, as one table answers it."""
-
-    name: Annotated[str, "name"]
-    wording: Annotated[str, "wording"]
-    answers: Annotated[Answers, "answers"]
-    scale: Annotated[Scale, "scale"]
-    level_of: Annotated[Ints, "level_by_answer"]  # By answer.
-    width: Annotated[
-        int, "fitted_levels"
-    ]  # The levels of the fitted table. Any beyond are unsound, or new in this wave.
-    fillable: Annotated[bool, "fillable"]
-    value_labels: Annotated[dict[str, str], "value_labels"] = field(default_factory=dict)
-
-    @property
-    def column(self) -> Column:
-        """What its file says of it, as far as rules need that."""
-        return Column(self.name, value_labels=self.value_labels)
-
-    @property
-    def is_sound(self) -> Bools:
-        """Whether each answer is one that its codebook allows."""
-        return np.array([level.group != UNSOUND for level in self.scale.levels], bool)[
-            self.level_of
-        ]
-
-    def with_answers(self, texts: list[str], wave: "Question", decimal_comma: bool) -> "Question":
-        """Add answers that rules gave. Each has the level of the nearest one, or else is a gap."""
-        spelt = (q.answers for q in (wave, self))
-        known = {t: (k, c) for a in spelt for t, k, c in zip(a.texts, a.keys, a.cells, strict=True)}
-        fresh = [spelling.key_of(text, decimal_comma) for text in texts]
-        found = (known.get(text, (key, (text,))) for text, key in zip(texts, fresh, strict=True))
-        keys, cells = zip(*found, strict=True)
-        old, counts = self.answers, np.r_[self.answers.counts, np.zeros(len(texts), int)]
-        answers = Answers((*old.keys, *keys), (*old.texts, *texts), (*old.cells, *cells), counts)
-        same = dict(zip(old.keys, self.level_of.tolist(), strict=True))
-        levels, numbers = (
-            np.array([same.get(key, GAP) for key in keys]),
-            answers.numbers[len(old.keys) :],
-        )
-        sized = np.flatnonzero(np.isfinite(old.numbers) & self.is_sound)
-        if self.kind.is_quantity and len(sized):  # Its answers are in the order of their numbers.
-            near = self.level_of[sized[nearest(old.numbers[sized], numbers)]]
-            levels = np.where(np.isnan(numbers), levels, near)
-        return replace(self, answers=answers, level_of=np.r_[self.level_of, levels])
-
-    @property
-    def kind(self) -> Choice:
-        """How its answers are read and grouped."""
-        return KINDS[self.scale.kind]
-
-    @property
-    def ranks(self) -> Floats:
-        """Each fitted level's place in the question's scale, or NaN if it has none."""
-        ranks = [self.scale.ranks.get(level.group, np.nan) for level in self.scale.levels]
-        return np.array(ranks[: self.width] or [np.nan], float)
-
-    @property
-    def level_names(self) -> list[str]:
-        """The names of the fitted levels."""
-        return [level.name for level in self.scale.levels[: self.width]] or ["(no answer)"]
 
 
 @dataclass(frozen=True)
@@ -101,31 +32,26 @@ class Survey:
     """
 
     source: Annotated[str, "source"]
-    codebook: Annotated[
-        Codebook, "completed_codebook"
-    ]  # Complete: it names every question and its kind.
+    # Complete: it names every question and its kind.
+    codebook: Annotated[Codebook, "completed_codebook"]
     label: Annotated[str | None, "label"]
     questions: Annotated[tuple[Question, ...], "questions"]
-    cells: Annotated[
-        Ints, "cells"
-    ]  # By row and question: the number of an answer, GAP or NOT_APPLICABLE.
-    classes: Annotated[
-        Ints, "classes"
-    ]  # By row and class question, numbered as in the fitted table.
+    # By row and question: the number of an answer, GAP or NOT_APPLICABLE.
+    cells: Annotated[Ints, "cells"]
+    # By row and class question, numbered as in the fitted table.
+    classes: Annotated[Ints, "classes"]
     weights: Annotated[Floats, "weights"]  # With a mean of 1.
     ids: Annotated[pl.Series, "ids"]
     file_rows: Annotated[Ints, "file_rows"]  # Each row's place in the table.
-    codes: Annotated[
-        pl.DataFrame, "codes"
-    ]  # What each gap or skip held, unless blank: respondent, question, text.
+    # What each gap or skip held, unless blank: respondent, question, text.
+    codes: Annotated[pl.DataFrame, "codes"]
     table_bytes: Annotated[int, "table_bytes"]
     guessed: Annotated[dict[str, str], "guessed"]
     notes: Annotated[tuple[str, ...], "notes"]
     warnings: Annotated[tuple[str, ...], "warnings"]
     findings: Annotated[tuple[Finding, ...], "findings"] = ()
-    declared: Annotated[Codebook, "declared_codebook"] = field(
-        default_factory=Codebook
-    )  # As the user gave it.
+    # As the user gave it.
+    declared: Annotated[Codebook, "declared_codebook"] = field(default_factory=Codebook)
     columns: Annotated[tuple[str, ...], "columns"] = ()  # All the table's, questions or not.
     decisions: Annotated[tuple[Decision, ...], "decisions"] = ()  # About its blanks.
     unheeded: Annotated[tuple[Decision, ...], "unheeded"] = ()  # Those that are not in force.
@@ -195,24 +121,12 @@ class Survey:
     @cached_property
     def sources(self) -> dict[int, list[int]]:
         """What each derived question is computed from. It comes after those."""
-        found = {
-            self.numbers[name]: [self.numbers[own] for own in parsing.value(spec.derived).questions]
-            for name, spec in self.codebook.questions.items()
-            if spec.derived and name in self.numbers
-        }
-        return {q: found[q] for q in TopologicalSorter(found).static_order() if q in found}
+        return staleness.sources(self)
 
     @cached_property
     def is_stale(self) -> Bools:
-        """Where a derived value was computed without a source that is a gap, or from its code."""
-        found, coded = np.zeros((2, *self.cells.shape), bool)
-        codes = self.codes.filter(pl.col("text").str.contains(r"^\s*-?\d+\s*$"))
-        coded[codes["respondent"].to_numpy(), codes["question"].to_numpy()] = True
-        for place, own in self.sources.items():
-            spec = self.codebook.questions[self.questions[place].name]
-            lacking = is_open(self.routed[:, own]) & (coded[:, own] | bool(spec.ignores_blanks))
-            found[:, place] = (lacking | found[:, own]).any(axis=1) & (self.routed[:, place] >= 0)
-        return np.asarray(found)
+        """Where a derived value was computed without one of its sources."""
+        return staleness.find(self)
 
     @cached_property
     def responses(self) -> Responses:

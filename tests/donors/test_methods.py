@@ -35,7 +35,7 @@ def test_only_gaps_change_each_to_a_given_answer_in_any_row_order(method, fill):
 def test_without_ids_shuffling_changes_nothing_either():
     masked = hide(survey(150)).drop("id")
     order = np.random.default_rng(0).permutation(150)
-    assert clean(masked[order]).table.equals(clean(masked).table[order])
+    assert clean(masked[order], fill="best").table.equals(clean(masked, fill="best").table[order])
 
 
 @pytest.mark.slow
@@ -58,7 +58,7 @@ def test_the_methods_beat_the_mode_and_auto_beats_the_plain_vote():
 def test_the_similarity_takes_part(method):
     masked = hide(survey(200), 0.4)
     stated = {
-        tuple(clean(masked, method=method, similarity=name, k=15).flags["probability"])
+        tuple(clean(masked, method=method, similarity=name, k=15, fill="best").flags["probability"])
         for name in ("calibrated", "initial", "expected")
     }
     assert len(stated) == 3
@@ -75,7 +75,7 @@ def test_held_out_accuracy_speaks_of_the_questions_that_were_filled():
 def test_stated_probabilities_and_held_out_accuracy_come_true():
     truth = survey(1200, 10, noise=0.4)
     masked = hide(truth, 0.3)
-    found = clean(masked)
+    found = clean(masked, fill="best")
     really = accuracy(truth, masked, found.table)
     assert found.flags["probability"].cast(float).mean() == pytest.approx(really, abs=0.04)
     assert found.summary.held_out.accuracy == pytest.approx(really, abs=0.06)
@@ -169,9 +169,9 @@ def test_a_respondents_draws_hang_together(method):
 
 def test_best_warns_when_it_moves_shares_and_the_seed_moves_draws():
     text = repeated("same,mode", (70, "s,bus"), (30, "s,tram"), (100, "s,"))
-    assert "'mode' by 15.0 points" in clean(text).said
-    assert "--fill draw" in clean(text).said
-    assert "--fill draw" not in clean(text, fill="draw").said
+    assert "'mode' by 15.0 points" in clean(text, fill="best").said
+    assert "--fill draw" in clean(text, fill="best").said
+    assert "--fill draw" not in clean(text).said
     assert not clean(text, fill="draw", seed=1).table.equals(clean(text, fill="draw").table)
 
 

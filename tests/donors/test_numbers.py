@@ -101,7 +101,7 @@ def test_draws_keep_a_scales_alpha_and_best_says_that_it_inflates_it():
     masked, random = items(), np.random.default_rng(1)
     for name in masked.columns[1:]:
         masked = without(masked, random.random(len(masked)) < 0.3, name)
-    drawn, best = clean(masked, fill="draw"), clean(masked)
+    drawn, best = clean(masked, fill="draw"), clean(masked, fill="best")
     assert alpha(drawn.table) == pytest.approx(alpha(items()), abs=0.025)
     assert alpha(best.table) > alpha(items()) + 0.04
     assert "inflate correlations" in best.said
@@ -120,7 +120,7 @@ def test_an_order_given_by_value_labels_is_the_scale():
 def test_numbers_that_go_missing_together_are_scored_and_stated_as_such():
     truth, gone = table(1200, z=normal, x=skewed, y=lambda r, n, z, x: 1.2 * x)
     masked = without(truth, gone, "x", "y")
-    found = clean(masked)
+    found = clean(masked, fill="best")
     real = np.sqrt(np.mean((numbers(found) - truth["y"].to_numpy())[gone] ** 2))
     y = found.summary.questions[-1]
     assert y.held_out.error == pytest.approx(real, rel=0.3)
@@ -131,7 +131,7 @@ def test_numbers_that_go_missing_together_are_scored_and_stated_as_such():
     assert np.median(np.abs(numbers(drawn) / numbers(drawn, "x") - 1.2)[gone]) < 0.02
     assert drawn.flags["probability"].cast(float).mean() < 0.2
 
-    alone = clean(without(truth, gone, "y"))
+    alone = clean(without(truth, gone, "y"), fill="best")
     assert alone.summary.questions[-1].held_out.error < real / 3
     assert alone.summary.questions[-1].missing_information < 0.05
     assert "no better" not in alone.said

@@ -91,7 +91,7 @@ def test_all_other_waves_count_where_answers_are_noisy():
     random, truth = np.random.default_rng(0), people(60, range(8))
     trait = np.tile(random.normal(size=60), 8)
     table = truth.with_columns(mood=(trait + random.normal(size=480)).round(2))
-    found = clean(table.with_columns(hide(table[["mood"]], 0.15)), BOOK)
+    found = clean(table.with_columns(hide(table[["mood"]], 0.15)), BOOK, fill="best")
     filled = found.table["mood"].cast(float).to_numpy()
     is_filled = filled != table["mood"].to_numpy()
     # From the two nearest waves alone, this could be no less than a third.

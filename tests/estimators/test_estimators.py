@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -44,7 +45,7 @@ def test_the_library_loads_neither_prefect_nor_duckdb():
 
 
 def test_every_container_gets_the_commands_answers_in_its_own_kind():
-    expected = clean(MASKED).table
+    expected = clean(MASKED, fill="best").table
     assert JaccardImputer().fit_transform(MASKED).equals(expected)
     assert (
         JaccardImputer().fit_transform(MASKED.to_numpy()).tolist() == expected.to_numpy().tolist()
@@ -200,3 +201,22 @@ def test_bad_parameters_are_refused_at_fit():
 def test_bad_input_raises_jaccals_own_error(call):
     with pytest.raises(InputError):
         call()
+
+
+def test_with_pandas_the_flags_keep_the_index():
+    people = pd.DataFrame({"a": [*"xyxy"], "b": ["p", None, "p", "q"]}, index=[*"klmn"])
+    flags = JaccardImputer().fit(people).flags(people)
+    assert flags.index.tolist() == ["l"] and flags.loc["l", "question"] == "b"
+
+
+def test_warnings_name_parameters_and_come_once_for_all_folds():
+    people = MASKED.with_columns(
+        q0=pl.when(pl.int_range(pl.len()) % 9 > 0).then("q0").otherwise(pl.lit("Refused"))
+    )
+    imputer = JaccardImputer()
+    with pytest.warns(UserWarning) as caught:
+        for fold in range(3):
+            clone(imputer).fit_transform(people[fold * 9 :])
+    said = [str(warning.message) for warning in caught]
+    assert sum("Refused" in text for text in said) == 1 and not any("--" in text for text in said)
+    assert any('fill="draw"' in text for text in said)

@@ -118,3 +118,10 @@ def test_evaluate_scores_numbers_and_shows_what_fills_do_to_relationships(cli):
     assert spreads[0] < 7 < 8.5 < spreads[1]
     said = cli(*words, "--direct").out
     assert "mean (sd)" in said and "equations settled" in said and "use --imputations" in said
+
+
+def test_a_small_table_is_said_to_be_too_small_and_not_to_be_no_better(cli):
+    survey(30, 5, noise=0.7).write_csv("in.csv")
+    said = cli("evaluate", "in.csv", "--direct", "--mechanism", "mcar").out
+    assert "Too few answers to tell" in said and "too small to tell" in said
+    assert "say little about each other" not in said

@@ -424,3 +424,9 @@ def test_a_column_of_no_type_can_be_written_anywhere():
     for suffix in (".duckdb", ".sav", ".dta", ".xlsx", ".csv"):
         impute("in.parquet", f"out{suffix}")
         assert read_table(Path(f"out{suffix}")).text("nothing").to_list() == [None] * 2
+
+
+def test_a_text_too_long_for_spss_is_refused(cli):
+    pl.DataFrame({"q": [*"abab"], "essay": ["x", "é" * 16_384, "y", "z"]}).write_csv("in.csv")
+    said = cli("impute", "in.csv", "-o", "out.sav", "--direct", status=2).err
+    assert "Row 2 of 'essay'" in said and "32,767 bytes" in said

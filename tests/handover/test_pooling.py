@@ -137,7 +137,7 @@ def test_rounding_is_no_missing_information():
 
 
 def test_it_says_when_more_imputations_are_needed():
-    with pytest.warns(UserWarning, match="Up to 57% .* with 3 imputations .* Use about 67"):
+    with pytest.warns(UserWarning, match="Up to 87% .* with 3 imputations .* Use about 152"):
         assert jaccal.pool([1, 2, 3], [1, 1, 1])["degrees_of_freedom"].item() == pytest.approx(
             6.125
         )
@@ -164,3 +164,17 @@ def test_draws_keep_a_clusters_members_alike_and_the_design_is_never_filled():
     table[3, "psu"] = None
     with pytest.raises(InputError, match="line 5, column 'psu': It is blank"):
         clean(table, DESIGN)
+
+
+@pytest.mark.filterwarnings("ignore:Up to")
+def test_a_cluster_robust_fit_has_the_freedom_of_its_clusters():
+    import statsmodels.api as sm
+
+    random, groups = np.random.default_rng(0), np.arange(600) % 6
+    y = random.normal(size=6)[groups] + random.normal(size=600)
+    copies = (y + random.normal(0, 0.1, 600) for _ in range(5))
+    how = {"cov_type": "cluster", "cov_kwds": {"groups": groups}, "use_t": True}
+    fits = [sm.OLS(copy, np.ones(600)).fit(**how) for copy in copies]
+    pooled = jaccal.pool(fits)
+    assert pooled["degrees_of_freedom"].item() <= 5
+    assert (pooled["upper"] - pooled["lower"]).item() >= np.ptp(fits[0].conf_int())

@@ -59,7 +59,7 @@ def test_the_file_is_json_and_parquet_and_names_no_class():
 
 def test_a_wave_that_names_another_fill_is_filled_afresh():
     text = repeated("same,mode", (70, "s,bus"), (30, "s,tram"), (100, "s,"), (4, ","))
-    best = clean(text, **SAVE, blank_respondents="fill")
+    best = clean(text, **SAVE, fill="best", blank_respondents="fill")
     assert clean(text, **LOAD).flags.equals(best.flags)
     drawn = clean(text, **LOAD, fill="draw", save_model="b.jaccal")
     assert drawn.summary.fill == "draw"

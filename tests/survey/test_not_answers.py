@@ -230,3 +230,15 @@ def test_a_draft_passes_its_own_check(cli):
     BASE.with_columns(drinks=mixes, amount=amounts).write_csv("in.csv")
     cli("codebook", "in.csv", "-o", "draft.toml")
     assert "No problem found" in cli("check", "in.csv", "--codebook", "draft.toml").out
+
+
+@pytest.mark.parametrize("formula", ["=1+1", "@SUM(A1:A2)", "+cmd|' /C calc'!A0", "-2+3"])
+def test_a_formula_is_never_given_and_is_inert_in_a_table_that_jaccal_composes(formula, cli):
+    shops = hide(pl.DataFrame({formula: chosen([formula, "-1 year", "+", "Aldi"])}))
+    table = BASE.hstack(shops).with_columns(id=pl.format("=B{}", pl.int_range(ROWS)))
+    found = drawn(table)
+    assert (found.table[formula] == formula).sum() == (table[formula] == formula).sum()
+    assert fills(found, f"'{formula}") == {"-1 year", "+", "Aldi"}
+    assert found.table["id"].equals(table["id"]) and found.flags["id"].str.starts_with("'=").all()
+    cli("similarity", "in.csv", "-o", "near.csv", "--direct")
+    assert read("near.csv").columns[1] == read("near.csv")["id"][0] == "'=B0"

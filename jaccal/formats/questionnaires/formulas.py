@@ -81,7 +81,7 @@ def _written(node: Node, own: str) -> str:
 
 def _called(function: str, arguments: list[str]) -> str:
     match function, arguments:
-        case ("number", [only]) | ("coalesce", [only, _]):  # See `ignores_blanks`.
+        case ("number", [only]) | ("coalesce", [only, "0"]):  # See `ignores_blanks`.
             return only
         case "int", [only]:
             return f"CASE WHEN {only} < 0 THEN ceil({only}) ELSE floor({only}) END"

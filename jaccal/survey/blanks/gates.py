@@ -11,7 +11,8 @@ import numpy as np
 
 from jaccal.similarity.responses import NOT_APPLICABLE
 from jaccal.survey.answers import choices_of
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 from jaccal.system.arrays import Bools, Floats, Ints
 
 UNKNOWN, SKIPPED, FIRST = range(3)

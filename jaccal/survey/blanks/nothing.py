@@ -11,7 +11,8 @@ from jaccal.survey.blanks import rates
 from jaccal.survey.blanks.decisions import Reason
 from jaccal.survey.blanks.sheet import Sheet
 from jaccal.survey.edits import sums
-from jaccal.survey.survey import LARGEST, Question
+from jaccal.survey.question import Question
+from jaccal.survey.survey import LARGEST
 from jaccal.system.arrays import Bools, Ints
 
 WIDESPREAD = 0.03  # A usual rate of gaps from which even a question with one answer will have some.
@@ -49,6 +50,7 @@ class Nothing:
         if spec.conditions:
             return None
         is_single = question.is_sound.sum() == 1 and len(spec.levels or ()) < 2
+        is_single &= not question.kind.is_quantity
         if is_single and self._stands_out(place, 0.5, WIDESPREAD):
             return "unticked", "It holds one value or nothing, as a tick box does."
         if total := self._totals.get(place):

@@ -9,7 +9,8 @@ from jaccal.survey.answers import option_names
 from jaccal.survey.blanks.gates import SKIP_COST, Tests
 from jaccal.survey.blanks.regions import Region
 from jaccal.survey.conditions import Condition, Match
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 from jaccal.system.arrays import Bools
 
 MOST_LISTED = 8

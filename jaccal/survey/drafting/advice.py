@@ -21,7 +21,8 @@ from jaccal.survey.conditions import (
 )
 from jaccal.survey.drafting.toml_text import comment, suggested
 from jaccal.survey.matching import Matcher
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from jaccal.survey.drafting.advice import Advice
 from jaccal.survey.drafting.toml_text import comment, item, key, setting, suggested
 from jaccal.survey.edits import parsing
 from jaccal.survey.edits.discovery import Discoveries
-from jaccal.survey.survey import Question, Survey
+from jaccal.survey.question import Question
+from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 
 MOST_LEVELS_LISTED, LONGEST = 40, 80
