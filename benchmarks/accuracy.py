@@ -36,8 +36,9 @@ def cases(folder: Path, mask: str) -> Iterator[tuple[Path, pl.DataFrame]]:
 
 
 def impute(case: Path, **options: Any) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Run `jaccal impute --direct`, and return its output and flags."""
+    """Run `jaccal impute --direct`, by default with `--fill best`. Return output and flags."""
     with TemporaryDirectory() as scratch:
+        options = options if "imputations" in options else {"fill": "best"} | options
         settings = Settings(id=("id",), blank_respondents="fill", **options)
         direct.fill(case, Path(scratch, "out.csv"), settings)
         return read(Path(scratch, "out.csv")), read(Path(scratch, "out.flags.csv"))

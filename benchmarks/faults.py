@@ -51,7 +51,8 @@ def prefect_server(home: Path) -> Iterator[str]:
 
 
 def impute(table: Path, *options: str) -> list[object]:
-    return ["-m", "jaccal", "impute", table.absolute(), "-o", "out.csv", "--json", *options]
+    fill = () if "--fill" in options else ("--fill", "best")
+    return ["-m", "jaccal", "impute", table.absolute(), "-o", "out.csv", "--json", *fill, *options]
 
 
 def overhead(table: Path, scratch: Path) -> None:

@@ -34,6 +34,7 @@ BLOCKS = {
 def impute(table: pl.DataFrame, **options: Any) -> tuple[pl.DataFrame, pl.DataFrame, Summary]:
     with TemporaryDirectory() as scratch:
         table.with_row_index("id").write_csv(given := Path(scratch, "in.csv"))
+        options = {"fill": "best"} | options
         settings = Settings(id=("id",), blank_respondents="fill", skips="fill", **options)
         summary = direct.fill(given, Path(scratch, "out.csv"), settings)
         return read(Path(scratch, "out.csv")), read(Path(scratch, "out.flags.csv")), summary

@@ -112,7 +112,7 @@ def one_pass(
         sys.executable,
         "-c",
         ANNOUNCING,
-        "impute",
+        *("impute", "--fill", "best"),
         "--job",
         "job.toml",
         "--force",
@@ -214,7 +214,15 @@ def million(folder: Path) -> None:
         }
         seconds = [
             measured(
-                "-m", "jaccal", "impute", *words, "--store", f"{way}.duckdb", folder=scratch
+                "-m",
+                "jaccal",
+                "impute",
+                "--fill",
+                "best",
+                *words,
+                "--store",
+                f"{way}.duckdb",
+                folder=scratch,
             ).seconds
             for way, words in ways.items()
         ]

@@ -32,7 +32,8 @@ def filled(table: pl.DataFrame, book: dict[str, Any], **options: Any) -> pl.Data
         given, codebook, output = (Path(scratch, n) for n in ("in.csv", "book.toml", "out.csv"))
         table.write_csv(given)
         codebook.write_text(tomlkit.dumps(book))
-        direct.fill(given, output, Settings(codebook=codebook, blank_respondents="fill", **options))
+        options = {"fill": "best", "blank_respondents": "fill"} | options
+        direct.fill(given, output, Settings(codebook=codebook, **options))
         return read(output)
 
 

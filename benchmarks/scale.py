@@ -40,7 +40,7 @@ def impute(masked: pl.DataFrame, *options: str, **how: Any) -> tuple[pl.DataFram
         usage = measured(
             "-m",
             "jaccal",
-            "impute",
+            *("impute", "--fill", "best"),
             "in.parquet",
             "-o",
             "out.parquet",
@@ -103,7 +103,17 @@ def within_2gb(folder: Path, *tables: tuple[int, str]) -> None:
             # In a process of its own, as a child's peak counts from its parent's size.
             with ProcessPoolExecutor(1, get_context("spawn")) as writer:
                 writer.submit(resampled, folder, rows, given).result()
-            words = "impute", given, "-o", f"out.{suffix}", "--memory", "2GB", "--json"
+            words = (
+                "impute",
+                "--fill",
+                "best",
+                given,
+                "-o",
+                f"out.{suffix}",
+                "--memory",
+                "2GB",
+                "--json",
+            )
             usage = measured("-m", "jaccal", *words, folder=given.parent)
             summary, stored = json.loads(usage.output), given.with_name("jaccal.duckdb").stat()
         assert summary["rows"] == rows

@@ -61,7 +61,7 @@ def busy_processes() -> Iterator[None]:
 def busy(folder: Path) -> None:
     """Time the command as it is and held to one thread, in turn, on the largest case."""
     case = max(folder.glob("cases/*.mcar20.csv"), key=lambda path: np.prod(read(path).shape))
-    words = "-m", "jaccal", "impute", case.absolute(), "-o", "out.csv", "--direct"
+    words = "-m", "jaccal", "impute", case.absolute(), "-o", "out.csv", "--direct", "--fill", "best"
     with TemporaryDirectory() as scratch, busy_processes():
         seconds = [
             [measured(*words, folder=Path(scratch), env=env).seconds for env in ({}, ONE_THREAD)]

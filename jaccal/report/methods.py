@@ -66,7 +66,7 @@ def _method(summary: Summary, wave: Survey, is_wave: bool) -> Iterator[str]:
         f"imputation), with similarity measured by {SIMILARITIES[summary.similarity]}."
     )
     if ruled := sum(summary.statuses.get(status.label, 0) for status in BY_RULE):
-        yield f"The exceptions are {ruled:,} values that followed from a rule or the routing."
+        yield f"The exceptions are {ruled:,} values that followed from a rule, a proportion or the routing."
     if summary.imputations > 1:
         yield (
             f"There are {summary.imputations} imputations, each from a resampled model, whose "
@@ -97,7 +97,7 @@ def _caveats(summary: Summary, is_wave: bool) -> Iterator[str]:
         else "at random, given the observed answers"
     )
     yield f"The method assumes that answers are missing {given}."
-    if score := summary.held_out:
+    if (score := summary.held_out) and not score.is_of_bands:
         yield (
             f"In a test that hid {score.cells:,} answers{' of the earlier survey' * is_wave}, "
             f"the likeliest value was right in {score.accuracy:.1%}, against "
