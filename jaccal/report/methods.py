@@ -66,7 +66,7 @@ def _method(summary: Summary, wave: Survey, is_wave: bool) -> Iterator[str]:
         f"imputation), with similarity measured by {SIMILARITIES[summary.similarity]}."
     )
     if ruled := sum(summary.statuses.get(status.label, 0) for status in BY_RULE):
-        yield f"The exceptions are {ruled:,} values that followed from a rule, a proportion or the routing."
+        yield f"The exceptions are {ruled:,} values that followed from a rule or a proportion."
     if summary.imputations > 1:
         yield (
             f"There are {summary.imputations} imputations, each from a resampled model, whose "

@@ -14,7 +14,7 @@ from jaccal.survey.blanks import presets
 from jaccal.survey.blanks.decisions import ROUTED
 from jaccal.survey.blanks.judge import judge
 from jaccal.survey.codebook import Codebook
-from jaccal.survey.edits import discovery
+from jaccal.survey.edits import blank_totals, discovery
 from jaccal.survey.edits.faults import with_sound_edits
 from jaccal.survey.findings import Finding, refuse_fatal
 from jaccal.survey.guess import Completed, complete, refuse_too_many_questions
@@ -96,6 +96,7 @@ def encode_wave(table: Table, fitted: Survey, *, strict: bool = True) -> Survey:
         raise InputError(
             f"{table.source} has none of the questions of the fitted table, {fitted.source}."
         )
+    survey = blank_totals.marked(survey, fitted)
     findings = tuple(validation.check_rules_hold(survey, table))
     survey = replace(survey, findings=findings, decisions=fitted.decisions)
     if not book.id:

@@ -146,14 +146,9 @@ class Survey:
             level_ranks=np.concatenate([q.ranks for q in self.questions]),
             numbers=np.flatnonzero([q.kind.is_quantity for q in self.questions]),
         )
-        levels = np.where(self.routed >= fitted, GAP, self.routed).astype(np.int16)
-        levels[self.trials] = GAP
-        levels[self.rules.shown_for_a_gap(self.routed)] = GATED
-        levels[self.is_stale] = GAP
-        levels[self.is_preset(Status.NOT_APPLICABLE)] = NOT_APPLICABLE
-        for breach in self.breaches:
-            at = np.ix_(breach.rows, np.array(breach.questions))
-            levels[at] = np.minimum(levels[at], GAP)
+        levels = self._as_evidence(
+            np.where(self.routed >= fitted, GAP, self.routed).astype(np.int16)
+        )
         ticks = np.zeros((len(self), sum(sizes)), bool)
         for place in np.flatnonzero(sizes):
             question, rows = self.questions[place], np.flatnonzero(levels[:, place] >= 0)
@@ -165,6 +160,20 @@ class Survey:
             rows = np.flatnonzero(levels[:, place] >= 0)
             amounts[rows, column] = self.questions[place].answers.numbers[self.cells[rows, place]]
         return Responses(levels, ticks, layout, amounts.clip(-LARGEST, LARGEST), self.units)
+
+    def _as_evidence(self, levels: Ints) -> Ints:
+        """Take out of some levels whatever would mislead a model."""
+        levels[self.trials] = GAP
+        levels[self.rules.shown_for_a_gap(self.routed)] = GATED
+        for place in self.sources:  # Whatever a stale value routed would tell of it too.
+            rows = self.is_stale[:, place]
+            levels[np.ix_(rows, np.array(self.rules.follow_ups(place), int))] = GATED
+            levels[rows, place] = GAP
+        levels[self.is_preset(Status.NOT_APPLICABLE)] = NOT_APPLICABLE
+        for breach in self.breaches:
+            at = np.ix_(breach.rows, np.array(breach.questions))
+            levels[at] = np.minimum(levels[at], GAP)
+        return levels
 
     @cached_property
     def rules(self) -> Rules:

@@ -1,5 +1,6 @@
 """Totals, means, recodes and proportions: no draw is biased by one, and no row breaks one."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -48,19 +49,43 @@ def test_a_mean_or_a_difference_is_found_and_kept(formula, fill):
         (pl.sum_horizontal(A, B, C), None),
         (pl.sum_horizontal(A, B, C), 'questions.score.derived = "a + b + c"'),
         (pl.mean_horizontal(A, B, C).round(2), None),
+        (pl.sum_horizontal(A, B, 10 - C), None),
+        (A.fill_null(0) - B.fill_null(0), None),
+        (pl.sum_horizontal(pl.col(*"abc").fill_null(7)), None),
+        ((3 * pl.mean_horizontal(A, B, C)).round().cast(int), None),
+        ((A >= 8).fill_null(False).cast(int), None),
     ],
 )
 def test_a_total_that_ignores_blanks_deduces_nothing_and_is_said_to_be_stale(formula, book, cli):
     truth = items(400)
     gaps = with_gaps(truth, *"abc", share=0.12).with_columns(score=formula)
     found = clean(gaps, book, save_model="model.jaccal")
-    assert "deduced" not in found.flags["status"] and "out of date" in found.said
+    assert set(found.flags["status"]) <= {"imputed", "blank_respondent"}
+    assert re.search(r"out of date: \d+ of 'score'", found.said)
     assert numbers(found)["a"].mean() == pytest.approx(truth["a"].mean(), abs=0.12)
     assert found.table["score"].equals(read("in.csv")["score"])
     cli("codebook", "in.csv", "-o", "draft.toml")
     assert clean(gaps, Path("draft.toml").read_text()).table.equals(found.table)
     alone = gaps.filter(A.is_null() & (B + C > 0)).head(1).with_columns(id=9999)
     assert clean(alone, model="model.jaccal").status(9999, "a") == "imputed"
+
+
+@pytest.mark.parametrize("size", [1, 30])
+def test_a_wave_may_be_the_first_to_show_that_a_total_ignores_blanks(size):
+    clean(with_gaps(items(300), "age").with_columns(total=A + B + C), save_model="model.jaccal")
+    wave = items(size, seed=1).with_columns(pl.col("id") + 300, a=None, total=B + C)
+    found = clean(wave, model="model.jaccal")
+    assert set(found.flags["status"]) == {"imputed"} and "out of date" in found.said
+
+
+def test_what_a_stale_value_routed_tells_nothing_either():
+    is_old = (pl.col("age") >= 60).fill_null(False)
+    table = with_gaps(items(600), "age").with_columns(
+        old=is_old.cast(int), care=pl.when(is_old).then(A)
+    )
+    book = 'questions.old.derived = "age >= 60"\nquestions.care.asked_if = {old = [1]}'
+    ages = clean(table, book).flags.filter(question="age")["value"].cast(int)
+    assert (ages >= 60).mean() == pytest.approx(20 / 62, abs=0.1)
 
 
 def test_a_total_that_holds_the_missing_answer_still_gives_it():

@@ -52,7 +52,7 @@ def redcap():
 @pytest.mark.parametrize("form", [xlsform, redcap])
 def test_fills_keep_to_them(form):
     random = np.random.default_rng(0)
-    men, women = random.integers(1, 7, (2, 150))  # An erased 0 would look like a skip.
+    men, women = random.integers(0, 6, (2, 150))
     whole = pl.DataFrame({"men": men, "women": women, "people": men + women})
     table = hide(whole.with_columns(ill=random.integers(0, men + women + 1)), 0.3)
     book = 'rules = []\nblank_respondents = "fill"'

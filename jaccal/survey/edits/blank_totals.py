@@ -1,41 +1,197 @@
-"""Tell the totals that were computed past a blank, as a spreadsheet's SUM and AVERAGE are.
+"""Tell the values that were computed past a blank, as a spreadsheet's SUM or IF is.
 
-Such a value says nothing of the answer that it lacks.
+Such a value says nothing of the answer that it lacks. It shows by what it would imply: the same for
+everyone, or just what their other answers make.
 """
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
+from scipy.special import chdtr
 
 from jaccal.donors.edits.edit import Edit
-from jaccal.donors.edits.edits import Values
-from jaccal.donors.edits.formula import sized
+from jaccal.donors.edits.formula import Linear, sized
 from jaccal.similarity.responses import GAP
 from jaccal.survey.blanks import rates
+from jaccal.survey.edits.compiling import Compiler
+from jaccal.survey.edits.parsing import quoted
+from jaccal.survey.findings import Key
 from jaccal.survey.survey import Survey
+from jaccal.system.arrays import Bools, Floats
 
-MOSTLY, LEAST_EVIDENCE = 0.5, 4.0
+LEAST_EVIDENCE, LEAST_TRIES, LEAST_ERASED = 4.0, 500, 10
+MOSTLY, NEARLY_ALL = 0.5, 0.9
+# A share of the variance that real answers have, given the others, and the risk of it by chance.
+# Skewed amounts often vary less by luck, so for those the share must be next to nothing.
+TOO_STEADY, IF_SKEWED, STEADY_BY_CHANCE = 0.35, 1e-4, 1e-4
+MOST_POINTS = 12  # Of a scale.
 
 
-def ignores_blanks(survey: Survey, values: Values, edit: Edit, total: int) -> bool:
-    """Whether a total, beside a gap, is what the answers alone make: more often than by chance."""
-    sources = [question for question in edit.questions if question != total]
-    given = np.array([values[question] for question in sources])
-    is_gap = (survey.routed[:, sources] == GAP).T
-    rows = is_gap.any(axis=0) & (is_gap == np.isnan(given)).all(axis=0) & ~np.isnan(values[total])
-    random, count = np.random.default_rng(0), int(rows.sum())
-    if not count or np.isnan(given).all(axis=1).any():
-        return False
+def marked(survey: Survey, fitted: Survey | None = None) -> Survey:
+    """Give `ignores_blanks` to those that need it. A rule that was only found becomes `derived`.
 
-    def agreeing(instead: np.ndarray | float) -> int:
-        own = dict(zip(sources, np.where(is_gap, instead, given)[:, rows], strict=True))
-        return int((edit.test((own | {total: values[total][rows]}).__getitem__) == 1).sum())
+    A wave is tested too, as the `fitted` table may have had no gap to show it by.
+    """
+    book, said, compiler = (
+        survey.codebook,
+        survey.declared,
+        Compiler(survey, *filter(None, [fitted])),
+    )
+    specs, rules = dict(book.questions), list(book.rules or ())
+    values = [(own, compiler.values(own, stale_too=True)) for own in compiler.surveys]
+    for key, edit in compiler.edits:
+        rule = (book.rules or ())[int(key[1])] if key[0] == "rules" else ""
+        if not edit.sides or (rule and rule in (said.rules or ())):
+            continue
+        if (total := _computed(survey, key, edit)) is None:
+            continue
+        name = survey.questions[total].name
+        if name in said.questions and said.questions[name].ignores_blanks is not None:
+            continue
+        own, *earlier = (_Relation(edit, total, table.routed == GAP, v) for table, v in values)
+        if specs[name].ignores_blanks:  # The questionnaire says that it may.
+            if not fitted and own.holds_erased_answers:
+                specs[name] = specs[name].model_copy(update={"ignores_blanks": False})
+            continue
+        is_untried = bool(rule) and not any(table.rows.any() for table in earlier)
+        is_free = not specs[name].derived and not any(
+            total in survey.rules.ancestors(source) for source in edit.questions
+        )
+        if (is_free or not rule) and own.ignores_blanks(earlier, is_untried=is_untried):
+            formula = _formula(survey, rule, edit, total) if rule else specs[name].derived
+            specs[name] = specs[name].model_copy(
+                update={"derived": formula, "ignores_blanks": True}
+            )
+            rules = [other for other in rules if other != rule]
+    if specs == book.questions:
+        return survey
+    update = {"questions": specs} | ({"rules": tuple(rules)} if book.rules else {})
+    return replace(survey, codebook=book.model_copy(update=update))
 
-    def at_random() -> np.ndarray:
-        return np.array([random.choice(own[~np.isnan(own)], len(own)) for own in given])
 
-    numbers = sized(given)
-    means = np.nansum(numbers, axis=0) / np.isfinite(numbers).sum(axis=0).clip(min=1)
-    by_chance = (sum(agreeing(at_random()) for _ in range(5)) + 1) / (5 * count + 2)
-    as_zeros, as_means = agreeing(0.0), agreeing(means)
-    # A true answer is often the mean of the others, and so that must hold nearly always.
-    seen = max(as_zeros * (as_zeros > MOSTLY * count), as_means * (as_means > 0.9 * count))
+def _computed(survey: Survey, key: Key, edit: Edit) -> int | None:
+    """Return the question that follows from the others. Of a sum's, it is the least often blank."""
+    alone = [side.question for side in edit.sides if side.question is not None]
+    if key[0] != "rules" or not edit.equality:
+        return alone[0] if alone else None
+    if not all(side.questions for side in edit.sides):
+        return None  # The parts make a constant.
+    gaps = (survey.routed == GAP).sum(axis=0)
+    return min(edit.questions, key=lambda question: (gaps[question], -question))
+
+
+def _formula(survey: Survey, rule: str, edit: Edit, total: int) -> str:
+    """Solve a rule that was found for one of its questions."""
+    name = quoted(survey.questions[total].name)
+    if not (terms := edit.equality):
+        return rule.removesuffix(f" = {name}").removeprefix(f"{name} = ")
+    parts = {q: -weight / terms[total] for q, weight in terms.items() if q != total and weight}
+    names = {
+        q: f"{abs(w):g}" if q is None else quoted(survey.questions[q].name)
+        for q, w in parts.items()
+    }
+    spelt = (f"{'+-'[parts[q] < 0]} {names[q]}" for q in sorted(parts, key=lambda q: parts[q] < 0))
+    return " ".join(spelt).removeprefix("+ ")
+
+
+@dataclass(frozen=True)
+class _Relation:
+    """One equation in one table."""
+
+    edit: Edit
+    total: int
+    gaps: Bools
+    values: dict[int, Floats]
+
+    @cached_property
+    def sources(self) -> list[int]:
+        """The other questions."""
+        return [question for question in self.edit.questions if question != self.total]
+
+    @cached_property
+    def given(self) -> Floats:
+        """Their values, by source and row."""
+        return np.array([self.values[question] for question in self.sources])
+
+    @cached_property
+    def rows(self) -> Bools:
+        """Those that have the total beside a gap."""
+        is_gap = self.gaps[:, self.sources].T
+        only_gaps = (is_gap == np.isnan(self.given)).all(axis=0)
+        return np.asarray(is_gap.any(axis=0) & only_gaps & ~np.isnan(self.values[self.total]))
+
+    def ignores_blanks(self, earlier: list["_Relation"], *, is_untried: bool) -> bool:
+        """Whether the evidence says so. For a relation that `is_untried`, any will do."""
+        count, answers = int(self.rows.sum()), np.hstack([r.given for r in (self, *earlier)])
+        if not count or np.isnan(answers).all(axis=1).any():
+            return False
+        if len(self.sources) == 1:  # A recode gives every blank one value.
+            totals = np.hstack([table.values[self.total] for table in (self, *earlier)])
+            rows = np.hstack([table.rows for table in (self, *earlier)])
+            own, others = totals[rows], totals[~rows]
+            kinds, counts = np.unique(own, return_counts=True)
+            seen, chance = (
+                counts.max(),
+                np.mean(others[~np.isnan(others)] == kinds[counts.argmax()]),
+            )
+            return bool(seen > NEARLY_ALL * len(own) and _is_telling(seen, len(own), chance))
+        numbers = sized(self.given[:, self.rows])
+        as_zeros = self._agreeing(0.0)
+        as_means = self._agreeing(np.nansum(numbers, 0) / np.isfinite(numbers).sum(0).clip(min=1))
+        # A true answer is often the mean of the others, and so that must hold nearly always.
+        seen = max(
+            as_zeros * (as_zeros > MOSTLY * count), as_means * (as_means > NEARLY_ALL * count)
+        )
+        if is_untried and seen == count and (as_zeros == count or not self.edit.equality):
+            return True
+        return _is_telling(seen, count, self._by_chance(answers)) or self._implies_too_little()
+
+    @property
+    def holds_erased_answers(self) -> bool:
+        """Whether its gaps were clearly made after it was computed."""
+        count, zeros = int(self.rows.sum()), self._agreeing(0.0)
+        if count < LEAST_ERASED or not self.edit.equality or np.isnan(self.given).all(axis=1).any():
+            return False
+        return zeros < MOSTLY * count and not _is_telling(zeros, count, self._by_chance(self.given))
+
+    def _agreeing(self, instead: Floats | float) -> int:
+        """Count the rows in which the equation holds with something else for the gaps."""
+        given = self.given[:, self.rows]
+        cells = dict(zip(self.sources, np.where(np.isnan(given), instead, given), strict=True))
+        cells[self.total] = self.values[self.total][self.rows]
+        return int((self.edit.test(cells.__getitem__) == 1).sum())
+
+    def _by_chance(self, answers: Floats) -> float:
+        random, count = np.random.default_rng(0), int(self.rows.sum())
+        pools, tries = [own[~np.isnan(own)] for own in answers], min(LEAST_TRIES // count + 1, 50)
+        drawn = (np.array([random.choice(pool, count) for pool in pools]) for _ in range(tries))
+        return (sum(map(self._agreeing, drawn)) + 0.5) / (tries * count + 1)
+
+    def _implies_too_little(self) -> bool:
+        """Whether the answers that a sum implies vary far less than real ones, given the rest."""
+        terms: Linear = self.edit.equality or {}
+        given, lacking = sized(self.given), np.isnan(self.given)
+        is_whole, squares, freedom = np.isfinite(given).all(axis=0), 0.0, 0
+        weights = np.array([terms.get(question, 0) for question in self.sources])
+        for place in np.flatnonzero(weights):
+            rest = np.delete(weights, place) @ np.delete(given, place, axis=0)
+            implied = (terms[self.total] * self.values[self.total] + rest) / weights[place]
+            rows = self.rows & lacking[place] & np.isfinite(implied)
+            usual = _unexplained(given[place, is_whole], rest[is_whole]) / max(is_whole.sum(), 1)
+            if rows.sum() > 2 and usual > 0:
+                squares += _unexplained(implied[rows], rest[rows]) / usual
+                freedom += int(rows.sum()) - 2
+        is_scale = all(len(np.unique(own)) <= MOST_POINTS for own in given)
+        most = (TOO_STEADY if is_scale else IF_SKEWED) * freedom
+        return bool(squares < most and chdtr(freedom, squares) < STEADY_BY_CHANCE)
+
+
+def _is_telling(seen: int, count: int, by_chance: float) -> bool:
     return bool(rates.excess(seen, count - seen, by_chance) > LEAST_EVIDENCE)
+
+
+def _unexplained(y: Floats, x: Floats) -> float:
+    """Return the sum of squares about a straight line."""
+    terms = np.column_stack([np.ones(len(x)), x])
+    return float(np.sum((y - terms @ np.linalg.lstsq(terms, y)[0]) ** 2))

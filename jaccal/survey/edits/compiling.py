@@ -72,14 +72,14 @@ class Compiler:
             values[at] = self._words.setdefault(keys[at], word(len(self._words)))
         return values
 
-    def values(self, survey: "Survey") -> Values:
+    def values(self, survey: "Survey", *, stale_too: bool = False) -> Values:
         """Return a survey's answers. One that is unsound, stale or against the routing has none."""
         found = {}
         for place in self.questions:
             question = survey.questions[place]
             by_answer = self.value_of(list(question.answers.keys), place)
             by_answer = np.r_[np.where(question.is_sound, by_answer, np.nan), np.nan]
-            counts = (survey.routed[:, place] >= 0) & ~survey.is_stale[:, place]
+            counts = (survey.routed[:, place] >= 0) & (stale_too | ~survey.is_stale[:, place])
             found[place] = by_answer[np.where(counts, survey.cells[:, place], -1)]
         return found
 

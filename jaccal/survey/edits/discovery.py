@@ -9,9 +9,7 @@ import numpy as np
 from jaccal.errors import brief, some
 from jaccal.survey import spelling
 from jaccal.survey.codebook import MOST_RANKED, Codebook, Panel
-from jaccal.survey.edits import means, parsing, recodes, sums
-from jaccal.survey.edits.blank_totals import ignores_blanks
-from jaccal.survey.edits.compiling import Compiler
+from jaccal.survey.edits import blank_totals, means, parsing, recodes, sums
 from jaccal.survey.edits.parsing import quoted
 from jaccal.survey.survey import LARGEST, Survey
 from jaccal.survey.table import Table
@@ -31,43 +29,18 @@ def honouring(survey: Survey, user: Codebook) -> Survey:
         listed = some((f"{brief(own[0])!r} to {brief(own[-1])!r}" for own in rankings), 3)
         notes.append(f"No row repeats an answer in {listed}, and no fill will (`rankings`).")
     equations = [*map(" = ".join, found.sums), *found.means] if user.rules is None else []
-    if recoded := found.recodes if user.rules is None else []:
-        listed = some((f"{brief(own.name)!r} from {brief(own.source)!r}" for own in recoded), 3)
-        notes.append(
-            f"These follow in every row, and so they will in the fills: {listed} (`rules`)."
-        )
+    recoded = found.recodes if user.rules is None else []
     if rules := [*equations, *(own.rule for own in recoded)]:
         book = book.model_copy(update={"rules": (*(book.rules or ()), *rules)})
     survey = survey if book is survey.codebook else replace(survey, codebook=book)
-    survey = _with_blank_totals(survey, equations)
+    survey = blank_totals.marked(survey)
     if kept := [rule for rule in equations if rule in (survey.codebook.rules or ())]:
         listed = some((brief(rule, 120) for rule in kept), 3)
         notes.append(f"Every complete row has {listed}, and fills keep to that (`rules`).")
+    if recoded := [own for own in recoded if own.rule in (survey.codebook.rules or ())]:
+        listed = some((f"{brief(own.name)!r} from {brief(own.source)!r}" for own in recoded), 3)
+        notes.append(f"These follow in every row, and so will their fills: {listed} (`rules`).")
     return survey if len(notes) == len(survey.notes) else replace(survey, notes=tuple(notes))
-
-
-def _with_blank_totals(survey: Survey, found: list[str]) -> Survey:
-    """Mark the totals that ignore blanks. One that was `found` is then derived, and no rule."""
-    book, compiler = survey.codebook, Compiler(survey)
-    specs, rules, values = dict(book.questions), list(book.rules or ()), compiler.values(survey)
-    for key, edit in compiler.edits:
-        rule = (book.rules or ())[int(key[1])] if key[0] == "rules" else ""
-        total = edit.sides[1].question if rule in found else edit.derives
-        if total is None or specs[name := survey.questions[total].name].ignores_blanks is not None:
-            continue
-        is_free = not specs[name].derived and not any(
-            total in survey.rules.ancestors(source) for source in edit.questions
-        )
-        if (is_free or not rule) and ignores_blanks(survey, values, edit, total):
-            formula = rule.removesuffix(f" = {quoted(name)}") or specs[name].derived
-            specs[name] = specs[name].model_copy(
-                update={"derived": formula, "ignores_blanks": True}
-            )
-            rules = [other for other in rules if other != rule]
-    if specs == book.questions:
-        return survey
-    update = {"questions": specs} | ({"rules": tuple(rules)} if book.rules else {})
-    return replace(survey, codebook=book.model_copy(update=update))
 
 
 class Discoveries:

@@ -74,7 +74,7 @@ def _formula(source: Column, recode: Column) -> str:
     order = np.argsort(numbers)
     starts = np.flatnonzero(np.diff(groups[order])) + 1
     is_banded = source.is_sized and np.isfinite(numbers).all()
-    if is_banded and len(starts) + 1 == np.count_nonzero(totals):
+    if is_banded and len(starts) + 1 == np.count_nonzero(totals) <= len(given) / 2:
         # Each cut might have stood anywhere.
         evidence = counts @ surprise - len(starts) * np.log(2 * len(given))
         cuts = (numbers[order][starts - 1] + numbers[order][starts]) / 2
@@ -86,11 +86,16 @@ def _formula(source: Column, recode: Column) -> str:
         tests = [f"{quoted(source.name)} IN ({listed})" for listed in lists]
     else:
         return ""
+    if evidence <= 2 * LEAST_EVIDENCE:
+        return ""
+    if all(
+        source.answers.keys[a] == recode.answers.keys[b] for a, b in zip(given, groups, strict=True)
+    ):
+        return quoted(source.name)
     texts = [_spelt(recode, result) for result in results]
     cases = " ".join(f"WHEN {test} THEN {text}" for test, text in zip(tests, texts, strict=False))
     formula = f"CASE {cases}{f' ELSE {texts[-1]}' * (len(texts) > len(tests))} END"
-    is_short = len(formula) + len(recode.name) < 0.9 * parsing.LONGEST
-    return formula * bool(evidence > 2 * LEAST_EVIDENCE and is_short)
+    return formula * (len(formula) + len(recode.name) < 0.9 * parsing.LONGEST)
 
 
 def _spelt(column: Column, answer: int) -> str:

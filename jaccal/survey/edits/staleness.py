@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from jaccal.donors.edits.formula import Formula, decimals_of
 from jaccal.similarity.responses import is_open
 from jaccal.survey.edits import parsing
-from jaccal.system.arrays import Bools, Floats
+from jaccal.system.arrays import Bools
 
 if TYPE_CHECKING:
     from jaccal.survey.survey import Survey
@@ -31,32 +30,9 @@ def find(survey: "Survey") -> Bools:
     codes = survey.codes.filter(pl.col("text").str.contains(r"^\s*-?\d+\s*$"))
     coded[codes["respondent"].to_numpy(), codes["question"].to_numpy()] = True
     for place, own in survey.sources.items():
-        spec, gaps = (
-            survey.codebook.questions[survey.questions[place].name],
-            is_open(survey.routed[:, own]),
+        ignores_blanks = bool(
+            survey.codebook.questions[survey.questions[place].name].ignores_blanks
         )
-        found[:, place] = (found[:, own] | (gaps & coded[:, own])).any(axis=1)
-        if spec.ignores_blanks:
-            found[:, place] |= gaps.any(axis=1) & _may_be_of_the_rest(survey, place, own)
-        found[:, place] &= survey.routed[:, place] >= 0
-    return np.asarray(found)
-
-
-def _may_be_of_the_rest(survey: "Survey", place: int, own: list[int]) -> Bools:
-    """Whether each value may be the sum or mean of what is left. If not, a source was erased."""
-
-    def numbers(question: int) -> Floats:
-        by_answer = np.append(survey.questions[question].answers.numbers, np.nan)
-        return np.asarray(by_answer[survey.cells[:, question].clip(-1)])
-
-    whole = parsing.value(str(survey.codebook.questions[survey.questions[place].name].derived))
-    formula: Formula = whole.operands[0] if whole.operator == "round" else whole
-    if (terms := formula.linear()) is None:
-        return np.ones(len(survey), bool)
-    given, total = np.array([numbers(question) for question in own]), numbers(place)
-    means = np.nansum(given, axis=0) / np.isfinite(given).sum(axis=0).clip(min=1)
-    found = np.isnan(total)
-    for instead in (0, means) if np.isclose(sum(terms.values()), 1) else (0,):
-        cells = dict(zip(formula.questions, np.where(np.isnan(given), instead, given), strict=True))
-        found |= np.abs(formula(cells.__getitem__) - total) <= 0.51 * 10.0 ** -decimals_of(total)
+        lacking = is_open(survey.routed[:, own]) & (coded[:, own] | ignores_blanks)
+        found[:, place] = (lacking | found[:, own]).any(axis=1) & (survey.routed[:, place] >= 0)
     return np.asarray(found)
