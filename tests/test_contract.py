@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from jaccal import JaccardImputer, Settings
 from jaccal.chain import direct
+from jaccal.estimators.base import in_parameters
 from support import COMMUTE, COMMUTE_BOOK, read, write
 
 ROW = pl.int_range(400)
@@ -47,7 +48,8 @@ class Result:
 
 def unplaced(messages):
     """Drop where a finding lies, as a frame has no name and counts its rows from 0."""
-    return sorted(re.sub(r"^.*?, lines? [^:]*?, column", "column", text) for text in messages)
+    texts = map(in_parameters, messages)
+    return sorted(re.sub(r"^.*?, lines? [^:]*?, column", "column", text) for text in texts)
 
 
 def by_command(run, table, **settings):

@@ -106,7 +106,7 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         for message in (message for message in messages if message not in self._warned):
             gist = FIGURES.sub("", message)
             if among_clones is None or gist not in among_clones:
-                warnings.warn(_in_parameters(message), stacklevel=4)
+                warnings.warn(in_parameters(message), stacklevel=4)
             if among_clones is not None:
                 among_clones.add(gist)
         if remember:
@@ -127,7 +127,7 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         return overlaid(book, chosen), origin
 
 
-def _in_parameters(message: str) -> str:
+def in_parameters(message: str) -> str:
     """Name an estimator's parameters where a message names the command's options."""
     for option, parameter in OPTIONS.items():
         message = re.sub(option, parameter, message)

@@ -4,7 +4,6 @@ import hashlib
 import json
 from typing import Any
 
-from jaccal import __version__
 from jaccal.chain.settings import FIXED_BY_THE_FIT, Settings
 from jaccal.formats.publish import digest_of
 from jaccal.jobs.job import PATHS, Job
@@ -81,8 +80,6 @@ def _is_made_alike(job: Job, run: Run) -> bool:
     now = job.model_dump(mode="json", include={*Settings.model_fields})
     inherited = {*FIXED_BY_THE_FIT, "seed", "id", "missing"} - job.model_fields_set
     ignored = {*NO_PART_OF_THE_RESULT, *(inherited if job.is_wave else ())}
-    if run["version"] != __version__:  # A default that has changed is no reason to clean again.
-        ignored |= {"fill"} - job.model_fields_set
     if is_postgres(place(job.output)):
         ignored.add("output_table")  # It is part of the output's name.
     if job.donors == "latest" and then["donors"]:

@@ -64,6 +64,7 @@ class Explanation:
     upper: float | None = None
     decided_by: str | None = None  # The rule that gave the value, if one did.
     donor_removed: bool = False  # By `jaccal forget`.
+    blanks_judged: list[str] = field(default_factory=list)  # Such as "not asked", for any row.
 
 
 def explain(
@@ -121,6 +122,7 @@ def explain(
     described: dict[str, Any] = {"status": unlisted, "value": given}
     described |= {key: summary[key] for key in ("method", "fill", "k", "blend")}
     described |= {key: run[key] for key in ("run", "version", "input", "input_hash")}
+    decisions = summary.get("decisions", [])
     return Explanation(
         id=row["id"],
         question=question["name"],
@@ -130,6 +132,7 @@ def explain(
         context=context,
         context_filled={other: value for other, value in fills.items() if value is not None},
         imputation=imputation,
+        blanks_judged=[own["reason"] for own in decisions if own["question"] == question["name"]],
         seed=run["settings"]["seed"],
         **(described | outcome),
     )

@@ -31,6 +31,7 @@ REASONS = {
     "none": "A blank there seems to mean none.",
     "no question": "Such columns pass through.",
 }
+BY_A_FILTER = "It stays blank: nobody so placed answers it, so it was likely not asked."
 # For one cell that no rule between answers decided.
 BY_ROUTING = {
     "deduced": "It was deduced: a follow-up was answered, and only this answer leads to it.",

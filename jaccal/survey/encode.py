@@ -66,7 +66,9 @@ def examine(
     completed = replace(completed, codebook=without_faulty(completed.codebook, faults))
     survey = _encode(table, completed, label, codebook)
     survey, misuses = with_sound_edits(survey, codebook)
-    survey = _judged(discovery.honouring(survey, codebook), table)
+    found = discovery.Found.of(survey, codebook)
+    survey = blank_totals.marked(_judged(found.honoured(survey), table))
+    survey = replace(survey, notes=(*survey.notes, *found.notes(survey.codebook)))
     findings += [
         *faults,
         *misuses,

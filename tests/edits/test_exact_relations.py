@@ -163,3 +163,14 @@ def test_a_declared_sum_needs_no_declared_kinds(values):
     extremes = pl.col("x").is_in([x.min(), x.max()])
     found = clean(truth.with_columns(x=pl.when(~extremes).then("x")), 'rules = ["x + y = t"]')
     assert found.table.cast(int).equals(truth)
+
+
+def test_a_count_whose_blank_parts_are_zeros_is_still_a_question():
+    random = np.random.default_rng(0)
+    parts = pl.DataFrame(random.poisson(1.5, (600, 3)), [*"xyz"])
+    table = items(600).hstack(parts.select(pl.all().replace(0, None)))
+    found = clean(
+        with_gaps(table.with_columns(visits=parts.sum_horizontal()), "visits", share=0.05)
+    )
+    assert not found.table["visits"].has_nulls() and "out of date" not in found.said
+    assert found.table[[*"xyz"]].equals(read("in.csv")[[*"xyz"]])

@@ -56,7 +56,7 @@ def test_fills_keep_to_them(form):
     whole = pl.DataFrame({"men": men, "women": women, "people": men + women})
     table = hide(whole.with_columns(ill=random.integers(0, men + women + 1)), 0.3)
     book = 'rules = []\nblank_respondents = "fill"'
-    found = clean(table.with_row_index("id"), book, questionnaire=form(), fill="draw")
+    found = clean(table.with_row_index("id"), book, questionnaire=form(), method="mode")
     filled = found.table.cast(int)
     assert not filled.null_count().sum_horizontal().item()
     assert (filled["people"] == filled["men"] + filled["women"]).all()

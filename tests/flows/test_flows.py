@@ -115,7 +115,7 @@ def test_a_change_recomputes_only_what_depends_on_it():
 
     assert run() == STAGES
     assert run() == []
-    assert run(fill="draw") == ["fill"]
+    assert run(fill="best") == ["fill"]
     assert run(seed=1) == run(method="knn") == ["tune", "fill"]
     assert run(codebook=write("book.toml", "min_donors = 2")) == ["encode", "plan", "tune", "fill"]
     write("in.csv", hide(MASKED, 0.05, seed=9))

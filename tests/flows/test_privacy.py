@@ -40,7 +40,8 @@ def test_no_mark_reaches_prefects_database(server, prefect_home, monkeypatch):
         raise KeyError(PEOPLE["id"][0])
 
     twice = pl.concat([PEOPLE, PEOPLE[:1]])
-    for warned in (impute(ROUTED), impute(PEOPLE, codebook=write("book.toml", BOOK))):
+    assert MARK in impute(ROUTED).decisions[0].evidence
+    for warned in (impute(ROUTED, skips="fill"), impute(PEOPLE, codebook=write("book.toml", BOOK))):
         assert MARK in " ".join(warned.warnings)
     drifted = PEOPLE.with_columns(pl.col("q1").str.replace("a1", "new"))
     assert MARK in impute(drifted, donors="1").drift[0].message

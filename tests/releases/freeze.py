@@ -41,7 +41,7 @@ max_gap_share = 0.3
 """
 BOOK = "--codebook codebook.toml"
 RUNS = [
-    f"impute first.csv {BOOK}",
+    f"impute first.csv {BOOK} --fill best",
     f"impute first.csv {BOOK} --fill draw --seed 3",
     f"impute first.csv {BOOK} --imputations 2 --method gaussian",
     f"impute first.csv {BOOK} --method knn --similarity expected -k 5",

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -141,11 +142,16 @@ def test_its_job_skips_what_it_published_until_the_codebook_changes(cli, frozen)
 
 @pytest.mark.parametrize("frozen", sorted(p.parent for p in HERE.glob("*/*.jaccal")), indirect=True)
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_saved_model_gives_what_it_gave(cli, frozen):
+def test_a_saved_model_gives_what_it_gave(cli, frozen, request):
     cli("impute", "third.csv", "--model", "draw.jaccal", "-o", "out.csv", "--direct")
-    published = read("published/model.csv")
-    assert read("out.csv").equals(published)
-    assert JaccardImputer.load("draw.jaccal").transform(read("third.csv")).equals(published)
+    found, published = read("out.csv"), read("published/model.csv")
+    assert JaccardImputer.load("draw.jaccal").transform(read("third.csv")).equals(found)
+    if request.node.callspec.params["frozen"].name == "format-2":
+        # That release gave every wave the same random numbers, so newcomers now draw afresh.
+        assert found.drop("fuel").null_count().equals(published.drop("fuel").null_count())
+        is_returning = pl.col("respondent").is_in(read("first.csv")["respondent"].implode())
+        found, published = found.filter(is_returning), published.filter(is_returning)
+    assert found.height and found.equals(published)
 
 
 @pytest.mark.usefixtures("server")
@@ -153,7 +159,9 @@ def test_a_program_for_release_0_1_0():
     from releases import program_0_1_0
 
     expected = json.loads((HERE / "program_0_1_0.json").read_text())
-    assert missing_from(program_0_1_0.results(), expected) == []
+    changes = missing_from(program_0_1_0.results(), expected)
+    # The default fill is the one change, and the changelog has its upgrade step.
+    assert [c for c in changes if not re.search(r"/fill(/1)?: 'draw', not 'best'$", c)] == []
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,7 @@ def test_filled_cells_are_explained_from_the_store_alone(cli):
         "out.csv",
         "--codebook",
         COMMUTE_BOOK,
-        "--seed",
-        3,
+        *("--seed", 3, "--fill", "best"),
     )
     flags = read("out.flags.csv")
     for path in Path().glob("*.csv"):
@@ -117,7 +116,16 @@ def test_a_chain_of_gates_is_followed_to_its_start_and_to_what_was_filled(cli):
 @pytest.mark.parametrize("fill", ["best", "draw"])
 def test_a_number_shows_its_expectation_its_interval_and_donors_near_it(cli, fill):
     truth = measurements()
-    cli("impute", write("in.csv", hide(truth)), "-o", "out.csv", "--fill", fill)
+    cli(
+        "impute",
+        write("in.csv", hide(truth)),
+        "-o",
+        "out.csv",
+        "--fill",
+        fill,
+        "--blank-respondents",
+        "fill",
+    )
     flags, held = read("out.flags.csv").filter(question="own").head(40), 0
     for id_, value in flags.select("id", "value").rows():
         why = json.loads(cli("explain", id_, "own", "--json").out)

@@ -1,6 +1,7 @@
 """The report, in headless Chromium."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from support import COMMUTE, COMMUTE_BOOK, hide, measurements, survey, write
 
 SECTIONS = [
     "gaps",
+    "decisions",
     "routing",
     "patterns",
     "shares",
@@ -62,9 +64,7 @@ def test_the_page_leads_with_its_verdict_and_holds_no_respondent(cli, browse):
         "out.csv",
         "--codebook",
         COMMUTE_BOOK,
-        "--report",
-        "page.html",
-        "--direct",
+        *("--report", "page.html", "--direct", "--fill", "best"),
     )
     page = browse("page.html")
     assert page.eval_on_selector_all("h2", "all => all.map(h => h.id)") == SECTIONS
@@ -105,7 +105,7 @@ def test_questions_with_no_gap_take_no_chart_or_table(cli, browse):
     cli("impute", "in.csv", "-o", "out.csv", "--report", "page.html", "--direct", "--method", "knn")
     page = browse("page.html")
     assert page.locator(".question").count() == 40 and page.locator(".question table").count() == 1
-    assert page.locator("svg text", has_text=". q").all_text_contents() == ["8. q7"] * 2
+    assert page.locator("svg text", has_text=re.compile(r"^q\d")).all_text_contents() == ["q7"] * 2
 
 
 @pytest.mark.parametrize("text", ["a,b\nx,y\n", "a,b\nx,\nx,\n", "a,b\nx,y\n,\nz,\n"])
@@ -128,10 +128,11 @@ def test_a_run_that_a_gate_stopped_can_be_reported_on(cli):
 @pytest.mark.slow
 def test_the_page_shows_what_filling_did_to_numbers_and_relationships(cli, browse):
     words = ["impute", write("in.csv", hide(measurements(2000), 0.3)), "-o", "out.csv", "--direct"]
-    cli(*words, "--report", "best.html")
+    cli(*words, "--report", "best.html", "--fill", "best")
     text = browse("best.html").inner_text("body")
     assert "stronger beyond chance" in text and "of the information is missing" in text
     assert "The chained equations settled" in text and "that of the mean" in text
     cli(*words, "--report", "many.html", "--imputations", 2)
     text = browse("many.html").inner_text("body")
+    assert "the relationships between the answers hold" in text
     assert "fill draw" in text and "best" not in text and "stronger beyond chance" not in text

@@ -40,7 +40,16 @@ def query(sql):
 
 
 def test_no_trace_stays_and_the_runs_still_explain_report_and_serve(cli):
-    cli("impute", write("in.csv", table()), "-o", "out.csv", "--save-model", "m.jaccal")
+    cli(
+        "impute",
+        write("in.csv", table()),
+        "-o",
+        "out.csv",
+        "--save-model",
+        "m.jaccal",
+        "--fill",
+        "best",
+    )
     others = table(60, 1)[1:].with_columns(id="w" + pl.col("id"))
     cli("impute", write("wave.csv", others), "-o", "w.csv", "--donors", 1)
     cli("impute", "wave.csv", "-o", "w2.csv", "--model", "m.jaccal")
@@ -91,7 +100,7 @@ def test_no_trace_stays_and_the_runs_still_explain_report_and_serve(cli):
     assert not any(trace in stored_text("jaccal.duckdb").lower() for trace in TRACES)
     assert "holds no respondent 'MARKED-ID'" in cli("forget", "MARKED-ID", status=2).err
 
-    cli("impute", "in.csv", "-o", "rerun.csv")
+    cli("impute", "in.csv", "-o", "rerun.csv", "--fill", "best")
     assert read("rerun.csv").equals(read("out.csv"))
 
 

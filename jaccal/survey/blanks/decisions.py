@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from jaccal.survey.codebook import Proof, QuestionSpec
+from jaccal.survey.conditions import Condition
+
 Reason = Literal["gap", "not asked", "not shown", "unticked", "none"]
 ROUTED: tuple[Reason, ...] = ("not asked", "not shown")
 
@@ -16,6 +19,21 @@ class Decision:
     evidence: Annotated[str, "evidence"]  # A sentence, which calls the question "it".
     blanks: Annotated[int, "blanks"]  # How many it explained, in the rows that were judged.
     is_doubtful: Annotated[bool, "doubtful"] = False  # Whether the data might mean otherwise.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The decisions, and the keys that put them into effect."""
+
+    decisions: tuple[Decision, ...] = ()
+    skipped_if: dict[str, list[Condition]] | None = None
+    proofs: dict[str, list[Proof]] | None = None
+
+    def applied(self, name: str, spec: QuestionSpec) -> QuestionSpec:
+        """Add them to a question's entry."""
+        added = {"likely_skipped_if": self.skipped_if, "likely_skipped_unless": self.proofs}
+        own = {key: found[name] for key, found in added.items() if found and found.get(name)}
+        return spec.model_copy(update={k: (*getattr(spec, k), *new) for k, new in own.items()})
 
 
 def by_question(decisions: tuple[Decision, ...]) -> dict[str, list[Decision]]:

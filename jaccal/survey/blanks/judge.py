@@ -16,7 +16,6 @@ What the codebook says is never judged again, except that a filter may narrow it
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -26,13 +25,14 @@ from jaccal.similarity.responses import GATED, NOT_APPLICABLE, is_open
 from jaccal.survey import conditions
 from jaccal.survey.blanks import phrasing, rates
 from jaccal.survey.blanks.cuts import Cuts
-from jaccal.survey.blanks.decisions import Decision, Reason
+from jaccal.survey.blanks.decisions import Decision, Reason, Verdict
 from jaccal.survey.blanks.gates import SKIP_COST, Tests
 from jaccal.survey.blanks.nothing import Nothing
-from jaccal.survey.blanks.regions import Region, Search
+from jaccal.survey.blanks.regions import Filter, Search
 from jaccal.survey.blanks.sheet import Block, Sheet
-from jaccal.survey.codebook import Proof, QuestionSpec
+from jaccal.survey.codebook import Proof
 from jaccal.survey.conditions import Condition, Match
+from jaccal.survey.edits import blank_totals
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 from jaccal.system.arrays import Bools, Ints
@@ -40,31 +40,14 @@ from jaccal.system.arrays import Bools, Ints
 OPENING, BEFORE, AFTER = 50, 150, 50  # In a wide table, where a question's gates are sought.
 LATER_COST = 4.0  # In nats. Gates come first in a questionnaire, though not in every table.
 LEAST_BLANKS, MOST_WITNESSES = 3, 12
-MOSTLY = 0.8  # The share of a block's absentees that a filter must explain, to be its filter.
 LEAST_PAIR = 0.2  # Fewer may well refuse two questions together.
+PAGE, LEAST_PAGE = 10, 0.02  # And fewer than this may well turn over a page of so few questions.
 LEAST_GOING_ON = 0.1  # Of those who lack a block. With fewer, the rest broke off.
-CLEAN = (
-    0.1  # With a larger share of strays, a filter may be a proxy for one that is not in the file.
-)
+CLEAN = 0.1  # With a larger share of strays, a filter may stand for one that is not in the file.
 # The most blanks, beyond the usual, that are taken for non-response. Fewer are beside a proxy, and
 # in a table that is much routed, where one more filter is no surprise.
 ORDINARY, IF_ROUTED = 0.45, 0.3
 MUCH_ROUTED, LEAST_BRANCHES = 0.2, 4  # A share of its questions, and their different bases.
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """The decisions, and the keys that put them into effect."""
-
-    decisions: tuple[Decision, ...] = ()
-    skipped_if: dict[str, list[Condition]] | None = None
-    proofs: dict[str, list[Proof]] | None = None
-
-    def applied(self, name: str, spec: QuestionSpec) -> QuestionSpec:
-        """Add them to a question's entry."""
-        added = {"likely_skipped_if": self.skipped_if, "likely_skipped_unless": self.proofs}
-        own = {key: found[name] for key, found in added.items() if found and found.get(name)}
-        return spec.model_copy(update={k: (*getattr(spec, k), *new) for k, new in own.items()})
 
 
 def judge(survey: Survey, table: Table, told: Bools) -> Verdict:
@@ -81,28 +64,6 @@ def judge(survey: Survey, table: Table, told: Bools) -> Verdict:
         and sheet.blank[:, place].any()
     ]
     return _Judge(sheet, table, waiting).verdict() if waiting else Verdict()
-
-
-@dataclass(frozen=True)
-class _Filter:
-    """Some regions, and by row whether it is surely in one, or surely in none."""
-
-    regions: list[Region]
-    inside: Bools
-    outside: Bools
-
-    @classmethod
-    def of(cls, search: Search, regions: list[Region]) -> "_Filter":
-        """Place the rows."""
-        inside, outside = np.zeros_like(search.blank), np.ones_like(search.blank)
-        for within, without in map(search.split, regions):
-            inside, outside = inside | within, outside & without
-        return cls(regions, inside, outside)
-
-    def explains(self, blank: Bools) -> bool:
-        """Whether it holds most of some blanks, of those that it can place."""
-        inside = (self.inside & blank).sum()
-        return bool(inside and inside >= MOSTLY * (inside + (self.outside & blank).sum()))
 
 
 class _Judge:
@@ -122,9 +83,10 @@ class _Judge:
         self._behind = np.eye(count, dtype=bool)  # By question, and its gates.
         for place in range(count):
             self._behind[place, sheet.survey.rules.ancestors(place)] = True
-        for place, sources in sheet.survey.sources.items():  # A total is no gate of its own parts.
+        # A total is no gate of its own parts, however well it tells that one is blank.
+        for place, sources in blank_totals.marked(sheet.survey).sources.items():
             self._behind[self._behind[:, place]] |= self._behind[sources].any(axis=0)
-        self._filters: dict[int, _Filter] = {}
+        self._filters: dict[int, Filter] = {}
         self._decisions: list[Decision] = []
         self._skipped_if = defaultdict[str, list[Condition]](list)
         self._proofs = defaultdict[str, list[Proof]](list)
@@ -173,7 +135,7 @@ class _Judge:
         if self._has_skips[place]:
             self._tests.update(place, states)
 
-    def _filter(self, place: int, blank: Bools, size: int, barred: Ints) -> _Filter:
+    def _filter(self, place: int, blank: Bools, size: int, barred: Ints) -> Filter:
         """Search for regions of blanks, and again after judging any gate that is yet to be."""
         while True:
             search = self._search(place, blank, size, barred)
@@ -183,10 +145,10 @@ class _Judge:
                 break
             self._behind[self._behind[:, place]] |= self._behind[later[0]]  # No circle can form.
             self._visit(later[0])
-        found = _Filter.of(search, regions)
+        found = Filter.of(search, regions)
         if regions and self._is_proxy(place, blank, found.inside, found.outside):
             clean = [r for r in regions if _is_clean(search.split(r)[0], blank, search.answered)]
-            return _Filter.of(search, clean)
+            return Filter.of(search, clean)
         if len(gates) == 1 and self._tests.is_skip(regions[0][0]):
             # It is skipped whenever another question is, so that one's filter is its own.
             own = self._filters.get(int(gates[0]))
@@ -218,7 +180,7 @@ class _Judge:
         habit = partial(sheet.usual_among, place=place)
         return Search(tests, blank, answered, allowed, cost, size, sheet.usual, habit)
 
-    def _heed(self, place: int, found: _Filter, states: Ints) -> None:
+    def _heed(self, place: int, found: Filter, states: Ints) -> None:
         """Put a filter into effect."""
         if not found.regions:
             return
@@ -242,7 +204,7 @@ class _Judge:
         self._has_skips[place] = self._by_filter[place] = True
 
     def _cut(
-        self, place: int, blank: Bools, rival: _Filter | None = None, *, counts_too: bool
+        self, place: int, blank: Bools, rival: Filter | None = None, *, counts_too: bool
     ) -> bool:
         """Put a date or a count into effect, if it explains more than a `rival` filter does."""
         shown = self._sheet.shown[:, place]
@@ -285,7 +247,8 @@ class _Judge:
             if at_once < ORDINARY * (at_once + shown):
                 self._broke_off[:, place] = lacking & (sheet.last_answers < place)
                 return
-        if block.size > 2 or (block.size == 2 and count >= LEAST_PAIR * (count + shown)):
+        least = LEAST_PAIR if block.size == 2 else LEAST_PAGE * (block.size < PAGE)
+        if block.size > 1 and count >= least * (count + shown):
             others = some((repr(brief(name)) for name in sheet.names(block.witnesses)), 2)
             after = f", and {went_on:,} of them answer later questions" * bool(went_on)
             why = f"The same {count:,} people lack it and {others}{after}."
@@ -301,14 +264,8 @@ class _Judge:
         else:
             return False
         listed = some((repr(brief(name)) for name in sheet.names(others)), 2)
-        self._leave(
-            place,
-            block.lacking if block else blank,
-            self._vouched(block),
-            "not shown",
-            why.format(listed),
-        )
-
+        rows = block.lacking if block else blank
+        self._leave(place, rows, self._vouched(block), "not shown", why.format(listed))
         return True
 
     def _weigh_the_rest(self) -> None:
@@ -318,9 +275,8 @@ class _Judge:
         usual = rates.usual(blanks[asked], answers[asked])
         varied = np.array([len(q.answers.keys) > 1 for q in self._survey.questions])
         skips = (sheet.blank & ~self._open).sum(axis=0)
-        is_routed = (skips > 0).mean() > MUCH_ROUTED and len(
-            {*skips.tolist()} - {0}
-        ) >= LEAST_BRANCHES
+        branches = {*skips.tolist()} - {0}
+        is_routed = (skips > 0).mean() > MUCH_ROUTED and len(branches) >= LEAST_BRANCHES
         computable = {name for _, names in book.edits() for name in names} | {*book.classes}
         for place in (place for place in self._judged if self._open[:, place].any()):
             rate, blank = blanks[place] / max((blanks + answers)[place], 1), self._open[:, place]

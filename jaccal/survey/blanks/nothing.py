@@ -24,12 +24,8 @@ class Nothing:
     """Weighs those signs, given each question's blanks that nothing else explains."""
 
     def __init__(self, sheet: Sheet, blanks: Ints, answers: Ints) -> None:
-        self._sheet, self._survey, self._blanks, self._answers = (
-            sheet,
-            sheet.survey,
-            blanks,
-            answers,
-        )
+        self._sheet, self._survey = sheet, sheet.survey
+        self._blanks, self._answers = blanks, answers
         self._rates = blanks / (blanks + answers).clip(1)
         # What these signs go by is the rate of gaps where a blank can mean nothing else.
         plain = [q.scale.kind != "multi" and q.is_sound.sum() > 1 for q in self._survey.questions]

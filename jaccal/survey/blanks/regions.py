@@ -22,6 +22,7 @@ NEARLY_ALL, WILLING = 0.9, 0.2
 LEAST_BLANKS, LEAST_AROUND = 3, 8
 SELDOM = 0.5, 0.9  # The blank rates of a group that seldom answers,
 INSIDE = 0.8  # and how much of a region it must hold to explain it.
+MOSTLY = 0.8  # The share of a block's absentees that a filter must explain, to be its filter.
 
 
 @dataclass(frozen=True)
@@ -150,3 +151,25 @@ class Search:
             for state in (self.blank, self.answered)
         )
         return blanks[0], answers[0], blanks[1], answers[1]
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Some regions, and by row whether it is surely in one, or surely in none."""
+
+    regions: list[Region]
+    inside: Bools
+    outside: Bools
+
+    @classmethod
+    def of(cls, search: Search, regions: list[Region]) -> "Filter":
+        """Place the rows."""
+        inside, outside = np.zeros_like(search.blank), np.ones_like(search.blank)
+        for within, without in map(search.split, regions):
+            inside, outside = inside | within, outside & without
+        return cls(regions, inside, outside)
+
+    def explains(self, blank: Bools) -> bool:
+        """Whether it holds most of some blanks, of those that it can place."""
+        inside = (self.inside & blank).sum()
+        return bool(inside and inside >= MOSTLY * (inside + (self.outside & blank).sum()))

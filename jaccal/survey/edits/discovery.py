@@ -1,15 +1,16 @@
 """Rules that a table's answers keep beyond chance. All but orderings are honoured unasked."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from jaccal.errors import brief, some
 from jaccal.survey import spelling
 from jaccal.survey.codebook import MOST_RANKED, Codebook, Panel
-from jaccal.survey.edits import blank_totals, means, parsing, recodes, sums
+from jaccal.survey.edits import means, parsing, recodes, sums
 from jaccal.survey.edits.parsing import quoted
 from jaccal.survey.survey import LARGEST, Survey
 from jaccal.survey.table import Table
@@ -19,28 +20,42 @@ LEAST_RANKED_ANSWERS, LEAST_SHARED = 3, 0.5  # Of a ranking's columns: answers, 
 MOST_ORDERED, MOST_WAVES, LEAST_REPEATS = 200, 200, 20
 
 
-def honouring(survey: Survey, user: Codebook) -> Survey:
-    """Add the rankings and the exact relations, unless the user gave that key, and say so."""
-    if survey.label:
-        return survey
-    found, book, notes = Discoveries(survey), survey.codebook, list(survey.notes)
-    if user.rankings is None and (rankings := found.rankings):
-        book = book.model_copy(update={"rankings": tuple(rankings)})
-        listed = some((f"{brief(own[0])!r} to {brief(own[-1])!r}" for own in rankings), 3)
-        notes.append(f"No row repeats an answer in {listed}, and no fill will (`rankings`).")
-    equations = [*map(" = ".join, found.sums), *found.means] if user.rules is None else []
-    recoded = found.recodes if user.rules is None else []
-    if rules := [*equations, *(own.rule for own in recoded)]:
-        book = book.model_copy(update={"rules": (*(book.rules or ()), *rules)})
-    survey = survey if book is survey.codebook else replace(survey, codebook=book)
-    survey = blank_totals.marked(survey)
-    if kept := [rule for rule in equations if rule in (survey.codebook.rules or ())]:
-        listed = some((brief(rule, 120) for rule in kept), 3)
-        notes.append(f"Every complete row has {listed}, and fills keep to that (`rules`).")
-    if recoded := [own for own in recoded if own.rule in (survey.codebook.rules or ())]:
-        listed = some((f"{brief(own.name)!r} from {brief(own.source)!r}" for own in recoded), 3)
-        notes.append(f"These follow in every row, and so will their fills: {listed} (`rules`).")
-    return survey if len(notes) == len(survey.notes) else replace(survey, notes=tuple(notes))
+@dataclass(frozen=True)
+class Found:
+    """The rankings and the exact relations of a survey, unless the user gave that key."""
+
+    rankings: Sequence[tuple[str, ...]] = ()
+    equations: Sequence[str] = ()
+    recoded: Sequence[recodes.Recode] = ()
+
+    @classmethod
+    def of(cls, survey: Survey, user: Codebook) -> "Found":
+        """Search for them. A classification needs none."""
+        if survey.label:
+            return cls()
+        found = Discoveries(survey)
+        rankings = found.rankings if user.rankings is None else ()
+        if user.rules is not None:
+            return cls(rankings)
+        return cls(rankings, [*map(" = ".join, found.sums), *found.means], found.recodes)
+
+    def honoured(self, survey: Survey) -> Survey:
+        """Add them to its codebook."""
+        book, rules = survey.codebook, (*self.equations, *(own.rule for own in self.recoded))
+        update: dict[str, Any] = {"rankings": tuple(self.rankings)} if self.rankings else {}
+        update |= {"rules": (*(book.rules or ()), *rules)} if rules else {}
+        return replace(survey, codebook=book.model_copy(update=update)) if update else survey
+
+    def notes(self, book: Codebook) -> Iterator[str]:
+        """Name those that are still in force."""
+        if self.rankings:
+            listed = some((f"{brief(own[0])!r} to {brief(own[-1])!r}" for own in self.rankings), 3)
+            yield f"No row repeats an answer in {listed}, and no fill will (`rankings`)."
+        if kept := [brief(rule, 120) for rule in self.equations if rule in (book.rules or ())]:
+            yield f"Every complete row has {some(kept, 3)}, and fills keep to that (`rules`)."
+        if recoded := [own for own in self.recoded if own.rule in (book.rules or ())]:
+            listed = some((f"{brief(own.name)!r} from {brief(own.source)!r}" for own in recoded), 3)
+            yield f"These follow in every row, and so will their fills: {listed} (`rules`)."
 
 
 class Discoveries:
@@ -118,6 +133,7 @@ class Discoveries:
                 )
         ranked = {name for ranking in (*self.rankings, *(book.rankings or ())) for name in ranking}
         stated = [{*parsing.condition(rule).questions} for rule in map(" = ".join, self.sums)]
+        stated += [{*group} for group in book.linked]
         stated += [ranked, *({*parsing.condition(rule).questions} for rule in self.means)]
         return [
             own
