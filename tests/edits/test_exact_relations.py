@@ -174,3 +174,12 @@ def test_a_count_whose_blank_parts_are_zeros_is_still_a_question():
     )
     assert not found.table["visits"].has_nulls() and "out of date" not in found.said
     assert found.table[[*"xyz"]].equals(read("in.csv")[[*"xyz"]])
+
+
+def test_one_of_several_near_copies_is_enough_to_go_by():
+    random = np.random.default_rng(0)
+    sizes = 100 + 20 * random.normal(size=(600, 1)) + 2 * random.normal(size=(600, 3))
+    truth = pl.DataFrame(sizes.round(1), [*"xyz"])
+    gaps = hide(truth, 0.3).filter(pl.any_horizontal(pl.all().is_not_null()))
+    found = numbers(clean(gaps))
+    assert max((found["x"] - found[other]).std() for other in "yz") < 4

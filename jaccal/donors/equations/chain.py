@@ -10,6 +10,7 @@ from jaccal.donors import draws
 from jaccal.donors.amounts import Outlook, mean
 from jaccal.donors.draws import Draw
 from jaccal.donors.equations import echoes, inputs
+from jaccal.donors.equations.echoes import Plain
 from jaccal.donors.equations.equation import Equation
 from jaccal.donors.equations.inputs import Inputs
 from jaccal.donors.equations.matching import Possible
@@ -40,8 +41,7 @@ class Equations:
     history: Annotated[Floats, "unexplained_by_round"]  # By round and question.
     constants: Annotated[Constants, "constants"]
     echoes: Annotated[tuple[int, ...], "echoes"] = ()  # Only draws know of any.
-    # By question, if its equation has echoes among its inputs: one without, for rows that lack any.
-    plain: Annotated[tuple[Equation | None, ...], "equations_without_echoes"] = ()
+    plain: Annotated[tuple[Plain | None, ...], "without_echoes"] = ()  # By question.
 
     @classmethod
     def fit(cls, training: Training, guess: Callable[[Ints], Floats]) -> "Equations":
@@ -113,7 +113,12 @@ class Equations:
             if heard:
                 apart = replace(found, equations=(None,) * len(chosen))
                 apart = apart._refitted(given, _only(plain, needed), random, luck, for_draws=True)
-                found = replace(found, plain=apart.equations)
+                own = (
+                    equation
+                    and Plain.of(equation, self.coding, given, question, _after(question, heard))
+                    for question, equation in enumerate(apart.equations)
+                )
+                found = replace(found, plain=tuple(own))
         return found
 
     @property
@@ -143,19 +148,21 @@ class Equations:
         return self.coding.filled(responses, codes)
 
     def _possible(self, question: int, codes: Ints, given: Ints) -> Possible:
-        """Ask a question's equation or, where an echo in it was not `given`, its plain one."""
+        """Ask a question's equation or, in rows that lack the echoes in it, its plain one."""
         equation, plain = self.equations[question], self.plain and self.plain[question]
         assert equation
-        lacking = np.zeros(codes.shape[1], bool)
-        if plain:
-            lacking |= (given[self._echoes_in(question, equation.inputs)] < 0).any(axis=0)
+        if not plain:
+            return equation.possible(self.coding, codes, question, self.constants)
+        heard, codes = self._echoes_in(question, equation.inputs), codes.copy()
+        codes[heard] = given[heard]
+        lacking = (given[heard] < 0).any(axis=0) & (given[plain.rivals] < 0).all(axis=0)
 
         def ask(own: Equation) -> Possible:
             return own.possible(self.coding, codes, question, self.constants)
 
-        if not plain or not lacking.any():
-            return ask(equation)
-        return ask(plain) if lacking.all() else ask(plain).where(lacking, ask(equation))
+        if lacking.all() or not lacking.any():
+            return ask(plain.equation if lacking.all() else equation)
+        return ask(plain.equation).where(lacking, ask(equation))
 
     def _echoes_in(self, question: int, chosen: Inputs) -> Ints:
         return np.intersect1d(self.coding.owners[chosen.terms], _after(question, self.echoes))

@@ -5,15 +5,44 @@ it started. Where an echo is a gap, the other questions are therefore drawn with
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
+from jaccal.donors.equations.equation import Equation
 from jaccal.donors.equations.terms import Coding
 from jaccal.similarity.responses import GAP
 from jaccal.system.arrays import Ints
 
 MOST_NEW = 0.2  # The share of an echo's variance that the questions before it leave unexplained.
-ROWS_A_SOURCE, MOST_ROWS = 3, 2000
+ROWS_A_SOURCE, LEAST_ROWS, MOST_ROWS = 3, 10, 2000
+LEAST_LEAD = 0.05
+
+
+@dataclass(frozen=True)
+class Plain:
+    """A question's equation without echoes."""
+
+    equation: Annotated[Equation, "equation"]
+    rivals: Annotated[Ints, "rival_echoes"]  # Each says more of the question than it does.
+
+    @classmethod
+    def of(
+        cls, equation: Equation, coding: Coding, given: Ints, question: int, echoes: Ints
+    ) -> "Plain":
+        """Set it against each echo, in the rows that have both."""
+
+        def explained(echo: int) -> float:
+            both = given[:, :MOST_ROWS][:, (given[[question, echo], :MOST_ROWS] >= 0).all(axis=0)]
+            firsts = np.r_[coding.targets(question)[:1], coding.targets(echo)[:1]]
+            if len(firsts) < 2 or both.shape[1] < LEAST_ROWS:
+                return 0
+            covariance = np.cov(coding.terms(both, firsts))
+            return float(covariance[0, 1] ** 2 / (covariance.diagonal().prod() + 1e-12))
+
+        least = 1 - equation.unexplained + LEAST_LEAD
+        return cls(equation, np.array([e for e in echoes.tolist() if explained(e) > least], int))
 
 
 def find(coding: Coding, given: Ints, completed: Ints, computed: Sequence[int]) -> list[int]:
