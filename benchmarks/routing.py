@@ -41,7 +41,7 @@ NEVER_ASKED = {
     ),
 }
 WHOLE = ("adult", "bfi", "marketing", "mushroom", "house_votes_84")
-SEEDS = 5
+SEEDS, IDENTIFIERS = 5, "ignore: identifiers"
 
 
 def filled(table: Table, **options: Any) -> Table:
@@ -84,7 +84,9 @@ def states(table: Table, book: Codebook, names: list[str]) -> np.ndarray:
 
 def learnt(folder: Path) -> None:
     table, _, book = form_of(folder, "kobo_water")
-    names = simple(encode(table, book))
+    # An interviewer's number is a question of the form, and rightly passes through.
+    guessed = encode(table, Codebook()).guessed
+    names = [name for name in simple(encode(table, book)) if guessed.get(name) != IDENTIFIERS]
     blank = blanks(table, names)
 
     def restored(seed: int) -> float:

@@ -30,9 +30,9 @@ VERSIONS = {
     "calibrate": 2,
     "similarity": 2,
     "plan": 3,
-    "tune": 6,
-    "fill": 4,
-    "evaluate": 4,
+    "tune": 7,
+    "fill": 5,
+    "evaluate": 5,
 }
 """Raise a stage's number whenever its result for the same inputs changes.
 

@@ -1,7 +1,7 @@
 """Hide some known answers and try to restore them: how a method chooses its own settings."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, TypeVar
 
@@ -56,6 +56,7 @@ class Training:
     classes: tuple[int, ...] = ()  # The questions on which donors must match.
     resampling: Floats | None = None  # For one of several imputations: the luck in `weights`.
     computed: tuple[int, ...] = ()  # The questions that a rule gives from others.
+    follow_ups: dict[int, list[int]] = field(default_factory=dict)  # Of each filter question.
 
     def random(self, purpose: str) -> np.random.Generator:
         """Return a stream of its own for each purpose."""

@@ -70,7 +70,8 @@ class Model:
         weights = survey.weights if resampling is None else survey.weights * resampling
         training = Training(survey.responses, weights, survey.modelled, constants, seed=seed)
         training = replace(training, classes=survey.policy.classes, resampling=resampling)
-        training = replace(training, computed=Compiler(survey).computed)
+        follow_ups = {place: survey.rules.follow_ups(place) for place in survey.rules.filters}
+        training = replace(training, computed=Compiler(survey).computed, follow_ups=follow_ups)
         with one_blas_thread():
             return self.tuned.method.refit(training)
 

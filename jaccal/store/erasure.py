@@ -106,6 +106,12 @@ class _Erasure:
                     "UPDATE runs SET summary = ? WHERE run = ?", [json.dumps(summary), run["run"]]
                 )
         self._unname(connection)
+        # A recode that was found lists the answers.
+        for (rule,) in connection.execute("SELECT DISTINCT rule FROM gaps").fetchall():
+            if rule and "CASE WHEN" in rule and erasing.mentions(rule, self._secrets):
+                connection.execute(
+                    "UPDATE gaps SET rule = ? WHERE rule = ?", [erasing.REMOVED, rule]
+                )
         # An input that was refused was never encoded, so what its error quotes cannot be told.
         connection.execute("UPDATE runs SET error = ? WHERE error NOTNULL", [erasing.REMOVED])
         unknown = [id_ for id_ in self._ids if id_ not in self._found]

@@ -3,6 +3,8 @@
 Their rows stay, blank, so that every other row keeps its number.
 """
 
+import json
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,6 +24,7 @@ from jaccal.system.arrays import Ints
 REMOVED = "(removed)"
 LEAST_TELLING = 4  # A shorter text is sought in a sentence only between quotes.
 MOST_QUOTED = 20  # Sentences shorten a long text, but keep this much of its start.
+LISTED = re.compile(r"'(?:[^']|'')*'|(?<=[( ])-?[\d.]+(?=[,)])")  # An answer in a recode's lists.
 Said = Mapping[str, Mapping[str, str]]
 """By question and key, an answer's text."""
 
@@ -179,4 +182,21 @@ def _unlisted(book: Codebook, gone: Said, declared: Codebook) -> Codebook:
 
     written = declared.model_dump_json().lower()
     unknown = {name: [k for k in keys if f'"{k}"' not in written] for name, keys in gone.items()}
-    return Codebook.model_validate(walk(book.model_dump(mode="json", exclude_unset=True), ()))
+    found = walk(book.model_dump(mode="json", exclude_unset=True), ())
+    keys = {key for own in unknown.values() for key in own}
+
+    def recode(sql: str) -> str:
+        def unsaid(item: re.Match[str]) -> str:
+            key = spelling.key_of(item[0].strip("'").replace("''", "'"))
+            return f"'{REMOVED}'" if key in keys else item[0]
+
+        return (
+            LISTED.sub(unsaid, sql)
+            if "CASE WHEN" in sql and json.dumps(sql, ensure_ascii=False).lower() not in written
+            else sql
+        )
+
+    found |= {"rules": list(map(recode, book.rules))} if book.rules else {}
+    for spec in (spec for spec in found.get("questions", {}).values() if spec.get("derived")):
+        spec["derived"] = recode(spec["derived"])
+    return Codebook.model_validate(found)

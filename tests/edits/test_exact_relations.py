@@ -183,3 +183,15 @@ def test_one_of_several_near_copies_is_enough_to_go_by():
     gaps = hide(truth, 0.3).filter(pl.any_horizontal(pl.all().is_not_null()))
     found = numbers(clean(gaps))
     assert max((found["x"] - found[other]).std() for other in "yz") < 4
+
+
+def test_amounts_that_many_leave_blank_and_some_write_as_zero_are_not_invented():
+    random = np.random.default_rng(0)
+    spent = pl.DataFrame(
+        random.integers(5, 300, (400, 3)) * (random.random((400, 3)) < 0.5), [*"xyz"]
+    )
+    written = spent.select(
+        pl.when((pl.col(n) > 0) | (pl.int_range(400) % 5 == 0)).then(n) for n in "xyz"
+    )
+    found = clean(items(400).hstack(written).with_columns(total=spent.sum_horizontal()))
+    assert found.table.equals(read("in.csv"))

@@ -185,3 +185,18 @@ def test_a_query_that_names_them_goes_and_no_wave_takes_a_query_over(cli):
     after = stored_text("jaccal.duckdb")
     assert "'MARKED-ID'" not in after and "'MARKED-IDLE'" in after
     cli("impute", "in.csv", "-o", "wave.csv", "--donors", 1, "--direct")
+
+
+def test_a_recode_that_was_found_keeps_no_answer_of_theirs(cli):
+    people = table(300).with_columns(
+        zone=pl.col("q0").is_in(["a0", "b0"]).replace_strict({True: "in", False: "out"})
+    )
+    people = people.with_columns(pl.when(pl.int_range(300) % 9 != 1).then("zone"))
+    assert (
+        "'zone' from 'q0'"
+        in cli("impute", write("in.csv", people), "-o", "out.csv", "--fill", "best").out
+    )
+    cli("forget", "MARKED-ID")
+    assert "marked-choice" not in stored_text("jaccal.duckdb").lower()
+    cli("impute", write("again.csv", people[1:]), "-o", "next.csv", "--donors", 1)
+    assert read("next.csv").equals(read("out.csv")[1:])

@@ -98,28 +98,50 @@ class Equations:
             signs = random.choice([-1.0, 1.0], len(weights))
             luck = Resampling(weights**self.constants.matching_luck, signs, random)
         has_gaps = (given == GAP).any(axis=1)
-        heard = tuple(echoes.find(self.coding, given, self.completed, training.computed))
-        found, plain = replace(found, echoes=heard), list[Inputs | None]()
+        heard = echoes.find(self.coding, given, self.completed, training.computed)
+        left_out = echoes.by_question(heard, training.follow_ups, len(chosen))
+        found, plain = replace(found, echoes=tuple(heard)), list[Inputs | None]()
         for number in range(self.constants.resampled_rounds):
             if number:
                 found = found._redrawn(given, random)
             if number == 1:  # Which inputs matter is in doubt too, so each copy chooses its own.
                 chosen = found._choose(training, given, every)
-            if heard and number < 2:
-                plain = found._choose(training, given, found._echoing(chosen), without=heard)
+            if number < 2:
+                owners = (self.coding.owners[own.terms] if own else () for own in chosen)
+                is_echoed = [np.isin(*pair).any() for pair in zip(owners, left_out, strict=True)]
+                plain = found._choose(training, given, np.array(is_echoed), without=left_out)
             # Until the last round, an equation serves only to fill the donors' own gaps.
             needed = has_gaps | (number + 1 == self.constants.resampled_rounds)
             found = found._refitted(given, _only(chosen, needed), random, luck, for_draws=True)
-            if heard:
-                apart = replace(found, equations=(None,) * len(chosen))
-                apart = apart._refitted(given, _only(plain, needed), random, luck, for_draws=True)
-                own = (
-                    equation
-                    and Plain.of(equation, self.coding, given, question, _after(question, heard))
-                    for question, equation in enumerate(apart.equations)
-                )
-                found = replace(found, plain=tuple(own))
+            # A filter's chances are weighed again by its follow-ups, which magnifies their noise.
+            is_filter = np.isin(np.arange(len(chosen)), [*training.follow_ups])
+            apart = replace(found, equations=(None,) * len(chosen))
+            for constants, own in (found.constants, ~is_filter), (self.constants, is_filter):
+                due, apart = _only(plain, needed & own), replace(apart, constants=constants)
+                apart = apart._refitted(given, due, random, luck, for_draws=True)
+            found = replace(
+                found, plain=found._as_plain(apart.equations, given, left_out, training)
+            )
         return found
+
+    def _as_plain(
+        self,
+        fitted: Sequence[Equation | None],
+        given: Ints,
+        left_out: list[Ints],
+        training: Training,
+    ) -> tuple[Plain | None, ...]:
+        def plain(question: int, equation: Equation) -> Plain:
+            whole, follow_ups = self.equations[question], training.follow_ups.get(question, [])
+            assert whole
+            heard = np.intersect1d(self.coding.owners[whole.inputs.terms], left_out[question])
+            rivals = echoes.rivals(self.coding, given, question, heard, equation.unexplained)
+            equation = equation.linear() if follow_ups else equation
+            return Plain(
+                equation, heard, np.union1d(rivals, np.intersect1d(heard, follow_ups)).astype(int)
+            )
+
+        return tuple(plain(q, own) if own else None for q, own in enumerate(fitted))
 
     @property
     def unsettled(self) -> Ints:
@@ -153,9 +175,8 @@ class Equations:
         assert equation
         if not plain:
             return equation.possible(self.coding, codes, question, self.constants)
-        heard, codes = self._echoes_in(question, equation.inputs), codes.copy()
-        codes[heard] = given[heard]
-        lacking = (given[heard] < 0).any(axis=0) & (given[plain.rivals] < 0).all(axis=0)
+        codes, lacking = codes.copy(), plain.suits(given)
+        codes[plain.echoes] = given[plain.echoes]
 
         def ask(own: Equation) -> Possible:
             return own.possible(self.coding, codes, question, self.constants)
@@ -164,14 +185,6 @@ class Equations:
             return ask(plain.equation if lacking.all() else equation)
         return ask(plain.equation).where(lacking, ask(equation))
 
-    def _echoes_in(self, question: int, chosen: Inputs) -> Ints:
-        return np.intersect1d(self.coding.owners[chosen.terms], _after(question, self.echoes))
-
-    def _echoing(self, chosen: Sequence[Inputs | None]) -> Bools:
-        return np.array(
-            [bool(own and len(self._echoes_in(q, own))) for q, own in enumerate(chosen)]
-        )
-
     def _choose(
         self,
         training: Training,
@@ -179,12 +192,14 @@ class Equations:
         wanted: Bools,
         *,
         with_products: bool = True,
-        without: tuple[int, ...] = (),
+        without: Sequence[Ints] = (),
     ) -> list[Inputs | None]:
+        if not wanted.any():
+            return [None] * len(wanted)
         table = inputs.Table(self.coding, given, self.completed, training.responses.layout.compared)
 
         def choose(question: int) -> Inputs | None:
-            how = training.classes, _after(question, without), with_products
+            how = training.classes, without[question] if without else np.arange(0), with_products
             return table.inputs(question, *how) if wanted[question] else None
 
         return list(in_parallel(choose, range(len(wanted)), self._workers))
@@ -255,11 +270,6 @@ def _first_rows(training: Training) -> Responses:
     """Return as many as are worth learning from. They come in no meaningful order."""
     bits = int(training.responses.layout.widths.sum())
     return training.responses.take(slice(max(LEAST_ROWS, MOST_CELLS // bits)))
-
-
-def _after(question: int, ordered: tuple[int, ...]) -> Ints:
-    """Return the echoes that may rest on a question."""
-    return np.array(ordered[ordered.index(question) + 1 :] if question in ordered else ordered, int)
 
 
 def _is_number(responses: Responses) -> Bools:

@@ -13,7 +13,7 @@ import numpy as np
 from jaccal.donors.equations.equation import Equation
 from jaccal.donors.equations.terms import Coding
 from jaccal.similarity.responses import GAP
-from jaccal.system.arrays import Ints
+from jaccal.system.arrays import Bools, Ints
 
 MOST_NEW = 0.2  # The share of an echo's variance that the questions before it leave unexplained.
 ROWS_A_SOURCE, LEAST_ROWS, MOST_ROWS = 3, 10, 2000
@@ -25,24 +25,35 @@ class Plain:
     """A question's equation without echoes."""
 
     equation: Annotated[Equation, "equation"]
-    rivals: Annotated[Ints, "rival_echoes"]  # Each says more of the question than it does.
+    echoes: Annotated[Ints, "echoes"]  # Those in its whole equation.
+    rivals: Annotated[Ints, "rival_echoes"]  # Each of these says more of it than this one does.
 
-    @classmethod
-    def of(
-        cls, equation: Equation, coding: Coding, given: Ints, question: int, echoes: Ints
-    ) -> "Plain":
-        """Set it against each echo, in the rows that have both."""
+    def suits(self, given: Ints) -> Bools:
+        """Return the rows that lack an echo, and have none that is worth more."""
+        lacking = (given[self.echoes] < 0).any(axis=0)
+        return np.asarray(lacking & (given[self.rivals] < 0).all(axis=0))
 
-        def explained(echo: int) -> float:
-            both = given[:, :MOST_ROWS][:, (given[[question, echo], :MOST_ROWS] >= 0).all(axis=0)]
-            firsts = np.r_[coding.targets(question)[:1], coding.targets(echo)[:1]]
-            if len(firsts) < 2 or both.shape[1] < LEAST_ROWS:
-                return 0
-            covariance = np.cov(coding.terms(both, firsts))
-            return float(covariance[0, 1] ** 2 / (covariance.diagonal().prod() + 1e-12))
 
-        least = 1 - equation.unexplained + LEAST_LEAD
-        return cls(equation, np.array([e for e in echoes.tolist() if explained(e) > least], int))
+def rivals(coding: Coding, given: Ints, question: int, echoes: Ints, unexplained: float) -> Ints:
+    """Return the echoes that alone leave less of a question unexplained than some share."""
+
+    def explained(echo: int) -> float:
+        both = given[:, :MOST_ROWS][:, (given[[question, echo], :MOST_ROWS] >= 0).all(axis=0)]
+        firsts = np.r_[coding.targets(question)[:1], coding.targets(echo)[:1]]
+        if len(firsts) < 2 or both.shape[1] < LEAST_ROWS:
+            return 0
+        covariance = np.cov(coding.terms(both, firsts))
+        return float(covariance[0, 1] ** 2 / (covariance.diagonal().prod() + 1e-12))
+
+    return np.array(
+        [e for e in echoes.tolist() if 1 - explained(e) < unexplained - LEAST_LEAD], int
+    )
+
+
+def by_question(echoes: list[int], follow_ups: dict[int, list[int]], count: int) -> list[Ints]:
+    """Return the echoes that may rest on each question. A filter's follow-ups echo it too."""
+    later = (echoes[echoes.index(q) + 1 :] if q in echoes else echoes for q in range(count))
+    return [np.array([*own, *follow_ups.get(q, ())], int) for q, own in enumerate(later)]
 
 
 def find(coding: Coding, given: Ints, completed: Ints, computed: Sequence[int]) -> list[int]:

@@ -5,7 +5,7 @@ numbers between heaps. A regression says whether the answer is in this part or a
 a stretch another says where.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -67,6 +67,11 @@ class Equation:
         donors.score_sizes(terms.scaled, widths)
         steps, stretches = zip(*(donors.take(*part) for part in pairwise(starts)), strict=True)
         return cls(inputs, centre, precision, firsts, steps[:-1], stretches, donors.unexplained)
+
+    def linear(self) -> "Equation":
+        """Return it with each score as the chance itself. That is blunter, and steadier."""
+        straight = Link(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+        return replace(self, steps=tuple(replace(step, link=straight) for step in self.steps))
 
     def possible(self, coding: Coding, codes: Ints, question: int, fixed: Constants) -> Possible:
         """Say what some rows might answer, from whichever inputs each has."""

@@ -16,7 +16,7 @@ from jaccal.survey.survey import LARGEST
 from jaccal.system.arrays import Bools, Ints
 
 WIDESPREAD = 0.03  # A usual rate of gaps from which even a question with one answer will have some.
-LEAST_ZEROS, LEAST_GRID = 0.1, 3
+LEAST_ZEROS, MANY, LEAST_GRID = 0.1, 0.3, 3
 LIKELY = -np.log(0.02)  # Less evidence is asked for here, as the question's own shape is some.
 
 
@@ -50,7 +50,7 @@ class Nothing:
         if is_single and self._stands_out(place, 0.5, WIDESPREAD):
             return "unticked", "It holds one value or nothing, as a tick box does."
         if total := self._totals.get(place):
-            return "none", f"Nobody gives it as 0, and the parts that are given make {total}."
+            return "none", f"The parts that are given already make {total}."
         if self._is_in_grid_of_counts(place):
             return "none", "It is one of a grid of counts, in which nobody writes 0."
         return None
@@ -84,7 +84,7 @@ class Nothing:
 
     @cached_property
     def _totals(self) -> dict[int, str]:
-        """The parts that are never 0, and make their total if their blanks are."""
+        """The parts that are seldom written as 0, and make their total if their blanks are."""
         places, columns, zeroed = [], [], set()
         for place, question in enumerate(self._survey.questions):
             numbers = np.where(question.is_sound, question.answers.numbers, np.nan)
@@ -93,7 +93,11 @@ class Nothing:
                 own = np.r_[numbers.clip(-LARGEST, LARGEST), np.nan][cells]
                 # A scale has no 0 either, but its total may skip a few gaps.
                 least = LEAST_ZEROS if self._is_count[place] or question.kind.is_quantity else 1 / 3
-                if self._rates[place] >= least and np.nanmin(numbers) > 0 and self._is_uneven:
+                # Of an amount that so many lack, some may have troubled to write the 0.
+                least = (
+                    least if np.nanmin(numbers) > 0 else MANY if question.kind.is_quantity else 2
+                )
+                if self._rates[place] >= least and self._is_uneven:
                     own[self._sheet.blank[:, place]] = 0
                     zeroed.add(place)
                 places.append(place)
