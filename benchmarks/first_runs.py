@@ -67,6 +67,9 @@ def row(case: Path) -> list[Any]:
         np.random.default_rng(1).random(before.shape)[:, labels["asked"]] < HIDDEN
     )
     hidden &= answered
+    # A code that the file itself declares as missing is a gap, and may be filled.
+    declared = ([low for low, _ in column.missing] for column in table.columns)
+    is_declared = np.column_stack([np.isin(*own) for own in zip(before.T, declared, strict=True)])
     after, restored = (first_run(own, labels) for own in (table, without(table, hidden, labels)))
     return [
         case.stem,
@@ -74,7 +77,7 @@ def row(case: Path) -> list[Any]:
         100 * (after[must_stay] != "").sum() / max(must_stay.sum(), 1),
         100 * (restored[hidden] != "").mean(),
         (is_code(restored) & (hidden | (before == ""))).sum(),
-        (after != before)[answered].sum(),
+        (after != before)[answered & ~is_declared].sum(),
     ]
 
 

@@ -69,13 +69,9 @@ class Chooser:
 
     def in_proportion(self, question: int, rows: Ints, amounts: Floats) -> Bools:
         """Return, by row and donor, which amounts suit the row, and came from no outlier."""
-        suits, theirs = (
-            np.ones((len(rows), len(self._block.donors)), bool),
-            self._facts.donor_values,
-        )
-        waiting = np.ones((len(rows), 1), bool)
-        for own in self._how.proportions[question][:1]:
-            suits &= own.allows(sized(theirs[question]), sized(theirs[own.size]))
+        theirs, tightest = self._facts.donor_values, self._how.proportions[question][0]
+        suits = tightest.allows(sized(theirs[question]), sized(theirs[tightest.size]))
+        suits, waiting = np.tile(suits, (len(rows), 1)), np.ones((len(rows), 1), bool)
         for own in self._how.proportions[question]:  # The tightest that the row has decides.
             sizes = sized(self._ledger.rows.values(own.size)[rows, None])
             suits &= ~waiting | own.allows(amounts, sizes)
@@ -90,9 +86,8 @@ class Chooser:
         in_class = np.broadcast_to(eligible.sum(axis=1), len(rows))
         valid = eligible if fits is None else eligible & ledger.offers(question).spread(fits)
         if question in self._how.proportions:
-            suited = valid & self.in_proportion(
-                question, rows, sized(self._facts.donor_values[question])
-            )
+            numbers = sized(self._facts.donor_values[question])
+            suited = valid & self.in_proportion(question, rows, numbers)
             valid = np.where(suited.any(axis=1, keepdims=True), suited, valid)
         offered = in_class > 0
         if group := ledger.links.get(question):

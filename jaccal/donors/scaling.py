@@ -4,7 +4,7 @@ import numpy as np
 
 from jaccal.donors.choosing import Chooser
 from jaccal.donors.edits.deduction import Deduced
-from jaccal.donors.edits.formula import decimals_of, rounded
+from jaccal.donors.edits.formula import decimals_of, rounded, sized
 from jaccal.donors.ledger import Ledger
 from jaccal.donors.proportions import LEAST_MARGIN, logs
 from jaccal.donors.status import Status
@@ -22,14 +22,14 @@ def scale(ledger: Ledger, chooser: Chooser, question: int) -> None:
         return
     rows: Ints = ledger.waiting(question)
     for proportion in ledger.how.proportions.get(question, ()):
-        sizes = ledger.rows.values(proportion.size)[rows]
+        sizes = sized(ledger.rows.values(proportion.size)[rows])
         own, rows, sizes = rows[sizes > 0], rows[~(sizes > 0)], sizes[sizes > 0, None]
         ratios = logs(amounts) - logs(sizes)
         low, high = np.add(proportion.usual, (-LEAST_MARGIN / 2, LEAST_MARGIN / 2))
         is_alone = ((ratios > low) & (ratios < high)).sum(axis=1) < LEAST_LIKE
         if not len(own := own[is_alone]):
             continue
-        theirs = ledger.facts.donor_values[proportion.size]
+        theirs = sized(ledger.facts.donor_values[proportion.size])
         decimals = int(decimals_of(amounts[np.isfinite(amounts)]).max(initial=0))
         values = rounded(sizes[is_alone] * amounts / np.where(theirs > 0, theirs, np.nan), decimals)
         levels = edits.domains[question].level_of(values)

@@ -150,6 +150,7 @@ def _printable(text: str) -> str:
 
 
 def _finished(axes: Axes) -> Markup:
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
     assert isinstance(axes.figure, Figure)

@@ -61,7 +61,9 @@ def bind(table: Table, user: Codebook) -> Bound:
     gates = {key: f for key, f in found.items() if f.item.spec.kind != "ignore"}
 
     specs, lacking, outcomes = dict[str, QuestionSpec](), list[str](), dict[str, str]()
-    rules = []
+    rules, relied_on = [], {*user.named_by_rules(), *user.questions}
+    for item in instrument.items:
+        relied_on.update(*item.spec.conditions, *item.forbidden, item.inputs, item.rule.split('"'))
     for located in found.values():
         item, name = located.item, located.name
         named = {q for condition in item.spec.conditions for q in condition}
@@ -73,6 +75,9 @@ def bind(table: Table, user: Codebook) -> Bound:
         faults = dict(item.untranslated) | ({"routing": item.routing} if lost else {})
         if (formula := _in_columns(item.calculation, gates)) and item.name in gates:
             specs[name] = overlaid(specs[name], QuestionSpec(derived=formula, impute=True))
+        elif item.spec.ignores_blanks and item.name not in relied_on:
+            # It would mislead the fills of whatever it was computed without.
+            specs[name] = QuestionSpec(kind="ignore")
         if (ticks := gates.get(item.among)) and ticks.spelt.items() >= located.spelt.items():
             specs[name] = overlaid(specs[name], QuestionSpec(among=ticks.name))
         elif item.among:

@@ -137,9 +137,7 @@ class Equations:
             heard = np.intersect1d(self.coding.owners[whole.inputs.terms], left_out[question])
             rivals = echoes.rivals(self.coding, given, question, heard, equation.unexplained)
             equation = equation.linear() if follow_ups else equation
-            return Plain(
-                equation, heard, np.union1d(rivals, np.intersect1d(heard, follow_ups)).astype(int)
-            )
+            return Plain(equation, heard, heard[np.isin(heard, [*rivals, *follow_ups])])
 
         return tuple(plain(q, own) if own else None for q, own in enumerate(fitted))
 

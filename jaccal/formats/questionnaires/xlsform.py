@@ -13,9 +13,7 @@ from jaccal.formats.questionnaires.items import Stated, item, plain
 from jaccal.formats.snapshot import Snapshot
 from jaccal.survey.codebook import Instrument, Item
 
-Placed = tuple[
-    dict[str, Any], tuple[str, ...], list[str]
-]  # With its path, and when it is relevant.
+Placed = tuple[dict[str, Any], tuple[str, ...], list[str]]  # A row, its path and its `relevant`.
 KINDS = {
     "select one": "nominal",
     "select one external": "nominal",
