@@ -97,7 +97,7 @@ class Equations:
         else:
             signs = random.choice([-1.0, 1.0], len(weights))
             luck = Resampling(weights**self.constants.matching_luck, signs, random)
-        has_gaps = (given == GAP).any(axis=1)
+        has_gaps = (given[: len(chosen)] == GAP).any(axis=1)
         heard = echoes.find(self.coding, given, self.completed, training.computed)
         left_out = echoes.by_question(heard, training.follow_ups, len(chosen))
         found, plain = replace(found, echoes=tuple(heard)), list[Inputs | None]()

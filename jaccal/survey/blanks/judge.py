@@ -74,9 +74,8 @@ class _Judge:
         self._judged, self._waiting = list(waiting), waiting
         self._tests, count = Tests(sheet.survey, sheet.rows), len(sheet.survey.questions)
         self._open = sheet.blank.copy()  # The blanks that nothing explains yet.
-        # The answers of those who were surely asked, as only their blanks can be counted.
         asked = [sheet.survey.rules.is_asked(place, sheet.states) for place in range(count)]
-        self._answered = sheet.shown & np.transpose(asked)
+        self._answered = sheet.shown & np.transpose(asked)  # Only such rows' blanks are counted.
         self._broke_off = np.zeros_like(self._open)
         self._by_filter = (sheet.states[sheet.took_part] == NOT_APPLICABLE).any(axis=0)
         self._has_skips, self._is_proxied = self._by_filter.copy(), np.zeros(count, bool)
