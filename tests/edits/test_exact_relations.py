@@ -195,3 +195,11 @@ def test_amounts_that_many_leave_blank_and_some_write_as_zero_are_not_invented()
     )
     found = clean(items(400).hstack(written).with_columns(total=spent.sum_horizontal()))
     assert found.table.equals(read("in.csv"))
+
+
+@pytest.mark.parametrize("parts", ["ab", "abc"])
+def test_a_stale_total_may_stand_before_its_parts(parts):
+    gaps = with_gaps(items(400), "b", share=0.12)
+    found = clean(gaps.select("id", pl.sum_horizontal(*parts).alias("total"), *parts, "age"))
+    assert re.search(r"out of date: \d+ of 'total'", found.said)
+    assert found.flags["value"].cast(int).mean() > 6

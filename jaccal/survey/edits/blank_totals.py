@@ -14,6 +14,8 @@ from jaccal.donors.edits.edit import Edit
 from jaccal.donors.edits.formula import Linear, sized
 from jaccal.similarity.responses import GAP
 from jaccal.survey.blanks import rates
+from jaccal.survey.codebook import QuestionSpec
+from jaccal.survey.edits import parsing
 from jaccal.survey.edits.compiling import Compiler
 from jaccal.survey.edits.parsing import quoted
 from jaccal.survey.findings import Key
@@ -33,11 +35,8 @@ def marked(survey: Survey, fitted: Survey | None = None) -> Survey:
 
     A wave is tested too, as the `fitted` table may have had no gap to show it by.
     """
-    book, said, compiler = (
-        survey.codebook,
-        survey.declared,
-        Compiler(survey, *filter(None, [fitted])),
-    )
+    book, said = survey.codebook, survey.declared
+    compiler = Compiler(survey, *filter(None, [fitted]))
     specs, rules = dict(book.questions), list(book.rules or ())
     values = [(own, compiler.values(own, stale_too=True)) for own in compiler.surveys]
     for key, edit in compiler.edits:
@@ -55,9 +54,8 @@ def marked(survey: Survey, fitted: Survey | None = None) -> Survey:
                 specs[name] = specs[name].model_copy(update={"ignores_blanks": False})
             continue
         is_untried = bool(rule) and not any(table.rows.any() for table in earlier)
-        is_free = not specs[name].derived and not any(
-            total in survey.rules.ancestors(source) for source in edit.questions
-        )
+        sources = [survey.questions[q].name for q in edit.questions if q != total]
+        is_free = not specs[name].derived and name not in _behind(specs, sources)
         if (is_free or not rule) and own.ignores_blanks(earlier, is_untried=is_untried):
             formula = _formula(survey, rule, edit, total) if rule else specs[name].derived
             specs[name] = specs[name].model_copy(
@@ -78,7 +76,20 @@ def _computed(survey: Survey, key: Key, edit: Edit) -> int | None:
     if not all(side.questions for side in edit.sides):
         return None  # The parts make a constant.
     gaps = (survey.routed == GAP).sum(axis=0)
-    return min(edit.questions, key=lambda question: (gaps[question], -question))
+    fewest = [q for q in edit.questions if gaps[q] == gaps[list(edit.questions)].min()]
+    last = max(edit.questions)
+    if len(edit.questions) == 3 and last in fewest:  # It may as well be a difference.
+        return int(last)
+    return int(max({*fewest} & {*alone} or fewest))
+
+
+def _behind(specs: dict[str, QuestionSpec], names: list[str]) -> list[str]:
+    """Return some questions, and all that they are computed from or routed by."""
+    reached = list(names)
+    for spec in map(specs.__getitem__, reached):
+        sources = parsing.value(spec.derived).questions if spec.derived else ()
+        reached += {*sources}.union(*spec.routing) - {*reached}
+    return reached
 
 
 def _formula(survey: Survey, rule: str, edit: Edit, total: int) -> str:
