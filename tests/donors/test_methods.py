@@ -45,7 +45,8 @@ def test_the_methods_beat_the_mode_and_auto_beats_the_plain_vote():
     truth = pl.DataFrame(np.hstack(topics).tolist(), orient="row")
     masked = hide(truth, 0.4)
     scores = {
-        method: accuracy(truth, masked, clean(masked, method=method).table) for method in METHODS
+        method: accuracy(truth, masked, clean(masked, method=method, fill="best").table)
+        for method in METHODS
     }
     assert min(score for method, score in scores.items() if method != "mode") > scores["mode"] + 0.1
     assert scores["auto"] > scores["knn"]

@@ -243,7 +243,7 @@ def test_every_type_that_duckdb_has(suffix, seed):
         )
         if suffix == ".parquet":
             database.execute("COPY t TO 'in.parquet'")
-    assert impute(f"in{suffix}", f"out{suffix}").filled == 6
+    assert impute(f"in{suffix}", f"out{suffix}", skips="fill").filled == 6
     with duckdb.connect() as database:
         database.execute(
             "ATTACH 'in.duckdb' AS a" + "; ATTACH 'out.duckdb' AS b" * (suffix == ".duckdb")

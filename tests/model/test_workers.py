@@ -56,7 +56,7 @@ def test_processes_give_the_bytes_of_threads(cli, monkeypatch, request, words):
 def test_threads_serve_where_the_memory_has_no_room_for_processes():
     encoded = direct.read(write("in.csv", MASKED), Settings())[1]
     assert Budget.of(encoded, "0.7GB").workers == Workers(2)
-    assert clean(MASKED, memory="0.7GB").summary.left == 0
+    assert clean(MASKED, memory="0.7GB", blank_respondents="fill").summary.left == 0
 
 
 @pytest.mark.usefixtures("low_threshold")
