@@ -120,7 +120,7 @@ class NoAnswers:
         cells, labels = Tally.of(self._table, name, settled), self._table.column(name).value_labels
         is_coded = 2 * np.isfinite(cells.numbers).sum() > len(cells)
         is_apart, found = _stand_apart(cells), []
-        is_near = cells.numbers < 2 * np.fmax.reduce(cells.numbers[~is_apart], initial=0)
+        is_near = cells.numbers / 2 < np.fmax.reduce(cells.numbers[~is_apart], initial=0)
         for at in np.flatnonzero(is_apart & is_near & np.isin(cells.numbers, (7, 8))):
             # Seven may be the days of a week, unless a 9 or other questions show it to be a code.
             is_apart[at] = "9" in cells.keys or self._apart[cells.keys[at]] >= LEAST_QUESTIONS
