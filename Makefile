@@ -34,5 +34,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dask,postgres,s3,dev]'
+	$(INSTALL) '.[dask,postgres,s3,sftp,dev]'
 	touch $@ .venv/installed

@@ -1,4 +1,4 @@
-"""PostgreSQL and S3: kills of the run and of the server, and the cost of a million rows.
+"""Databases and S3: kills of the run and of the server, and the cost of a million rows.
 
 It starts its own servers on loopback, as the tests do, and needs `initdb` and SeaweedFS's `weed`.
 The folder holds census_income_kdd.parquet.
@@ -15,12 +15,14 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import duckdb
 import numpy as np
 import polars as pl
 from faults import prefect_server
@@ -33,8 +35,8 @@ servers = importlib.import_module("servers")
 KILLS, ROWS, MANY_ROWS = 50, 4000, 1_000_000
 # A pass that says when it starts to read and to publish, and when it has.
 ANNOUNCING = """
-from jaccal.chain.outputs import Outputs
 from jaccal.cli.main import main
+from jaccal.formats.destinations import Destination
 from jaccal.jobs.job import Job
 
 def announce(owner, name):
@@ -47,7 +49,7 @@ def announce(owner, name):
             print("done", flush=True)
     setattr(owner, name, call)
 
-announce(Job, "snapshot_of"), announce(Outputs, "write")
+announce(Job, "snapshot_of"), announce(Destination, "write")
 main()
 """
 Seen = tuple[bytes | None, bytes | None]  # The output and the flags.
@@ -62,8 +64,9 @@ class Site:
     look: Callable[[], Seen | None]  # None if the server is away, or a pass got in between.
 
 
-def in_postgres(server: Any, table: pl.DataFrame) -> Site:
+def in_postgres(mode: str, server: Any, table: pl.DataFrame, _folder: Path) -> Site:
     server.load("postgres", "raw", table)
+    server.load("postgres", "clean", _another_night(table))
 
     def look() -> Seen | None:
         sql = "BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE clean ORDER BY id; SELECT '---'; "
@@ -74,12 +77,36 @@ def in_postgres(server: Any, table: pl.DataFrame) -> Site:
     url = server.url()
     return Site(
         server,
-        f'input = "{url}"\nfile.table = "raw"\noutput = "{url}"\noutput_table = "clean"',
+        f'input = "{url}"\nfile.table = "raw"\noutput = "{url}"\noutput_table = "clean"\n'
+        f'write = "{mode}"',
         look,
     )
 
 
-def in_s3(server: Any, table: pl.DataFrame) -> Site:
+def in_duckdb(mode: str, _server: None, table: pl.DataFrame, folder: Path) -> Site:
+    table.write_csv(folder / "raw.csv")
+    _another_night(table).write_csv(folder / "other.csv")
+    with duckdb.connect(path := folder / "clean.duckdb") as database:
+        other = str(folder / "other.csv")
+        database.execute("CREATE TABLE clean AS FROM read_csv(?, all_varchar = true)", [other])
+
+    def look() -> Seen | None:
+        with suppress(duckdb.IOException), duckdb.connect(path, read_only=True) as database:
+            output, flags = (
+                database.sql(f"FROM {t} ORDER BY ALL") for t in ("clean", "clean_flags")
+            )
+            return str(output.fetchall()).encode(), str(flags.fetchall()).encode()
+        return None
+
+    keys = f'input = "raw.csv"\noutput = "clean.duckdb"\nwrite = "{mode}"\nsettle_seconds = 0'
+    return Site(None, keys, look)
+
+
+def _another_night(table: pl.DataFrame) -> pl.DataFrame:
+    return table[:100].with_columns(id=pl.format("other {}", "id"))
+
+
+def in_s3(server: Any, table: pl.DataFrame, _folder: Path) -> Site:
     os.environ.update(server.environment)
     client = server.client()
     client.put_object(Bucket="ready", Key="raw.csv", Body=table.write_csv())
@@ -147,6 +174,8 @@ def kills_at(site: Site, folder: Path, victim: str, count: int) -> Counter[str]:
         assert status == 0
         whole.append(site.look())
     assert whole[0] != whole[1]
+    if "append" in site.keys or "merge" in site.keys:
+        assert whole[0] and whole[0][0] and whole[0][0].count(b"other ") == 100
     allowed, finished = {*whole, *((own[0], None) for own in whole if own), None}, threading.Event()
 
     def watch() -> None:
@@ -176,28 +205,37 @@ def kills_at(site: Site, folder: Path, victim: str, count: int) -> Counter[str]:
     return outcomes
 
 
-def kills(folder: Path, kind: Any, set_up: Callable[[Any, pl.DataFrame], Site]) -> None:
+def kills(
+    folder: Path, name: str, kind: Any, set_up: Callable[..., Site], count: int = KILLS
+) -> None:
     table = hide(categorical(read(folder / CENSUS))[:ROWS, :10], 0.2).with_row_index("id")
+    victims = ("run", "server") if kind else ("run",)
 
     def results() -> Iterator[list[Any]]:
-        with kind.running() as server, TemporaryDirectory() as scratch:
-            site = set_up(server, table)
-            for victim in ("run", "server"):
-                found = kills_at(site, Path(scratch), victim, KILLS // 2)
-                yield [kind.__name__, victim, found["went on"], found["rerun"], found["looks"]]
+        with kind.running() if kind else nullcontext() as server, TemporaryDirectory() as scratch:
+            site = set_up(server, table, Path(scratch))
+            for victim in victims:
+                found = kills_at(site, Path(scratch), victim, count // len(victims))
+                yield [name, victim, found["went on"], found["rerun"], found["looks"]]
 
     with TemporaryDirectory() as home, prefect_server(Path(home, "server")) as url:
         os.environ.update(PREFECT_API_URL=url, PREFECT_HOME=home)
-        show(["Server", "Killed", "Passes that went on", "Rerun", "Reader's looks"], results())
+        show(["Output", "Killed", "Passes that went on", "Rerun", "Reader's looks"], results())
     print("No part of a table, no flags of another run, and no differing result.\n")
 
 
 def postgres_kills(folder: Path) -> None:
-    kills(folder, servers.Postgres, in_postgres)
+    kills(folder, "PostgreSQL", servers.Postgres, partial(in_postgres, "replace"))
+
+
+def gathering_kills(folder: Path) -> None:
+    for mode in ("merge", "append"):
+        kills(folder, f"PostgreSQL, {mode}", servers.Postgres, partial(in_postgres, mode), 20)
+        kills(folder, f"DuckDB, {mode}", None, partial(in_duckdb, mode), 10)
 
 
 def s3_kills(folder: Path) -> None:
-    kills(folder, servers.S3, in_s3)
+    kills(folder, "S3", servers.S3, in_s3)
 
 
 def million(folder: Path) -> None:
@@ -237,4 +275,4 @@ def million(folder: Path) -> None:
 
 if __name__ == "__main__":
     os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
-    run_parts(__doc__, million, postgres_kills, s3_kills)
+    run_parts(__doc__, million, postgres_kills, gathering_kills, s3_kills)

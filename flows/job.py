@@ -1,20 +1,22 @@
 """A job: clean whichever of its inputs have no up-to-date output."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from prefect import get_run_logger
+from prefect.utilities.timeout import timeout
 
 from jaccal.chain.settings import Settings
-from jaccal.errors import JaccalError
+from jaccal.errors import BusyError, JaccalError
 from jaccal.flows import notices
 from jaccal.flows.fill import impute_flow
 from jaccal.flows.served import flow, tell_operator
 from jaccal.formats import files
 from jaccal.formats.snapshot import Snapshot
 from jaccal.jobs import health, history, intake, quarantine
-from jaccal.jobs.agenda import Agenda
+from jaccal.jobs.agenda import Agenda, Item
 from jaccal.jobs.job import Job
 from jaccal.results.summary import Summary
 from jaccal.store import prune
@@ -32,6 +34,10 @@ class JobOutcome:
     quarantined: list[str] = field(default_factory=list)  # An earlier pass set them aside.
 
 
+class _OverdueError(TimeoutError):
+    """A pass ran out of time."""
+
+
 @flow("jaccal-job")
 def job_flow(job: Path, settings: Settings | None = None, force: bool = False) -> JobOutcome:
     """Clean each new input of a job file, whose settings give way to any that are set here.
@@ -41,7 +47,14 @@ def job_flow(job: Path, settings: Settings | None = None, force: bool = False) -
     """
     parsed = Job.parse(job, settings)
     with notices.on_failure(parsed), intake.alone(parsed), health.recorded_pass(parsed):
-        return _pass(Job.read(job, settings), force)
+        try:
+            with timeout(60 * parsed.timeout_minutes, _OverdueError):
+                return _pass(Job.read(job, settings), force)
+        except _OverdueError:
+            raise BusyError(
+                f"The pass took longer than timeout_minutes = {parsed.timeout_minutes:g}, and was "
+                "stopped. Finished work is kept. Run again, or raise that limit."
+            ) from None
 
 
 def _pass(job: Job, force: bool) -> JobOutcome:
@@ -51,10 +64,19 @@ def _pass(job: Job, force: bool) -> JobOutcome:
         "wait": outcome.waiting,
         "quarantined": outcome.quarantined,
     }
-    for item in agenda:
+
+    def items() -> Iterator[Item]:
+        yield from agenda
+        # A correction may leave the outputs of other inputs with a value that no donor holds.
+        if any(summary.withdrawn for summary in outcome.cleaned):
+            agenda.force = False
+            yield from (item for item in agenda if item.reason == history.STALE)
+
+    for item in items():
         try:
             if item.action == "clean":
                 assert agenda.snapshot
+                outcome.skipped[:] = (name for name in outcome.skipped if name != str(item.input))
                 outcome.cleaned.append(_clean(job, agenda.snapshot))
             elif item.action == "fail":
                 raise agenda.errors[item.input]

@@ -87,7 +87,10 @@ def _recover(job: Job, name: str) -> None:
     """
     if intake.is_under_way(job):
         progress.say("Waiting for the pass that is under way.")
-    with intake.alone(job, -1), get_client(sync_client=True) as client:
+    with (
+        intake.alone(job, 60 * job.timeout_minutes + job.wait),
+        get_client(sync_client=True) as client,
+    ):
         try:
             deployment = client.read_deployment_by_name(f"{job_flow.name}/{name}")
         except ObjectNotFound:

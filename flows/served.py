@@ -47,7 +47,11 @@ class ServedFlow(Flow[Parameters, Result]):
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Spell them for the server. Prefect would import FastAPI for that, which is slow."""
-        return dict(to_jsonable_python(parameters, fallback=lambda v: f"<{type(v).__name__}>"))
+        spelt = to_jsonable_python(parameters, fallback=lambda v: f"<{type(v).__name__}>")
+        with suppress(LookupError, TypeError):  # A query may name a respondent.
+            if (layout := spelt["settings"]["file"])["query"]:
+                layout["query"] = "(withheld)"
+        return dict(spelt)
 
     def with_options(self, **options: Any) -> Any:
         """Return a changed copy, which Prefect would make a plain flow."""

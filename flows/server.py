@@ -19,14 +19,14 @@ from typing import Any
 
 import httpx
 import prefect
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings, temporary_settings
 
-from jaccal.errors import TransientError
+from jaccal.errors import BusyError, TransientError
 from jaccal.system import faults, progress
 from jaccal.system.privacy import PRIVATE_FOLDER
 from jaccal.system.startup import starting_up
@@ -108,7 +108,7 @@ def _own_folder() -> Iterator[Path]:
     The user's own `prefect.db` is never touched: it may be of an older or a newer Prefect.
     """
     folder = Path(get_current_settings().home).absolute() / "jaccal" / prefect.__version__
-    lock, ready = FileLock(folder.with_name(f"{folder.name}.lock")), folder / "ready"
+    lock, ready = FileLock(folder.with_name(f"{folder.name}.lock"), START_SECONDS), folder / "ready"
     try:
         folder.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         lock.acquire()
@@ -116,6 +116,10 @@ def _own_folder() -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)  # Its making was killed.
         folder.mkdir(exist_ok=True)
         (folder / "prefect.db").touch()
+    except Timeout:
+        raise BusyError(
+            f"Another jaccal has been starting Prefect for too long. {OR_ELSE}"
+        ) from None
     except OSError as error:
         lock.release()
         fault = faults.explained(error, "write", folder)

@@ -6,6 +6,7 @@ MethodName = Literal["auto", "knn", "hamming", "gaussian", "mode"]
 SimilarityName = Literal["calibrated", "initial", "expected"]
 FillName = Literal["best", "draw"]
 SkipsName = Literal["leave", "fill"]
+WriteName = Literal["replace", "merge", "append"]
 ToolName = Literal["mice", "stata", "spss", "sas"]
 Mechanism = Literal["mcar", "mar", "nmar"]
 Vendor = Literal[
@@ -19,6 +20,8 @@ Vendor = Literal[
     "microsoft-forms",
     "none",
 ]
+
+FIXED_BY_THE_FIT = ("method", "similarity", "k")  # A wave keeps these.
 
 DEFAULT_STORE = "jaccal.duckdb"
 DEFAULT_MEMORY = "4GB"

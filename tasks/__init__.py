@@ -11,6 +11,7 @@ from jaccal.tasks.filling import fill
 from jaccal.tasks.fitting import (
     FitKeys,
     calibrate,
+    corrected_fit,
     estimate,
     plan,
     skip_calibration,
@@ -25,6 +26,7 @@ __all__ = [
     "FitKeys",
     "Run",
     "calibrate",
+    "corrected_fit",
     "encode",
     "estimate",
     "evaluate",

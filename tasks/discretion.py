@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 from polars.exceptions import PanicException
 
 from jaccal.errors import JaccalError, TransientError
+from jaccal.system import faults
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -29,6 +30,8 @@ def discreet(
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         try:
             return function(*args, **kwargs)
+        except MemoryError:
+            raise faults.out_of_memory() from None
         except (Exception, PanicException) as error:
             is_safe = isinstance(error, JaccalError) and not (reads_answers or error.quotes)
             if is_safe or isinstance(error, PASSING) or in_full(error) is not error:

@@ -20,15 +20,14 @@ def fill(run: Run, fitted: FitKeys, survey: str) -> str:
 
 
 @stage
-def fill_piece(run: Run, fitted: FitKeys, number: int) -> None:
+def fill_piece(run: Run, fitted: FitKeys, first: str, number: int) -> None:
     """Encode and fill a later piece, unless that is stored, and set its result aside."""
     table, model = run.stages.piece(number), fitted.load(run)
-    first = runs.stages(run.store, run.number)["encode"]["key"]
     survey = once(
         run,
         f"encode {number + 1}",
         (first, number),
-        lambda _: run.stages.encode(table, None, model.survey),
+        lambda _: run.stages.encode_piece(table, model.survey, run.survey(first).changes),
         survey_tables.rows_of,
     )
     fills, wave = _fill(run, f"fill {number + 1}", fitted, survey), run.wave(survey)
@@ -42,12 +41,13 @@ def _fill(run: Run, name: str, fitted: FitKeys, survey: str) -> str:
         parts = runs.model_parts(run.store, run.number)
         model, wave = fitted.load(run), run.survey(survey)
     settings = run.settings.following(model).for_fill()
+    inherited = run.stages.inherited(model, wave)
 
     def compute(key: str) -> Fills:
         finished, batch = gaps.finished_blocks(run.store, key), {}
         due = time.monotonic() + SECONDS_BETWEEN_SAVES
         with block_runner(run.settings.cluster, run.stages.workers(wave)) as runner:
-            fills, results = fill_in_blocks(model, wave, settings, runner, finished)
+            fills, results = fill_in_blocks(model, wave, settings, inherited, runner, finished)
             for place, rows in results:
                 batch[place] = rows
                 if time.monotonic() >= due:
@@ -56,4 +56,4 @@ def _fill(run: Run, name: str, fitted: FitKeys, survey: str) -> str:
         gaps.save(run.store, key, batch)
         return fills
 
-    return once(run, name, (parts, survey, settings), compute)
+    return once(run, name, (parts, survey, settings, inherited), compute)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from jaccal.chain.stages import REBUILT
 from jaccal.donors.holdout import VOTING_TOL
 from jaccal.donors.neighbourhoods import Neighbourhoods
-from jaccal.formats.publish import digest_of
 from jaccal.model.fill import INHERITED
 from jaccal.model.fit import fit
 from jaccal.model.model import Model, Tuned
@@ -18,6 +17,7 @@ from jaccal.tasks.run import Run
 from jaccal.tasks.stage import AsTasks, once, stage
 
 PARTS = ("donors", "similarity", "neighbourhoods", "tuning")
+WAVES = ("last_wave", "last_fills", "earlier")
 
 
 @dataclass(frozen=True)
@@ -98,32 +98,49 @@ def tune(run: Run, survey: str) -> str:
 def stored_fit(run: Run, label: str | None = None) -> FitKeys:
     """Take over the model that the settings name: a file's, or an earlier run's."""
     changes = {}
-    if path := run.settings.model:
-        keys = _imported(run, digest_of(path), run.stages.stored_fit(label))
+    if run.settings.model:
+        found = _imported(run, model := run.stages.stored_fit(label))
     else:
-        earlier = run.stages.donors_run(run.store)
-        keys, changes = earlier["keys"] | models.as_last(earlier), {"donors": str(earlier["run"])}
+        assert run.stages.past
+        earlier = run.stages.past.donors_run
+        keys = earlier["keys"] | models.as_last(earlier)
+        changes = {"donors": str(earlier["run"])} if run.settings.donors == "latest" else {}
         if "tuning" not in keys:
             run.stages.notes.add(REBUILT.format(earlier["run"]))
             as_then = replace(run.stages, fit_settings=models.fit_settings(run.store, earlier))
             keys |= fit(AsTasks(Run(run.number, run.store, as_then)), keys["donors"]).parts
-    runs.use_parts(run.store, run.number, {k: keys[k] for k in (*PARTS, "last_wave", "last_fills")})
-    found = FitKeys(*(keys[part] for part in PARTS))
-    settings = run.settings.following(run.stages.accepted(found.load(run), label))
-    run.update(settings=json.dumps(settings.model_dump(mode="json") | changes))
+        runs.use_parts(run.store, run.number, {k: keys[k] for k in (*PARTS, *WAVES) if k in keys})
+        found = FitKeys(*(keys[part] for part in PARTS))
+        if (model := run.stages.accepted(stored := found.load(run), label)) is not stored:
+            found = _imported(run, model)
+    run.update(settings=json.dumps(run.settings.following(model).model_dump(mode="json") | changes))
     return found
 
 
-def _imported(run: Run, digest: str, model: Model) -> dict[str, str]:
-    """Put a file's model in the store, so that this run can be explained and followed."""
+@stage
+def corrected_fit(run: Run, fitted: FitKeys, table: str, survey: str) -> FitKeys | None:
+    """Bring the model's donors up to date, if the wave corrects any of their answers."""
+    if (wave := run.wave(survey)).changes.corrections is None:
+        return None
+    model = run.stages.corrected_fit(fitted.load(run), run.table(table), wave)
+    return _imported(run, model) if model else None
+
+
+def _imported(run: Run, model: Model) -> FitKeys:
+    """Put a model in the store, so that this run can be explained and followed."""
     assert model.last_fills
     wave, rows = model.last_wave or model.survey, model.last_fills.gaps
-    fills = replace(model.last_fills, gaps=rows.clear())
-    values = model.survey, model.measure, model.neighbourhoods, model.tuned, wave, fills
-    keys = {part: artefacts.key_of(digest, part) for part in (*PARTS, "last_wave", "last_fills")}
+    fills, donors = replace(model.last_fills, gaps=rows.clear()), artefacts.key_of(model.survey)
+    fitted = model.survey, model.measure, model.neighbourhoods, model.tuned
+    values = dict(zip((*PARTS, *WAVES), (*fitted, wave, fills, model.published), strict=True))
+    waves = artefacts.key_of(wave, model.last_fills, model.earlier)
+    keys = {
+        part: artefacts.key_of(part, donors, waves if part in WAVES else value)
+        for part, value in values.items()
+    }
     runs.use_parts(run.store, run.number, keys)
     gaps.save(run.store, keys["last_fills"], {INHERITED: rows})
-    for (part, key), value in zip(keys.items(), values, strict=True):
+    for part, value in values.items():
         tables = survey_tables.rows_of(model.survey) if part == "donors" else {}
-        artefacts.save(run.store, key, part, value, tables)
-    return keys
+        artefacts.save(run.store, keys[part], part, value, tables)
+    return FitKeys(*(keys[part] for part in PARTS))

@@ -33,10 +33,9 @@ def encode(run: Run, table: str, label: str | None = None, donors: str | None = 
 
 @stage
 def screen(run: Run, table: str, survey: str, donors: str | None = None) -> None:
-    """Stop before any long work for too little memory, an absent cluster, or a quality gate."""
+    """Stop before any long work for too little memory, an absent cluster, or a bad delivery."""
     check_cluster(run.settings.cluster)
-    cells, fitted = (run.table(table), run.survey(donors)) if donors else (None, None)
-    run.stages.screen(cells, run.wave(survey), fitted)
+    run.stages.screen(run.table(table), run.wave(survey))
 
 
 @stage

@@ -88,7 +88,7 @@ def recorded(
 ) -> Iterator[Run]:
     """Check the paths, open the store, and record a run and how it ends."""
     source, output = place(source), place(output) if output else None
-    stages = InMemory.of(command, source, output, settings, job)
+    stages = InMemory.of(command, source, output, settings, job, is_recorded=True)
     if isinstance(source, Path) and not source.is_file():
         raise InputError(f"Cannot read {source}: there is no such file. Check the path.")
     check_writable([settings.store], [source])

@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 RETRY_SECONDS = retries.SECONDS
 
 VERSIONS = {
-    "ingest": 5,
+    "ingest": 6,
     "encode": 5,
     "estimate": 2,
     "calibrate": 2,

@@ -24,7 +24,7 @@ def write(run: Run, table: str, survey: str, fitted: FitKeys, fills: str) -> Sum
             model,
             gaps.load(run.store, fills, wave, explained=explained),
         )
-    summary = _recorded(run, run.stages.summarise(*found))
+    summary = _recorded(run, run.stages.summarise(*found[1:]))
     show_summary(summary)
     return _recorded(run, run.stages.publish(*found, summary))
 

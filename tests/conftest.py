@@ -2,7 +2,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -113,3 +115,20 @@ def server(prefect_url, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", prefect_url)
     with temporary_settings({"api.url": prefect_url}), get_client(sync_client=True) as client:
         yield client
+
+
+@pytest.fixture
+def inbox():
+    """A web hook on loopback: its address, and the messages that it got."""
+    messages = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            messages.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as hook:
+        threading.Thread(target=hook.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{hook.server_port}/hook", messages
+        hook.shutdown()

@@ -41,9 +41,9 @@ def check_table(source: Place, settings: Settings) -> Checked:
         publish.check_page(settings.report)
         read = (source, settings.codebook, settings.questionnaire)
         publish.check_writable([settings.report], list(filter(None, read)))
-    table = files.read_table(source, reading_options(book))
+    table = files.read_table(source, reading_options(book), settings.wait)
     survey = examine(table, book, None, origin)
-    warnings = [*survey.warnings, *table_warnings(survey, survey)]
+    warnings = [*survey.warnings, *table_warnings(survey, survey).values()]
     is_sound = not any(finding.fatal for finding in survey.findings)
     changes = fewest_changes(survey, table) if is_sound else ()
     problems = sorted(

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from jaccal.formats import files
+from jaccal.formats.rows import Rows
 from jaccal.survey.table import Piece, Table
 from jaccal.system.arrays import Ints
 from jaccal.system.scratch import Shelf
@@ -34,20 +33,14 @@ class Gathered:
         )
 
     @property
-    def top(self) -> Table:
-        """The table without its rows, in types that hold every piece's cells."""
-        return Table.stacked([self._tops[number] for number in sorted(self._tops)])
+    def rows(self) -> Rows:
+        """The table, in types that hold every piece's cells."""
+        top = Table.stacked([self._tops[number] for number in sorted(self._tops)])
 
-    def frames(self) -> Iterator[pl.DataFrame]:
-        """Yield the rows in order."""
-        schema = self.top.frame.schema
-        for stretch in sorted(self._stretches):
-            keys = (key for n in self._tops if (key := (stretch, n)) in self._shelf)
-            frame = pl.concat(self._shelf[key].cast(schema) for key in keys)
-            yield frame.sort("place", maintain_order=True).drop("place")
+        def frames() -> Iterator[pl.DataFrame]:
+            for stretch in sorted(self._stretches):
+                keys = (key for n in self._tops if (key := (stretch, n)) in self._shelf)
+                frame = pl.concat(self._shelf[key].cast(top.frame.schema) for key in keys)
+                yield frame.sort("place", maintain_order=True).drop("place")
 
-    def write(self, path: Path) -> list[str]:
-        """Write a new file."""
-        writer = files.in_parts(path)
-        assert writer
-        return writer.write_parts(self.top, self.frames(), path)
+        return Rows(top, frames)

@@ -1,18 +1,12 @@
 """What a job writes last beside each output: readers wait for it, and auditors check by it."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import polars as pl
-
 from jaccal import __version__
-from jaccal.formats.publish import publish_text
 from jaccal.results.summary import Summary
-from jaccal.survey.table import Column, Table
-from jaccal.system.addresses import Address, Place, is_postgres
-from jaccal.system.privacy import Readers
 
 FORMAT = 1
 COUNTS = ("rows", "gaps", "filled", "left", "statuses", "imputations")
@@ -26,12 +20,13 @@ class Manifest:
     summary: Summary
     settings: dict[str, Any]
     read: dict[str, tuple[str, str]]  # The input and the codebook: where each is, and its hash.
+    written: dict[str, str]  # Where each result goes.
 
-    def publish(
-        self, where: Place, paths: dict[str, str], digests: dict[str, str], readers: Readers
-    ) -> str:
-        """Write it as a JSON file or as a table of one row, and return its own hash."""
-        hashed = self.read | {name: (path, digests[name]) for name, path in paths.items()}
+    def text(self, digests: dict[str, str]) -> str:
+        """Spell it as JSON, with the hashes of the results."""
+        hashed = self.read | {
+            n: (path, digests[n]) for n, path in self.written.items() if n in digests
+        }
         said = {
             "jaccal_manifest": FORMAT,
             "version": __version__,
@@ -40,12 +35,7 @@ class Manifest:
             "written": datetime.now(UTC).isoformat(timespec="seconds"),
             **{name: {"path": path, "sha256": digest} for name, (path, digest) in hashed.items()},
             "counts": {name: getattr(self.summary, name) for name in COUNTS},
+            "warnings": self.summary.warning_kinds,
             "settings": self.settings,
         }
-        if not is_postgres(where):
-            return publish_text(where, json.dumps(said, indent=2) + "\n", readers)
-        from jaccal.formats.postgres.writing import Rows, publish
-
-        row = Table.of(pl.DataFrame({"manifest": [json.dumps(said)]}))
-        row = replace(row, columns=(Column("manifest", postgres_type="jsonb"),))
-        return publish({Address(where): Rows.of(row)})[0][Address(where)]
+        return json.dumps(said, indent=2) + "\n"

@@ -20,11 +20,13 @@ def clean(stages: Any, label: str | None = None) -> Summary:
     donors = model.survey if model else None
     table = stages.ingest(donors)
     survey = stages.encode(table, label, donors)
-    stages.screen(table, survey, donors)
+    stages.screen(table, survey)
+    if model and (corrected := stages.corrected_fit(model, table, survey)):
+        model, survey = corrected, stages.encode(table, label, corrected.survey)
     model = model or fit(stages, survey)
     fills = stages.fill(model, survey)
     for number in stages.later_pieces(survey):
-        stages.fill_piece(model, number)
+        stages.fill_piece(model, survey, number)
     summary: Summary = stages.write(table, survey, model, fills)
     return summary
 

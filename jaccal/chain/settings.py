@@ -14,11 +14,13 @@ from jaccal.names import (
     DEFAULT_MEMORY,
     DEFAULT_STORE,
     DEFAULT_WAIT,
+    FIXED_BY_THE_FIT,
     FillName,
     MethodName,
     SimilarityName,
     SkipsName,
     ToolName,
+    WriteName,
 )
 from jaccal.results.quality import Gates
 from jaccal.survey.codebook import Codebook, FileOptions
@@ -30,7 +32,6 @@ from jaccal.system.addresses import is_address
 Options = TypeVar("Options", bound=BaseModel)
 MOST_IMPUTATIONS = 10_000
 CHOICES = ("blank_respondents", "min_answered", "skips")  # These are a codebook's keys too.
-FIXED_BY_THE_FIT = ("method", "similarity", "k")  # A wave keeps these.
 
 
 class Settings(Strict):
@@ -61,6 +62,7 @@ class Settings(Strict):
     donors: str | None = None
     model: Location | None = None
     gates: Gates = Gates()
+    accept_changes: bool = False
 
     imputations_for: ToolName | None = None
     coded: bool = False
@@ -68,6 +70,7 @@ class Settings(Strict):
     report: Location | None = None
     save_model: Location | None = None
     output_table: str | None = None
+    write: WriteName = "replace"
     store: Path = Path(DEFAULT_STORE)
     wait: Annotated[float, Field(ge=0)] = DEFAULT_WAIT
     cluster: str | None = None
@@ -78,6 +81,10 @@ class Settings(Strict):
             raise ValueError("Imputations are draws, so leave `fill` out or set it to 'draw'")
         if self.imputations_for and not self.imputations:
             raise ValueError("`imputations_for` is a layout of imputations, so say how many")
+        if self.imputations_for and self.write != "replace":
+            raise ValueError(
+                f"`imputations_for` numbers one table's rows, so it cannot {self.write}"
+            )
         if self.k and self.method in ("gaussian", "mode"):
             raise ValueError(f"The method {self.method!r} takes no `k`")
         if is_address(self.store):

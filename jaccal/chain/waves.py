@@ -9,16 +9,17 @@ from jaccal.survey.strict import overlaid
 from jaccal.survey.survey import Survey
 
 
-def check_fit(
-    model: Model, settings: Settings, ours: Codebook, label: str | None, *, is_declared: bool
-) -> None:
-    """Refuse a model that was fitted for something else. `ours` is declared if it has a file."""
+def check_label(model: Model, settings: Settings, label: str | None) -> None:
+    """Refuse a model that was fitted for another command."""
+    if (fitted := model.survey.label) != label:
+        remedy = f"classify --label {fitted!r}" if fitted else "impute"
+        raise InputError(f"{_name(settings)} was fitted for `jaccal {remedy}`. Use that.")
+
+
+def check_fit(model: Model, settings: Settings, ours: Codebook, *, is_declared: bool) -> None:
+    """Refuse a model that was fitted otherwise. `ours` is declared if it has a file."""
     settings.following(model)
-    name, fitted = settings.model or f"Run {settings.donors}", model.survey
-    name = "The latest run" if settings.donors == "latest" else name
-    if fitted.label != label:
-        remedy = f"classify --label {fitted.label!r}" if fitted.label else "impute"
-        raise InputError(f"{name} was fitted for `jaccal {remedy}`. Use that.")
+    name, fitted = _name(settings), model.survey
     own = {"file", "instrument", *CHOICES}  # These are compared apart, or are a wave's own.
     codes = [spelling.keys_of(book.missing or ()) for book in (ours, fitted.codebook)]
     differences = {
@@ -45,3 +46,18 @@ def codebook(ours: Codebook, donors: Survey) -> Codebook:
     file = overlaid(donors.codebook.file.model_copy(update=dropped), ours.file)
     given = {key: value for key, value in ours if key in CHOICES and value is not None}
     return donors.codebook.model_copy(update={"file": file, **given})
+
+
+def columns(donors: Survey) -> tuple[str, ...]:
+    """Name the columns that a wave's headers are matched to."""
+    book = donors.codebook
+    named = (*donors.columns_of_questions, *(book.id or ()), *book.design.values())
+    return tuple(dict.fromkeys([*donors.columns, *named]))
+
+
+def _name(settings: Settings) -> str:
+    return (
+        "The latest run"
+        if settings.donors == "latest"
+        else str(settings.model or f"Run {settings.donors}")
+    )

@@ -92,7 +92,7 @@ def impute(
 
             summary = fill(input, output, settings, job=name)
         else:
-            with orchestration.flows_for("impute", input, output, settings) as flows:
+            with orchestration.flows_for("impute", input, output, settings, job=name) as flows:
                 summary = flows.impute_flow(input, output, settings, name)
     terminal.present(summary, summaries.of_run, json=json)
 

@@ -37,6 +37,7 @@ def in_words(found: "Explanation") -> Iterator[str]:
     is_filled = (
         found.donor is not None
         or found.donor_removed
+        or found.kept
         or bool(found.decided_by and found.value is not None)
     )
     now = f" It now holds {found.value!r}." * is_filled
@@ -49,6 +50,8 @@ def in_words(found: "Explanation") -> Iterator[str]:
         yield from [f"Donor {found.donor} gave the proportions."] * (found.donor is not None)
     elif found.donor_removed:
         yield "The donor who gave the value has since been removed, by `jaccal forget`."
+    elif found.kept:
+        yield "An earlier run gave the value, and it is kept. Pass that --run for the evidence."
     elif is_filled and found.status != "deduced":
         yield f"{_choice(found)} Donor {found.donor} gave the value."
     yield from (rule for rule in found.rules if rule != found.decided_by)

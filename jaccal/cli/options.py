@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from jaccal.errors import InputError
-from jaccal.names import FillName, MethodName, SimilarityName, SkipsName, Vendor
+from jaccal.names import FillName, MethodName, SimilarityName, SkipsName, Vendor, WriteName
 from jaccal.system.addresses import Place, place
 
 if TYPE_CHECKING:
@@ -125,6 +125,10 @@ class Choosing(Comparing):
 class Extras:
     """How the output is written, and what beside it."""
 
+    write: WriteName | None = None
+    """How a table in a database takes the rows. Default replace; merge goes by the id."""
+    accept_changes: bool = False
+    """Publish a delivery that looks broken. The questions concerned stay unfilled."""
     coded: bool = False
     """Write an SPSS or Stata file's categories as numbers with value labels."""
     flags: Location | None = None

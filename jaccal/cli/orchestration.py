@@ -38,6 +38,7 @@ def flows_for(
     output: Place | None,
     settings: "Settings",
     label: str | None = None,
+    job: str | None = None,
 ) -> Iterator[ModuleType]:
     """Import the flows, unless the paths, the store or a small input are at fault.
 
@@ -47,7 +48,7 @@ def flows_for(
     from jaccal.chain.stages import InMemory
     from jaccal.store.store import Store
 
-    stages = InMemory.of(command, source, output, settings)
+    stages = InMemory.of(command, source, output, settings, job, is_recorded=True)
     if settings.store.exists() or settings.donors:
         Store.open(settings.store, settings.wait)
     is_quick = isinstance(source, Path) and (

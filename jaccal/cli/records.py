@@ -53,12 +53,18 @@ def report(run: str | None = None, /, *, output: Output, storing: Storing | None
     """
     from jaccal.formats import publish
     from jaccal.report import earlier
+    from jaccal.store import copies
+    from jaccal.store.runs import find_filled
+    from jaccal.system import faults
     from jaccal.system.privacy import Readers
 
     store, path = _open(storing), _path(storing)
     publish.check_page(output)
     publish.check_writable([output], [path])
-    publish.publish_text(output, earlier.render(store, run), Readers.of(path))
+    number = find_filled(store, run, published=False)["run"]
+    publish.publish_text(output, earlier.render(store, str(number)), Readers.of(path))
+    if faults.is_permitted(store.path, "write"):
+        copies.record(store, copies.REPORTS, output, number)
     terminal.say(f"Wrote {output}.")
 
 
@@ -98,6 +104,7 @@ def prune(
 
 def forget(
     *ids: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    undo: bool = False,
     json: Json = False,
     storing: Storing | None = None,
 ) -> None:
@@ -107,6 +114,8 @@ def forget(
     ----------
     ids
         Their ids, as the flags give them. In a panel, a person's id stands for all their rows.
+    undo
+        Let later runs take these ids again. It brings back nothing that was removed.
     """
     from jaccal.formats.publish import check_writable
     from jaccal.store import erasure
@@ -114,14 +123,24 @@ def forget(
     if not ids:
         raise InputError("Name a respondent: jaccal forget ID.")
     check_writable([_path(storing)], [])
+    if undo:
+        if strangers := erasure.readmit(_open(storing), ids):
+            raise InputError(f"{some(map(repr, strangers))} had not been forgotten.")
+        terminal.say("Later runs will take them again.")
+        return
     found = erasure.forget(_open(storing), ids)
     terminal.present(found, summaries.of_forgetting, json=json)
+    if found.unchecked:
+        raise InputError(
+            f"Run(s) {some(found.unchecked, 20)} may still hold their answers: they had no id "
+            "column, and their inputs are gone. Remove them with `jaccal prune --forget`."
+        )
     if found.unknown:
         raise InputError(
             f"{_path(storing)} now holds no respondent {some(map(repr, found.unknown))}, but no "
-            "run had that id. Check it, unless it was forgotten or pruned before, or its table was "
-            "refused or has no id column. Files outside the store may still hold it. Stored inputs "
-            "and the texts of errors were dropped all the same."
+            "run had that id. It may have been forgotten or pruned before, and files outside the "
+            "store may still hold it. Stored inputs and the texts of errors were dropped all the "
+            "same. Later runs leave the id out: if it was mistyped, repeat this with --undo."
         )
 
 

@@ -4,6 +4,8 @@ from enum import IntEnum
 
 NOBODY = -1
 PENDING = -1  # No status yet.
+# These stand for the rule of a fill that an earlier fit gave, and of one whose donor was forgotten.
+KEPT, DONOR_REMOVED = "kept from an earlier run", "donor removed"
 
 
 class Status(IntEnum):

@@ -15,7 +15,8 @@ from jaccal.model.fill import fill
 from jaccal.model.fit import Fitting, fit
 from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName, SkipsName
 from jaccal.survey.codebook import Kind
-from jaccal.survey.encode import MOST_LABELS, encode_wave
+from jaccal.survey.encode import MOST_LABELS
+from jaccal.survey.waves import encode_wave
 from jaccal.system.arrays import Floats
 
 

@@ -19,14 +19,14 @@ from jaccal.model.fill import fill
 from jaccal.model.fills import Fills
 from jaccal.model.fit import Fitting, fit
 from jaccal.model.model import Model
+from jaccal.model.returning import count_returning
 from jaccal.names import DEFAULT_MEMORY, FillName, MethodName, SimilarityName, SkipsName
 from jaccal.results import completed
 from jaccal.results.summary import summarise, table_warnings
-from jaccal.survey import drift
 from jaccal.survey.codebook import Kind
-from jaccal.survey.encode import encode_wave
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
+from jaccal.survey.waves import encode_wave
 from jaccal.system.addresses import place
 from jaccal.system.privacy import Readers
 
@@ -114,7 +114,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         table = self._table(data, fitting=True)
         self._adopt(fit(Fitting(settings.for_fit()), self._encode(table)), settings)
         self._objects = frames.objects_by_text(data, table, self._model.survey.columns_of_questions)
-        self._warn(table_warnings(self._model.survey, self._model.survey))
+        self._warn([*table_warnings(self._model.survey, self._model.survey).values()])
         return self
 
     def transform(self, X: Any) -> Any:
@@ -189,7 +189,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
             encode_wave(table, model.survey, strict=False),
             self._fitted_settings.for_fill(),
         )
-        returning = 0 if imputations else wave.paired_with(model.survey)[2].sum()
+        returning = 0 if imputations else count_returning(wave, model.survey)
         # The likeliest answers of a few returning rows are found again sooner than everyone's.
         least = 1 if settings.fill == "draw" else len(model.survey) / 2
         if wave.policy.max_donor_uses or returning >= least:
@@ -197,8 +197,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         if imputations:
             settings = replace(settings, fill="draw", imputations=imputations)
         fills = fill(model, wave, settings, self._workers(wave, imputations))
-        found = drift.compare(table, wave, model.survey)
-        self._warn(summarise(model, wave, fills, found).warnings, remember=False)
+        self._warn(summarise(model, wave, fills).warnings, remember=False)
         return table, wave, fills
 
     def _completed(self, X: Any, imputations: int | None) -> list[Any]:

@@ -11,8 +11,8 @@ from jaccal.model.fit import Fitting, measure
 from jaccal.names import DEFAULT_MEMORY, SkipsName
 from jaccal.similarity.measures import Calibrated
 from jaccal.survey.codebook import Kind
-from jaccal.survey.encode import encode_wave
 from jaccal.survey.survey import Survey
+from jaccal.survey.waves import encode_wave
 from jaccal.system.arrays import Floats
 
 

@@ -14,7 +14,9 @@ import polars as pl
 
 from jaccal.errors import InputError
 from jaccal.formats import vendors
+from jaccal.formats.rows import Rows
 from jaccal.formats.snapshot import Snapshot
+from jaccal.names import DEFAULT_WAIT
 from jaccal.survey.codebook import FileOptions
 from jaccal.survey.guess import guess_id
 from jaccal.survey.table import Table, refuse_if_too_wide
@@ -103,7 +105,7 @@ def take_snapshot(path: Place, options: FileOptions, wait: float = 0) -> Snapsho
     if isinstance(path, Address) and path.is_postgres:
         from jaccal.formats.postgres import reading
 
-        return reading.take_snapshot(path, options)
+        return reading.take_snapshot(path, options, wait)
     if is_database(path):
         from jaccal.formats import database
 
@@ -160,15 +162,26 @@ def recognised(table: Table, options: FileOptions) -> Table:
     return vendors.with_hints(table, options)
 
 
-def read_table(path: Place, options: FileOptions | None = None) -> Table:
+def read_table(
+    path: Place, options: FileOptions | None = None, wait: float = DEFAULT_WAIT
+) -> Table:
     """Read a file."""
     options = options or FileOptions()
-    return parse(take_snapshot(path, options), options)
+    return parse(take_snapshot(path, options, wait), options)
 
 
 def write_table(table: Table, path: Path) -> list[str]:
     """Write a new file, and return notes on anything that its format could not hold."""
     return _module(format_of(path, writing=True)).write(table, path)
+
+
+def write_rows(rows: Rows, path: Path) -> list[str]:
+    """Do the same with a table that may come in parts."""
+    if not rows.parts:
+        return write_table(rows.top, path)
+    writer = in_parts(path)
+    assert writer
+    return writer.write_parts(rows.top, rows.frames(), path)
 
 
 def blank_rows(table: Table, options: FileOptions) -> Bools:

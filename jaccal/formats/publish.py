@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-import psutil
+from filelock import FileLock
 
-from jaccal.errors import InputError
+from jaccal.errors import InputError, TransientError
 from jaccal.formats.snapshot import Snapshot
 from jaccal.system import faults
 from jaccal.system.addresses import Address, Place, is_postgres
@@ -63,8 +63,10 @@ def check_page(path: Place | None) -> None:
 def publish(
     writers: Mapping[Place, Writer],
     readers: Readers,
-    commit: Callable[[], object] | None = None,
+    commit: Callable[[dict[Place, str]], object] | None = None,
     outdated: Sequence[Place] = (),
+    *,
+    is_new: bool = False,
 ) -> dict[Place, str]:
     """Write each file aside, then put them all in place. Return each one's SHA-256.
 
@@ -74,24 +76,24 @@ def publish(
     with the wrong ones.
     """
     with ExitStack() as stack:
-        drafts = [stack.enter_context(_draft(path)) for path in writers]
+        drafts = [stack.enter_context(draft(path)) for path in writers]
         digests = {d.named: d.write(writers[d.named], readers) for d in drafts}
         output = None if commit else drafts.pop(0)
         with ExitStack() as undo:
-            for draft in (*(stack.enter_context(_draft(path)) for path in outdated), *drafts):
-                draft.withdraw_old(undo)
-            if output and not output.named.exists():
+            for own in (*(stack.enter_context(draft(path)) for path in outdated), *drafts):
+                own.withdraw_old(undo)
+            if is_new:
                 # Whoever watches for a new output expects its flags to be there already.
                 while drafts:
                     undo.callback(drafts[0].take_back)
                     drafts.pop(0).place()
             if commit:
-                commit()
+                commit(digests)
             if output:
                 output.place()
             undo.pop_all()
-        for draft in drafts:
-            draft.place()
+        for own in drafts:
+            own.place()
     return digests
 
 
@@ -151,6 +153,15 @@ class _Draft:
         with faults.explaining("write", self.named):
             self.new.replace(self.path)
 
+    def place_first(self) -> None:
+        """Place it, unless another run has made such a file meanwhile."""
+        try:
+            os.link(self.new, self.path)
+        except FileExistsError:
+            raise TransientError(f"Another run made {self.named} meanwhile. Run again.") from None
+        except OSError:  # A file system with no hard links.
+            self.place()
+
     def take_back(self) -> None:
         self.path.unlink(missing_ok=True)
 
@@ -169,19 +180,34 @@ class _Upload(_Draft):
 
 
 @contextmanager
-def _draft(named: Place) -> Iterator[_Draft]:
+def draft(named: Place) -> Iterator[_Draft]:
+    """Make room for a file's next version, and clear away the drafts of runs that were killed.
+
+    A draft's owner holds a lock beside it. A process id would not do: each container has its own.
+    """
     is_object = isinstance(named, Address)
     path = faults.real(Path(tempfile.gettempdir(), "jaccal-upload") if is_object else Path(named))
     stem = path.name[:50]
-    folder = path.with_name(f".{stem}.{os.getpid()}.jaccal-part-{os.urandom(4).hex()}")
-    with faults.explaining("write", named):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for leftover in path.parent.glob(f".{glob.escape(stem)}.*.jaccal-part*"):  # Of killed runs.
-            owner = leftover.name.rpartition(".jaccal-part")[0].rpartition(".")[2]
-            if owner.isdigit() and not psutil.pid_exists(int(owner)):
-                shutil.rmtree(leftover, ignore_errors=True)
-        folder.mkdir(PRIVATE_FOLDER)
-    try:
+    folder = path.with_name(f".{stem}.{os.urandom(6).hex()}.jaccal-part")
+    with ExitStack() as stack:
+        with faults.explaining("write", named):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            for other in path.parent.glob(f".{glob.escape(stem)}.*.jaccal-part*/"):
+                with suppress(OSError), _owning(other):  # A timeout is one.
+                    pass
+            stack.enter_context(_owning(folder))
+            folder.mkdir(PRIVATE_FOLDER)
         yield (_Upload if is_object else _Draft)(named, path, folder)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _owning(folder: Path) -> Iterator[None]:
+    """Hold a draft's lock, and then remove both."""
+    lock = Path(f"{folder}.lock")
+    with FileLock(lock, timeout=0):
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # Windows removes it on release.
+                lock.unlink()

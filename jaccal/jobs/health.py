@@ -98,7 +98,23 @@ def status(job: Job) -> Status:
     problems += [item.reason for item in items if item.action == "fail"]
     backlog = [item for item in items if item.action in ("clean", "wait", "fail")]
     last = next(iter(history.query(job, "FROM passes WHERE job = ? ORDER BY started DESC")), None)
-    if last and not intake.is_under_way(job):
+    if not (problems or items or history.has_run(job)):
+        problems.append(f"No input has ever matched {job.input}. Check its spelling.")
+    set_aside = [item.input for item in items if item.action == "quarantined"]
+    problems += [
+        f"The output of {source} is out of date, as its correction is in quarantine."
+        for source in set_aside
+        if history.was_published(job, source)
+    ]
+    if last and intake.is_under_way(job):
+        if not last["finished"] and runs.now() > last["started"] + timedelta(
+            minutes=job.timeout_minutes
+        ):
+            problems.append(
+                f"The pass of {last['started']:%Y-%m-%d %H:%M} UTC is still under way, past "
+                f"timeout_minutes = {job.timeout_minutes:g}. Stop its process."
+            )
+    elif last:
         if last["error"] or not last["finished"]:
             problems.append(f"The last pass failed. {last['error'] or 'It was cut short.'}")
         due = _next_run(job, last["finished"] or last["started"])
@@ -116,7 +132,7 @@ def status(job: Job) -> Status:
         last["started"] if last else None,
         _next_run(job, runs.now()),
         backlog,
-        [str(item.input) for item in items if item.action == "quarantined"],
+        [*map(str, set_aside)],
     )
 
 

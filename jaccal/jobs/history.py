@@ -4,16 +4,18 @@ import hashlib
 import json
 from typing import Any
 
-from jaccal.chain.settings import FIXED_BY_THE_FIT, Settings
+from jaccal.chain.settings import Settings
+from jaccal.chain.stages import delivery_name
 from jaccal.formats.publish import digest_of
 from jaccal.jobs.job import PATHS, Job
+from jaccal.names import FIXED_BY_THE_FIT
 from jaccal.store.store import Store
 from jaccal.survey.codebook import FileOptions
 from jaccal.system.addresses import Place, is_postgres, place
 
 # These say where and whether a result is written, and not what it is. Files go by their hashes.
-NO_PART_OF_THE_RESULT = (*PATHS, "gates", "wait", "cluster")
-NEW = "it is new"
+NO_PART_OF_THE_RESULT = (*PATHS, "gates", "accept_changes", "wait", "cluster")
+NEW, STALE = "it is new", "it was given a value that no donor holds any more"
 Run = dict[str, Any]
 
 
@@ -24,8 +26,8 @@ def why_due(job: Job, source: Place, digest: str) -> str | None:
     """
     same = _runs(job, "input_hash = ?", digest)
     alike = [run for run in same if _is_made_alike(job, run)]
-    if any(_stands(job, run, source) for run in alike):
-        return None
+    if standing := next((run for run in alike if _stands(job, run, source)), None):
+        return STALE if _is_stale(job, standing) else None
     if not has_output(job, source, digest):
         return None if any(_stands(job, run, place(run["input"])) for run in alike) else NEW
     if not same:
@@ -35,10 +37,22 @@ def why_due(job: Job, source: Place, digest: str) -> str | None:
 
 def has_output(job: Job, source: Place, digest: str = "") -> bool:
     """Whether an input's output exists, or once did."""
+    if job.write != "replace":
+        return was_published(job, source)
     output = job.outputs_for(source, digest).output
     if _runs(job, "output = ?", str(output.absolute())):
         return True
     return not is_postgres(output) and output.exists()
+
+
+def was_published(job: Job, source: Place) -> bool:
+    """Whether the job has ever cleaned an input of this name."""
+    return bool(_runs(job, "input = ?", str(source.absolute())))
+
+
+def has_run(job: Job) -> bool:
+    """Whether the job has ever found an input, be it a bad one."""
+    return bool(_runs(job, "true", state="%"))
 
 
 def last_success(job: Job) -> Run | None:
@@ -80,8 +94,7 @@ def _is_made_alike(job: Job, run: Run) -> bool:
     now = job.model_dump(mode="json", include={*Settings.model_fields})
     inherited = {*FIXED_BY_THE_FIT, "seed", "id", "missing"} - job.model_fields_set
     ignored = {*NO_PART_OF_THE_RESULT, *(inherited if job.is_wave else ())}
-    if is_postgres(place(job.output)):
-        ignored.add("output_table")  # It is part of the output's name.
+    ignored.add("output_table")  # It is part of the output's name.
     if job.donors == "latest" and then["donors"]:
         ignored.add("donors")  # Each of the job's own runs is the next one's latest.
     read, codebook = _digests(run), job.read_codebook()[0].digest
@@ -93,15 +106,38 @@ def _is_made_alike(job: Job, run: Run) -> bool:
 def _stands(job: Job, run: Run, source: Place) -> bool:
     """Whether the files that `source` would be written to are the ones that a run wrote."""
     outputs, written = job.outputs_for(source, run["input_hash"]), _digests(run)
-    if "manifest" not in written:  # An earlier release wrote none, and that is no reason to redo.
-        del outputs.paths["manifest"]
     if "output" in written:
-        return outputs.digests().items() <= written.items()
+        return outputs.holds(written, delivery_name(source, job.read_codebook()[0].file.table))
     # Release 0.1.0 kept no hashes. Its files are trusted until another run takes their names.
     name = outputs.output.name
     same_name = _runs(job, "parse_filename(output) = ?", name)
     is_last = [other["run"] for other in same_name[:1]] == [run["run"]]
-    return is_last and all(path.exists() for path in outputs.paths.values())
+    return is_last and all(
+        path.exists()
+        for kind, path in {"output": outputs.output, **outputs.files}.items()
+        if kind != "manifest"
+    )
+
+
+def _is_stale(job: Job, run: Run) -> bool:
+    """Whether a later run found that one of its fills has been corrected at the source."""
+    later = query(
+        job,
+        "SELECT summary->'withdrawn' AS withdrawn FROM runs WHERE job = ? AND run > ?::INTEGER "
+        "AND state = 'completed' AND (summary->>'withdrawn') != '{}'",
+        str(run["run"]),
+    )
+    gone = {
+        (name, text)
+        for row in later
+        for name, texts in json.loads(row["withdrawn"]).items()
+        for text in texts
+    }
+    sql = "SELECT DISTINCT question, value FROM fills JOIN runs USING (run) "
+    sql += "WHERE job = ? AND run = ?::INTEGER"
+    return bool(gone) and any(
+        (row["question"], row["value"]) in gone for row in query(job, sql, str(run["run"]))
+    )
 
 
 def _digests(run: Run) -> dict[str, str]:

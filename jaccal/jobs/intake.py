@@ -77,7 +77,8 @@ def clashes(job: Job, sources: Sequence[Place]) -> dict[Place, InputError]:
     claims: dict[str, list[Place]] = defaultdict(list)
     for place, source in enumerate(sources):
         # A name with the content's hash in it is shared only by the same content.
-        for path in job.outputs_for(source, f"{place:012}").paths.values():
+        named = job.outputs_for(source, f"{place:012}")
+        for path in (*[named.output] * (job.write == "replace"), *named.files.values()):
             name = os.path.normcase(faults.real(path)) if isinstance(path, Path) else path
             claims[name].append(source)
     return {
@@ -102,9 +103,10 @@ def _marks(paths: list[Path]) -> dict[Path, tuple[float, int]]:
 
 
 def _open_for_writing() -> set[str]:
+    """List such files. Only Linux tells how a file was opened, so elsewhere any use counts."""
     return {
         file.path
         for process in psutil.process_iter(["open_files"])
         for file in process.info["open_files"] or ()
-        if getattr(file, "mode", "r") != "r" and not file.path.endswith((".duckdb", ".ddb"))
+        if getattr(file, "mode", None) != "r" and not file.path.endswith((".duckdb", ".ddb"))
     }

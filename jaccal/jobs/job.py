@@ -18,11 +18,13 @@ from pydantic import (
     model_validator,
 )
 
-from jaccal.chain.outputs import Outputs
+from jaccal.chain import outputs
 from jaccal.chain.settings import Settings
 from jaccal.errors import InputError
 from jaccal.formats import files, publish
+from jaccal.formats.destinations import Destination
 from jaccal.formats.snapshot import Snapshot
+from jaccal.formats.sql.names import TableName
 from jaccal.names import FillName
 from jaccal.results.quality import Gates
 from jaccal.survey.findings import refuse_fatal
@@ -53,6 +55,7 @@ class Job(Settings):
     quarantine: Location | None = None
     notify: Annotated[tuple[SecretStr, ...], BeforeValidator(listed)] = ()
     keep_days: Annotated[float, Field(ge=0, lt=100_000)] | None = None
+    timeout_minutes: Annotated[float, Field(gt=0, le=100_000)] = 240
     _folder: Path = Path()
 
     @classmethod
@@ -132,21 +135,23 @@ class Job(Settings):
             key: getattr(self, key) for key in self.model_fields_set & Settings.model_fields.keys()
         }
         chosen |= {k: filled(chosen[k]) for k in BESIDE if isinstance(chosen.get(k), Place)}
-        if self.output_table and is_postgres(place(self.output)):
+        if self.output_table and is_postgres(source):  # A table's name may bring its schema along.
             chosen["output_table"] = self.output_table.format_map(values)
+        elif self.output_table:
+            chosen["output_table"] = str(TableName.parse(self.output_table).filled(values))
         return filled(place(self.output)), Settings(**chosen)
 
-    def outputs_for(self, source: Place, digest: str) -> Outputs:
+    def outputs_for(self, source: Place, digest: str) -> Destination:
         """Name an input's files, and refuse any that the next pass would take for an input."""
-        outputs = Outputs.of(*self.settings_for(source, digest), in_job=True)
+        named = outputs.named(*self.settings_for(source, digest), in_job=True)
         copies = {"quarantine": self.quarantine / source.name} if self.quarantine else {}
-        for kind, path in (outputs.paths | copies).items() if self.is_pattern else ():
+        for kind, path in (named.files | copies).items() if self.is_pattern else ():
             if self._would_read(path):
                 raise InputError(
                     f"{path} would be read as an input ({self.input}). Write the {kind} to "
                     "another folder."
                 )
-        return outputs
+        return named
 
     def _would_read(self, path: Place) -> bool:
         if not (isinstance(path, Path) and isinstance(self.source, Path)):
@@ -179,15 +184,20 @@ class Job(Settings):
 
     @model_validator(mode="after")
     def _outputs_differ(self) -> Self:
-        for key in ("output_table" if is_postgres(place(self.output)) else "output", *BESIDE):
+        varies = "output_table" if is_postgres(place(self.output)) else "output"
+        for key in ("output", "output_table", *BESIDE):
             if isinstance(pattern := getattr(self, key), str | Path):
                 used = {name for _, name, _, _ in string.Formatter().parse(str(pattern))} - {None}
                 if used - {*PLACEHOLDERS}:
                     raise ValueError(
                         f"`{key}` may hold {{stem}}, {{name}} and {{hash}}, and no other braces"
                     )
-                if _is_pattern(self.input) and not used:
-                    raise ValueError(f"`input` is a pattern, so `{key}` needs {{stem}} in its name")
+                is_own = key in BESIDE or (key == varies and self.write == "replace")
+                if _is_pattern(self.input) and is_own and not used:
+                    other = ', or set write = "merge"' if key == "output_table" else ""
+                    raise ValueError(
+                        f"`input` is a pattern, so `{key}` needs {{stem}} in its name{other}"
+                    )
         return self
 
 

@@ -7,6 +7,7 @@ from jaccal.formats import files, publish
 from jaccal.formats.snapshot import Snapshot
 from jaccal.jobs import history
 from jaccal.jobs.job import Job
+from jaccal.store import copies
 from jaccal.store.store import Store
 from jaccal.system.addresses import Place, is_postgres
 from jaccal.system.privacy import Readers
@@ -36,7 +37,10 @@ def add(job: Job, snapshot: Snapshot, error: str) -> Place:
     publish.check_writable([copy, why], [source])
     writers = {copy: write, why: lambda path: path.write_text(f"{error}\n", "utf-8")}
     publish.publish(writers, Readers.of(source))
-    with Store.open(job.store, job.wait, create=True).writing() as connection:
+    store = Store.open(job.store, job.wait, create=True)
+    for path in writers:
+        copies.record(store, copies.QUARANTINED, path)
+    with store.writing() as connection:
         connection.execute("INSERT INTO quarantined VALUES (?, ?, ?, ?)", _row(job, source, digest))
     return copy
 

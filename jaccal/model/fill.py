@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaccal.donors import filling, proportions
+from jaccal.donors import filling
 from jaccal.donors.block import Block
 from jaccal.donors.edits.edits import Edits, Values
 from jaccal.donors.edits.formula import sized
@@ -23,6 +23,7 @@ from jaccal.model import returning
 from jaccal.model.fills import COMPUTED, OUTCOME, Fills, FillSettings
 from jaccal.model.model import Model
 from jaccal.model.persons import Carried, Persons
+from jaccal.model.returning import Inherited
 from jaccal.similarity.constants import Constants
 from jaccal.similarity.measures import Measure
 from jaccal.similarity.responses import Responses
@@ -74,15 +75,24 @@ Runner = Callable[[BlockWork, Iterable[BlockInput]], Iterator[Result]]
 
 
 def fill(
-    model: Model, wave: Survey, settings: FillSettings, workers: Workers, *, explained: bool = False
+    model: Model,
+    wave: Survey,
+    settings: FillSettings,
+    workers: Workers,
+    inherited: Inherited | None = None,
+    *,
+    explained: bool = False,
 ) -> Fills:
     """Fill a wave on this machine's cores. The wave may be the model's own survey."""
+    inherited = inherited or returning.inherit(model, wave, settings)
     with workers.started() as delegate:
 
         def runner(work: BlockWork, inputs: Iterable[BlockInput]) -> Iterator[Result]:
             return in_parallel(delegate(work), inputs, workers.count)
 
-        fills, results = fill_in_blocks(model, wave, settings, runner, explained=explained)
+        fills, results = fill_in_blocks(
+            model, wave, settings, inherited, runner, explained=explained
+        )
         parts = [gaps for _, gaps in results]
     return fills.with_gaps(wave, parts)
 
@@ -91,33 +101,34 @@ def fill_in_blocks(
     model: Model,
     wave: Survey,
     settings: FillSettings,
+    inherited: Inherited,
     runner: Runner,
     finished: Collection[Place] = (),
     *,
     explained: bool = True,
 ) -> tuple[Fills, Iterator[Result]]:
     """Return fills that lack their rows, and the rows of each unfinished block as it is done."""
-    inherited, constants = returning.inherit(model, wave, settings), model.tuned.settings.constants
+    constants = model.tuned.settings.constants
     earlier = [
         survey for survey in (model.last_wave, model.survey) if survey and survey is not wave
     ]
-    ratios = proportions.find(model.survey.own_responses)
+    ratios = model.proportions
     compiler = Compiler(
         wave, *earlier, also=[*ratios, *(p.size for own in ratios.values() for p in own)]
     )
     edits, persons = edits_of(compiler), Persons(model, compiler, settings)
-    inherited = replace(inherited, gaps=persons.still_true(Fills(settings, 0, gaps=inherited.gaps)))
+    standing = persons.still_true(Fills(settings, 0, gaps=inherited.gaps))
     responses = panel.with_other_waves(wave, earlier) if earlier else wave.responses
     values, offered = compiler.values(wave), compiler.values(model.survey)
-    wanted = np.asarray((wave.flagged & (wave.fillable | (not wave.label))).any(axis=1))
-    wanted[inherited.gaps["respondent"].to_numpy()] = False
+    wanted = np.asarray(returning.unfinished(standing.gaps, wave, settings).any(axis=1))
+    in_part = replace(standing, gaps=standing.gaps.filter(wanted[standing.gaps["respondent"]]))
     groups = np.where(persons.undecided, len(wave) + wave.persons, np.arange(len(wave)))
     blocks = model.neighbourhoods.blocks(responses, wave.classes, np.flatnonzero(wanted), groups)
     if len(extremes := _extremes(model.survey, offered)):
         blocks = [(rows, np.union1d(pool, extremes)) for rows, pool in blocks]
     total, left = len(blocks) * len(settings.numbers), None
     if cap := wave.policy.max_donor_uses:
-        used = returning.uses(inherited.gaps, model.survey, settings)
+        used = returning.uses(standing.gaps, model.survey, settings)
         used += 0 if inherited.other_uses is None else inherited.other_uses
         left = np.maximum(min(cap, len(wave) + int(used.max())) - used, 0)
     rules = _rules(model, wave, edits, ratios, settings, explained or wave.label is not None)
@@ -143,6 +154,8 @@ def fill_in_blocks(
             donor_classes=model.survey.classes[pool],
             allowance=allowance,
         )
+        if in_part.gaps.height:
+            facts = _with_kept(facts, rows, in_part, place[0], compiler, model.survey)
         tables = responses.take(rows), model.survey.responses.take(pool)
         return BlockInput(
             place,
@@ -157,7 +170,7 @@ def fill_in_blocks(
 
     def results() -> Iterator[Result]:
         if INHERITED not in finished:
-            yield INHERITED, inherited.gaps
+            yield INHERITED, standing.gaps
         done = len({*finished} - {INHERITED})
         for imputation in settings.numbers:
             todo = {n for n in range(len(blocks)) if (imputation, n) not in finished}
@@ -165,7 +178,7 @@ def fill_in_blocks(
                 continue
             progress.advance("fill", done, total)
             method, weights = _donors(model, settings, imputation)
-            carried = persons.carried(imputation)
+            carried = persons.carried(standing, imputation)
             allowances = repeat(None) if left is None else _shared_out(left[imputation - 1], blocks)
             numbered = zip(range(len(blocks)), allowances, strict=False)
             inputs = (
@@ -177,7 +190,7 @@ def fill_in_blocks(
                 progress.advance("fill", done, total)
                 yield result
 
-    return Fills(settings, total, inherited.other_uses), results()
+    return Fills(settings, total, inherited.other_uses, refilled=inherited.refilled), results()
 
 
 def fill_block(shared: Shared, data: BlockInput) -> Result:
@@ -202,6 +215,28 @@ def fill_block(shared: Shared, data: BlockInput) -> Result:
         evidence = pl.concat((_framed(e, data.rows, pool) for e in found.evidence), how="diagonal")
         gaps = gaps.join(evidence, ["respondent", "question"], "left", maintain_order="left")
     return data.place, gaps
+
+
+def _with_kept(
+    facts: RowFacts, rows: Ints, kept: Fills, imputation: int, compiler: Compiler, donors: Survey
+) -> RowFacts:
+    """Let the rules take for answers the values that some rows keep beside a gap to fill again."""
+    wave, gaps = compiler.survey, kept.gaps.filter(imputation=imputation)
+    local = np.full(len(wave), -1)
+    local[rows] = np.arange(len(rows))
+    gaps = gaps.filter(local[gaps["respondent"]] >= 0)
+    facts.flagged[local[gaps["respondent"]], gaps["question"].to_numpy()] = False
+    for place, theirs, question, answers in replace(kept, gaps=gaps).answers(
+        wave, donors, imputation
+    ):
+        at, levels = local[theirs], question.level_of[answers]
+        facts.given[at, place] = levels
+        if place in facts.values:
+            facts.values[place][at] = compiler.value_of([*question.answers.keys], place)[answers]
+        if place in wave.policy.classes:
+            own = levels if question.kind.is_quantity else answers
+            facts.classes[at, wave.policy.classes.index(place)] = own
+    return facts
 
 
 def _luck(wave: Survey, rows: Ints, recipients: Responses) -> int:
@@ -236,7 +271,7 @@ def _rules(
 
 def _donors(model: Model, settings: FillSettings, imputation: int) -> tuple[Method, Floats]:
     """Weigh the donors. Multiple imputation resamples them, by the Bayesian bootstrap."""
-    weights = model.survey.weights
+    weights = model.survey.donor_weights
     if settings.fill == "best":
         return model.tuned.method, np.ones_like(weights)
     if not settings.imputations:

@@ -58,6 +58,7 @@ class Fills:
     # Under a cap on donors: the uses by earlier waves' respondents who are not in this one.
     other_uses: Annotated[Ints | None, "other_uses"] = None  # By imputation, donor and question.
     gaps: Annotated[pl.DataFrame, "gaps"] = field(default_factory=OUTCOME.to_frame)
+    refilled: Annotated[int, "refilled"] = 0  # Those who return, from another kind of fill.
 
     def with_gaps(self, wave: Survey, parts: Iterable[pl.DataFrame]) -> "Fills":
         """Gather rows in the file's order. A classification speaks of its label alone."""
@@ -94,7 +95,10 @@ class Fills:
                     added = values.rank("dense").cast(pl.Int32) + len(question.answers.keys) - 1
                     answers = added.fill_null(pl.Series(answers)).to_numpy()
                     question = question.with_answers(
-                        texts, wave.questions[place], wave.decimal_comma
+                        texts,
+                        wave.questions[place],
+                        donors.codebook.questions[question.name],
+                        wave.decimal_comma,
                     )
             yield place, rows[found], question, answers
 

@@ -1,5 +1,7 @@
 """What a panel holds constant, as far as any table or earlier fill knows it for each person."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -28,25 +30,27 @@ class Persons:
                 found = self._by_person(survey, values[place])
                 self._answered[place] = np.where(np.isnan(found), known, found)
 
-    def carried(self, imputation: int) -> Carried:
+    def carried(self, inherited: Fills, imputation: int) -> Carried:
         """Return each row's value of each constant, and the status of a gap that takes it."""
         values, statuses = dict(self._answered), {}
-        if self._last and values:
-            before = self._model.last_wave or self._model.survey
-            for place, filled in self._filled(self._last, before, imputation).items():
+        last = [(self._last, self._model.last_wave or self._model.survey)] if self._last else []
+        for fills, before in [(inherited, self._wave), *last] if values else ():
+            for place, filled in self._filled(fills, before, imputation).items():
                 published = self._by_person(before, filled)
                 values[place] = np.where(np.isnan(values[place]), published, values[place])
         for place, answered in self._answered.items():
             statuses[place] = np.where(np.isnan(answered), Status.IMPUTED, Status.DEDUCED)
         return values, statuses
 
-    def still_true(self, inherited: Fills) -> pl.DataFrame:
+    def still_true(self, inherited: Fills) -> Fills:
         """Drop the returning rows in which a constant's fill has since been answered otherwise."""
         outdated = np.zeros(len(self._wave), bool)
         for imputation in inherited.settings.numbers if self._answered else ():
             for place, filled in self._filled(inherited, self._wave, imputation).items():
                 outdated |= np.abs(filled - self._answered[place]) > 0
-        return inherited.gaps.filter(~outdated[inherited.gaps["respondent"].to_numpy()])
+        return replace(
+            inherited, gaps=inherited.gaps.filter(~outdated[inherited.gaps["respondent"]])
+        )
 
     @property
     def undecided(self) -> Bools:

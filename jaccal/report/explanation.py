@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from jaccal.donors.status import DONOR_REMOVED, KEPT
 from jaccal.errors import InputError, suggest
 from jaccal.store import runs
 from jaccal.store.connection import Connection
@@ -64,6 +65,7 @@ class Explanation:
     upper: float | None = None
     decided_by: str | None = None  # The rule that gave the value, if one did.
     donor_removed: bool = False  # By `jaccal forget`.
+    kept: bool = False  # From an earlier run with another fit, which has the evidence.
     blanks_judged: list[str] = field(default_factory=list)  # Such as "not asked", for any row.
 
 
@@ -211,8 +213,9 @@ def _outcome(
     return {
         "status": gap["name"],
         "value": gap["value"] or value,
-        "decided_by": None if gap["rule"] == runs.DONOR_REMOVED else gap["rule"],
-        "donor_removed": gap["rule"] == runs.DONOR_REMOVED,
+        "decided_by": None if gap["rule"] in (DONOR_REMOVED, KEPT) else gap["rule"],
+        "donor_removed": gap["rule"] == DONOR_REMOVED,
+        "kept": gap["rule"] == KEPT,
         "probability": gap["probability"] and round(gap["probability"], 4),
         "donor": donor,
         "levels": sorted(levels, key=lambda level: -level.probability),

@@ -1,6 +1,6 @@
 """What a run did. It holds counts and shares, and no respondent's row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from jaccal.results.totals import Totals
 from jaccal.similarity.measures import Calibrated, Measure
 from jaccal.survey.blanks import remarks
 from jaccal.survey.blanks.decisions import Decision
-from jaccal.survey.drift import Drift
+from jaccal.survey.changes import Drift
 from jaccal.survey.findings import Finding
 from jaccal.survey.survey import Survey
 from jaccal.survey.validation import describe_unanswered
@@ -102,6 +102,15 @@ class Summary:
     pieces: int = 1  # More, if the table was too large for the memory.
     left_because: list[Left] = field(default_factory=list)  # Every blank that stays, gap or not.
     decisions: list[Decision] = field(default_factory=list)
+    warning_kinds: list[str] = field(default_factory=list)  # They quote nobody.
+    corrected: int = 0  # The donors' answers that this wave corrected,
+    withdrawn: dict[str, list[str]] = field(default_factory=dict)  # and those that none holds now.
+
+    def warned(self, warnings: Iterable[tuple[str, str]]) -> "Summary":
+        """Add warnings, each with its kind."""
+        found = list(warnings)
+        kinds = sorted({*self.warning_kinds, *(kind for kind, _ in found)})
+        return replace(self, warnings=[*self.warnings, *(t for _, t in found)], warning_kinds=kinds)
 
     @property
     def sure_gaps(self) -> int:
@@ -125,31 +134,22 @@ def opening(
 ) -> Summary:
     """Summarise what every command shares: the reading of the table, and the similarity."""
     calibration = CalibrationSummary.of(measure)
-    warnings = [*survey.warnings, *(finding.describe() for finding in findings or survey.findings)]
+    warnings = [("reading", warning) for warning in survey.warnings]
+    warnings += [("against_codebook", own.describe()) for own in findings or survey.findings]
     if calibration and not calibration.converged:
-        warnings.append(
-            f"Calibration stopped short of its tolerance after {calibration.iterations} steps."
-        )
-    return Summary(
-        command,
-        survey.source,
-        len(survey),
-        survey.guessed,
-        list(survey.notes),
-        warnings,
-        measure.name,
-        calibration,
-    )
+        steps = f"after {calibration.iterations} steps"
+        warnings.append(("calibration", f"Calibration stopped short of its tolerance {steps}."))
+    read = survey.source, len(survey), survey.guessed, list(survey.notes)
+    return Summary(command, *read, [], measure.name, calibration).warned(warnings)
 
 
-def table_warnings(wave: Survey, donors: Survey) -> list[str]:
-    """Warn of gaps that should not be filled, and of those that cannot be."""
-    return remarks.unheeded(wave) + describe_unanswered(donors)
+def table_warnings(wave: Survey, donors: Survey) -> dict[str, str]:
+    """Warn, by kind, of gaps that should not be filled, and of those that cannot be."""
+    found = {"routing_filled": remarks.unheeded(wave), "unanswered": describe_unanswered(donors)}
+    return {kind: text for kind, texts in found.items() for text in texts}
 
 
-def summarise(
-    model: Model, wave: Survey, fills: Fills, drift: list[Drift], later: Sequence[Totals] = ()
-) -> Summary:
+def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] = ()) -> Summary:
     """Summarise a filled wave, which may be the first of several pieces."""
     totals = Totals.of(model, wave, fills).plus(later)
     summary = opening("classify" if wave.label else "impute", wave, model.measure, totals.findings)
@@ -160,7 +160,7 @@ def summarise(
         summary,
         rows=totals.rows,
         pieces=1 + len(later),
-        notes=summary.notes + _refilled(model, wave, fills),
+        notes=summary.notes + _refilled(totals.refilled),
         method=method.name,
         k=method.voters,
         blend=method.blend,
@@ -178,7 +178,7 @@ def summarise(
         unsettled=model.unsettled,
         break_offs=(stopped := totals.break_offs),
         routing={name: gates for name in wave.numbers if (gates := wave.codebook.gates(name))},
-        drift=drift,
+        drift=[*wave.changes.drift, *wave.changes.broken],
         blocks=totals.blocks,
         left_because=blanks.account(
             wave, {q.name: q.left for q in described}, totals.passed_blanks
@@ -187,26 +187,31 @@ def summarise(
     )
     if later:
         summary.notes.append(
-            f"The table was filled in {summary.pieces:,} pieces (--memory). Guesses, checks and "
-            f"any fit rest on the first, a random sample of {len(wave):,} rows."
+            f"The table was filled in {summary.pieces:,} pieces (--memory). The donors are "
+            f"{len(model.survey):,} rows."
         )
     if stopped and not wave.label:
         advice = " To leave their gaps, use --min-answered." * (not wave.codebook.min_answered)
         summary.notes.append(f"{stopped:,} respondent(s) broke off before the end.{advice}")
-    warnings = [*summary.warnings, *table_warnings(wave, model.survey)]
-    return replace(summary, warnings=[*warnings, *(d.message for d in drift), *_doubts(summary)])
+    changes = ((own.kind, own.message) for own in summary.drift)
+    return summary.warned(
+        [*table_warnings(wave, model.survey).items(), *changes, *_doubts(summary)]
+    )
 
 
-def _doubts(summary: Summary) -> Iterator[str]:
-    """Yield what the fills give reason to warn of."""
+def _doubts(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Yield what the fills give reason to warn of, with its kind."""
     if summary.fill == "best" and summary.command == "impute":
         moved = sorted(summary.questions, key=lambda q: -q.shift)
         if shifts := [
             f"{brief(q.name)!r} by {q.shift:.1f} points" for q in moved if q.shift > NOTABLE_SHIFT
         ]:
             yield (
-                f"The likeliest answers move the shares of {some(shifts, 3)}. "
-                "For tables of shares, use --fill draw."
+                "share_shift",
+                (
+                    f"The likeliest answers move the shares of {some(shifts, 3)}. "
+                    "For tables of shares, use --fill draw."
+                ),
             )
         if inflated := [
             f"{brief(p.first)!r} with {brief(p.second)!r} from {p.before:z.2f} to {p.after:z.2f}"
@@ -214,31 +219,47 @@ def _doubts(summary: Summary) -> Iterator[str]:
             if p.is_inflated
         ]:
             yield (
-                f"The likeliest answers inflate correlations: {some(inflated, 2)}. "
-                "For correlations and regressions, use --imputations."
+                "inflated_correlation",
+                (
+                    f"The likeliest answers inflate correlations: {some(inflated, 2)}. "
+                    "For correlations and regressions, use --imputations."
+                ),
             )
     weak = [repr(brief(q.name)) for q in summary.questions if q.is_weak]
     if weak and summary.fill == "best":  # A draw keeps the shares, however little is known.
         yield (
-            f"Hidden answers to {some(weak, 5)} were restored no better than by the commonest "
-            "answer or the mean. Do not rely on any one fill there."
+            "weak_question",
+            (
+                f"Hidden answers to {some(weak, 5)} were restored no better than by the commonest "
+                "answer or the mean. Do not rely on any one fill there."
+            ),
         )
     if summary.unsettled and summary.fill == "draw":
         yield (
-            f"The equations for {some((repr(brief(name)) for name in summary.unsettled), 5)} did "
-            "not settle, so their relationships may come out too weak."
+            "unsettled",
+            (
+                f"The equations for {some((repr(brief(name)) for name in summary.unsettled), 5)} "
+                "did not settle, so their relationships may come out too weak."
+            ),
         )
     if outdated := [
         f"{q.outdated:,} of {brief(q.name)!r}" for q in summary.questions if q.outdated
     ]:
         yield (
-            "Some values in the file were computed without answers that are now filled. They stay "
-            f"as they were, and are out of date: {some(outdated, 3)}. Compute them again."
+            "outdated_value",
+            (
+                "Some values in the file were computed without answers that are now filled. They "
+                f"stay as they were, and are out of date: {some(outdated, 3)}. Compute them "
+                "again."
+            ),
         )
     if count := summary.statuses.get(Status.NO_EVIDENCE.label):
         yield (
-            f"Respondents who answered nothing got {count:,} of the fills, "
-            "from overall shares alone (--blank-respondents leave)."
+            "no_evidence",
+            (
+                f"Respondents who answered nothing got {count:,} of the fills, "
+                "from overall shares alone (--blank-respondents leave)."
+            ),
         )
     for left in (left for left in summary.left_because if left.reason in UNFILLABLE):
         # A question that nobody answered has a warning of its own.
@@ -249,13 +270,13 @@ def _doubts(summary: Summary) -> Iterator[str]:
         }
         if gaps:
             names = some((repr(brief(name)) for name in gaps), 3)
-            yield f"{sum(gaps.values()):,} gap(s) in {names} could not be filled ({left.reason})."
+            yield (
+                left.reason,
+                f"{sum(gaps.values()):,} gap(s) in {names} could not be filled ({left.reason}).",
+            )
 
 
-def _refilled(model: Model, wave: Survey, fills: Fills) -> list[str]:
-    if model.last_fills is None or fills.settings.is_like(model.last_fills.settings):
-        return []
-    count = int(wave.paired_with(model.last_wave or model.survey)[2].sum())
+def _refilled(count: int) -> list[str]:
     note = (
         f"{count:,} returning respondents were filled afresh, as their last run had another --fill "
         "or --imputations."

@@ -26,13 +26,14 @@ class Totals:
     blocks: int
     findings: tuple[Finding, ...]
     passed_blanks: int
+    refilled: int
 
     @classmethod
     def of(cls, model: Model, wave: Survey, fills: Fills) -> "Totals":
         """Count a whole table, or one piece."""
         counts = np.bincount(fills.gaps.filter(imputation=1)["status"], minlength=len(Status))
         described, stopped = questions.describe(model, wave, fills), breakoffs.count(wave)
-        of_table = fills.blocks, wave.findings, wave.passed_blanks
+        of_table = fills.blocks, wave.findings, wave.passed_blanks, fills.refilled
         return cls(len(wave), counts.tolist(), described, stopped, *of_table)
 
     def plus(self, others: Sequence["Totals"]) -> "Totals":
@@ -48,6 +49,7 @@ class Totals:
             sum(piece.blocks for piece in pieces),
             _findings(finding for piece in pieces for finding in piece.findings),
             sum(piece.passed_blanks for piece in pieces),
+            sum(piece.refilled for piece in pieces),
         )
 
 
@@ -89,4 +91,4 @@ def _findings(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     lines = defaultdict[Finding, list[int]](list)
     for finding in findings:
         lines[replace(finding, lines=())] += finding.lines
-    return tuple(replace(finding, lines=tuple(sorted(own))) for finding, own in lines.items())
+    return tuple(replace(finding, lines=tuple(sorted({*own}))) for finding, own in lines.items())

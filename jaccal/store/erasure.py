@@ -8,19 +8,22 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from jaccal.donors.status import DONOR_REMOVED
 from jaccal.errors import BusyError
-from jaccal.store import artefacts, prune, runs, survey_tables
+from jaccal.store import artefacts, barred, copies, models, prune, runs, survey_tables
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
-from jaccal.survey import erasing
+from jaccal.survey import erasing, respondents
 from jaccal.survey.survey import Survey
+from jaccal.survey.table import Table
 from jaccal.system import documents, faults
-from jaccal.system.arrays import Ints
+from jaccal.system.arrays import Bools, Ints
 
 FITTED = ("similarity", "neighbourhoods", "tuning")
 SURVEY_TABLES = ("survey_questions", "survey_answers", "survey_rows", "survey_codes")
@@ -43,6 +46,7 @@ class Forgotten:
     unknown: list[str]
     runs: list[int]
     still_held_by: dict[str, list[str]]  # Files and tables outside the store, by what they are.
+    unchecked: list[int]  # Runs of an earlier release that knew no id, and whose input is gone.
 
 
 def forget(store: Store, ids: Sequence[str]) -> Forgotten:
@@ -61,6 +65,12 @@ def forget(store: Store, ids: Sequence[str]) -> Forgotten:
     return forgotten
 
 
+def readmit(store: Store, ids: Sequence[str]) -> list[str]:
+    """Let later runs take some ids again. Return those that were not barred."""
+    with store.writing() as connection:
+        return [id_ for id_ in ids if not barred.remove(connection, id_.strip())]
+
+
 class _Erasure:
     def __init__(self, store: Store, connection: Connection, ids: list[str]) -> None:
         self._store, self._ids, self._found = store, ids, set[str]()
@@ -70,11 +80,15 @@ class _Erasure:
         self._waves = connection.execute(WAVES).fetchall()
         stored = "SELECT key FROM artefacts WHERE stage SIMILAR TO 'encode.*|donors|last_wave'"
         self._surveys = [key for (key,) in connection.execute(stored).fetchall()]
+        self._layouts = defaultdict[str, set[tuple[str, ...]]](set)  # Of the tables with each id.
+        self._unchecked: list[str] = []
         for key in self._surveys:
-            survey = self._load(key)
+            survey = self._with_aliases(connection, key, self._load(key))
             by_id = {id_: rows for id_ in ids if len(rows := erasing.rows_of(survey, id_))}
             if by_id:
                 self._found |= by_id.keys()
+                for id_ in by_id:
+                    self._layouts[id_].add(survey.columns)
                 self._rows[key] = rows = np.unique(np.concatenate([*by_id.values()]))
                 for name, said in erasing.answers_of(survey, rows).items():
                     self._said[name] |= said
@@ -85,6 +99,7 @@ class _Erasure:
         touched &= {*self._surveys}
         users = self._users(connection, touched)
         held_by = self._files(connection, users)
+        unchecked = [run["run"] for run in self._users(connection, self._unchecked)]
         gifts, renamed = self._unlink(connection), defaultdict[str, dict[str, str]](dict)
         gone = {key: self._gone(key, gifts) for key in touched}
         self._secrets |= {
@@ -97,6 +112,9 @@ class _Erasure:
             for name, levels in erased.renamed.items():
                 renamed[name] |= levels
         self._drop_models(connection, users)
+        self._drop_from_earlier_waves(connection)
+        for id_ in filter(None, self._ids):
+            barred.add(connection, id_, self._layouts[id_])
         for key in touched | {f for f, *surveys in self._waves if touched & {*surveys}}:
             _rekey(connection, key)
         for run in users:
@@ -115,7 +133,49 @@ class _Erasure:
         # An input that was refused was never encoded, so what its error quotes cannot be told.
         connection.execute("UPDATE runs SET error = ? WHERE error NOTNULL", [erasing.REMOVED])
         unknown = [id_ for id_ in self._ids if id_ not in self._found]
-        return Forgotten(sorted(self._found), unknown, [run["run"] for run in users], held_by)
+        return Forgotten(
+            sorted(self._found), unknown, [run["run"] for run in users], held_by, unchecked
+        )
+
+    def _with_aliases(self, connection: Connection, key: str, survey: Survey) -> Survey:
+        """Look in the stored input of a survey that an earlier release made without ids."""
+        if survey.codebook.id or survey.aliases is not None:
+            return survey
+        stored = connection.execute(
+            "SELECT i.key FROM stages e JOIN stages i USING (run) "
+            "JOIN artefacts a ON a.key = i.key "
+            "WHERE e.key = ? AND e.stage = 'encode' AND i.stage = 'ingest'",
+            [key],
+        )
+        for (own,) in stored.fetchall()[:1]:
+            table = artefacts.load(self._store, own, Table)
+            survey = replace(survey, aliases=respondents.aliases(table)[survey.file_rows])
+            with self._store.writing() as writing:  # The input is about to be dropped.
+                self._replace(writing, key, survey)
+            return survey
+        self._unchecked.append(key)
+        return survey
+
+    def _drop_from_earlier_waves(self, connection: Connection) -> None:
+        """Rewrite the values that came with a model's file."""
+
+        def is_theirs(ids: pl.Series) -> Bools:
+            return ids.is_in(self._ids).to_numpy()
+
+        stored = connection.execute(
+            "SELECT DISTINCT e.key, d.key FROM model_parts e JOIN model_parts d USING (run) "
+            "WHERE (e.part, d.part) = ('earlier', 'donors')"
+        )
+        for key, donors in dict(stored.fetchall()).items():
+            is_panel, waves = bool(self._load(donors).codebook.panel), []
+            for own in artefacts.load(self._store, key, models.EARLIER):
+                ids = own.rows["id"]
+                self._found.update(ids.filter(is_theirs(ids)))
+                waves.append(own.keeping(~erasing.is_named(ids, is_theirs, is_panel)))
+            for table in ("artefacts", "artefact_parts"):
+                connection.execute(f"DELETE FROM {table} WHERE key = ?", [key])
+            artefacts.put(connection, key, "earlier", documents.pack(waves), {})
+            _rekey(connection, key)
 
     def _unname(self, connection: Connection) -> None:
         """Drop the text of each query that names them, as one that leaves them out would."""
@@ -155,10 +215,13 @@ class _Erasure:
             written = json.loads(run["summary"] or "{}").get("outputs", {})
             models = written.get("model"), json.loads(run["settings"]).get("model")
             found["models"] |= dict.fromkeys(filter(None, models))
+            found["reports"] |= dict.fromkeys(filter(None, [written.get("report")]))
             if is_theirs:
                 found["inputs"][run["input"]] = None
                 found["outputs"] |= {run["output"]: None} if "output" in written else {}
                 found["outputs"] |= {written["flags"]: None} if "flags" in written else {}
+        for kind, path in copies.holding(connection, [run["run"] for run in users], self._ids):
+            found[kind][path] = None
         return {kind: list(paths) for kind, paths in found.items() if paths}
 
     def _unlink(self, connection: Connection) -> dict[str, set[str]]:
@@ -184,7 +247,7 @@ class _Erasure:
                 connection.execute(
                     "UPDATE gaps SET donor = -1, value = coalesce(value, ?), "
                     "rule = coalesce(rule, ?) WHERE key = ? AND donor = ? AND question = ?",
-                    [question.answers.texts[answer], runs.DONOR_REMOVED, fills, donor, place],
+                    [question.answers.texts[answer], DONOR_REMOVED, fills, donor, place],
                 )
             connection.execute(
                 "UPDATE gaps SET neighbours = [if(list_contains($2, n), -1, n) "
@@ -252,6 +315,10 @@ def _scrubbed(
     summary["drift"] = [
         d for d in summary.get("drift", ()) if not erasing.mentions(d["message"], secrets)
     ]
+    summary["withdrawn"] = {
+        name: [text for text in texts if text not in secrets]
+        for name, texts in summary.get("withdrawn", {}).items()
+    }
     stale = {f"{name} = {level}" for name, levels in renamed.items() for level in levels}
     summary["pairs"] = [
         p for p in summary.get("pairs", ()) if not stale & {p["first"], p["second"]}

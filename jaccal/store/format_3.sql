@@ -1,2 +1,8 @@
 -- The artefacts of this format may also hold the decisions about blanks.
 INSERT INTO statuses VALUES (16, 'zero');
+
+-- A keyed hash of each forgotten id, with the columns of a table that had it.
+CREATE TABLE forgotten (secret VARCHAR NOT NULL, digest VARCHAR NOT NULL, columns VARCHAR[] NOT NULL);
+
+-- Files that may hold answers and that no summary lists: later reports, and copies in quarantine.
+CREATE TABLE copies (kind VARCHAR NOT NULL, path VARCHAR NOT NULL, of_run INTEGER);

@@ -10,6 +10,8 @@ from jaccal.store import artefacts
 from jaccal.store.connection import Connection, insert
 from jaccal.store.store import Store
 from jaccal.survey.survey import Survey
+from jaccal.system.arrays import Ints
+from jaccal.system.duckdb_files import stream
 
 
 def save(store: Store, key: str, blocks: Mapping[Place, pl.DataFrame]) -> None:
@@ -31,17 +33,24 @@ def finished_blocks(store: Store, key: str) -> set[Place]:
     return {(row["imputation"], row["block"]) for row in rows}
 
 
-def load(store: Store, key: str, wave: Survey, *, explained: bool = False) -> Fills:
-    """Load a finished stage's fills. A label's probabilities always come too."""
+def load(
+    store: Store, key: str, wave: Survey, *, explained: bool = False, rows: Ints | None = None
+) -> Fills:
+    """Load a finished stage's fills, or some rows'. A label's probabilities always come too."""
     lists = EVIDENCE if explained else EVIDENCE[: wave.label is not None]
     columns = [*OUTCOME, *(f"if({name}[1] IS NULL, NULL, {name}) AS {name}" for name in lists)]
     columns += NUMBER_EVIDENCE * explained
     with store.reading() as connection:
         fills: Fills = artefacts.load(store, key, Fills)
-        computed = "SELECT 1 FROM gaps WHERE key = ? AND value IS NOT NULL LIMIT 1"
+        computed = "SELECT 1 FROM gaps WHERE key = ? AND coalesce(value, rule) NOTNULL LIMIT 1"
         columns += COMPUTED * len(connection.execute(computed, [key]).fetchall())
-        rows = connection.sql(f"SELECT {', '.join(columns)} FROM gaps WHERE key = ?", params=[key])
-        return fills.with_gaps(wave, [pl.DataFrame(rows)])
+        sql = f"SELECT {', '.join(columns)} FROM gaps WHERE key = ?"
+        if rows is not None:
+            connection.register("wanted", stream(pl.DataFrame({"respondent": rows})))
+            sql += " AND respondent IN (FROM wanted)"
+        found = pl.DataFrame(connection.sql(sql, params=[key]))
+        connection.unregister("wanted")
+    return fills.with_gaps(wave, [found])
 
 
 def _claim(connection: Connection, key: str, place: Place) -> bool:

@@ -8,11 +8,13 @@ from typing import Annotated, Any
 
 from jaccal.donors.neighbourhoods import Neighbourhoods
 from jaccal.model.model import FitSettings, Model, Tuned
+from jaccal.model.published import Published
 from jaccal.similarity.measures import MEASURES, Measure
 from jaccal.store import artefacts, gaps
 from jaccal.store.store import Store
 from jaccal.survey.survey import Survey
 
+EARLIER = tuple[Published, ...]
 Keys = Mapping[str, str]
 """By the part of the model that each holds."""
 
@@ -43,10 +45,11 @@ def load(store: Store, keys: Keys) -> Model:
 
 
 def with_last(store: Store, model: Model, keys: Keys) -> Model:
-    """Add the last wave to a model."""
+    """Add the last wave to a model, and the earlier ones that are not runs of this store."""
     wave = survey(store, keys["last_wave"])
     fills = gaps.load(store, keys["last_fills"], wave, explained=True)
-    return replace(model, last_wave=wave, last_fills=fills)
+    earlier = artefacts.load(store, keys["earlier"], EARLIER) if "earlier" in keys else ()
+    return replace(model, last_wave=wave, last_fills=fills, earlier=earlier)
 
 
 def as_last(run: dict[str, Any]) -> Keys:

@@ -77,8 +77,8 @@ def rewrite(
         dropped = _copy(connection)
         connection.execute(
             "INSERT INTO twin.runs SELECT * REPLACE (NULL AS error, CASE WHEN summary NOTNULL THEN "
-            "json_object('expired', true, 'digests', summary->'digests') END AS summary) "
-            "FROM runs WHERE list_contains(?::INTEGER[], run)",
+            "json_object('expired', true, 'rows', summary->'rows', 'digests', summary->'digests') "
+            "END AS summary) FROM runs WHERE list_contains(?::INTEGER[], run)",
             [list(expired)],
         )
         connection.execute("CHECKPOINT twin")
@@ -127,7 +127,7 @@ def _copy(connection: Connection) -> dict[str, int]:
         "(database_name, table_name) WHERE database_name = 'twin' GROUP BY ALL"
     ).fetchall()
     connection.execute("UPDATE twin.last_run SET number = (FROM last_run)")
-    for table in ("passes", "quarantined"):
+    for table in ("passes", "quarantined", "forgotten", "copies"):
         connection.execute(f"INSERT INTO twin.{table} FROM {table}")
     dropped = {}
     for table, columns in tables:

@@ -15,7 +15,6 @@ from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
 
 FILLING_COMMANDS = ("impute", "classify")
-DONOR_REMOVED = "donor removed"  # Stands for the rule of a fill whose donor was forgotten.
 
 
 def now() -> datetime:

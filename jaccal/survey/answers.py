@@ -49,6 +49,11 @@ class Answers:
         """Each answer as a quantity, or NaN."""
         return np.array([spelling.number_of(key) for key in self.keys], float)
 
+    @property
+    def held(self) -> "Answers":
+        """Those that somebody still gives."""
+        return self.keeping(self.counts > 0)
+
     def keeping(self, chosen: Bools) -> "Answers":
         """Return some of the answers."""
         if chosen.all():

@@ -199,6 +199,11 @@ class Codebook(Strict):
         return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()
 
     @property
+    def meaning(self) -> dict[str, Any]:
+        """What it says of the answers: not how a file is laid out, nor who is too thin to fill."""
+        return self.model_dump(exclude={"file", "blank_respondents", "min_answered"})
+
+    @property
     def design(self) -> dict[str, str]:
         """The columns of the sample's design, by their keys."""
         named = {"weight": self.weight, "strata": self.strata, "psu": self.psu}

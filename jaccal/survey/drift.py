@@ -1,13 +1,11 @@
 """How a wave differs from the table that its donors come from."""
 
-from dataclasses import dataclass
-from typing import Literal
-
 import numpy as np
 
 from jaccal.errors import some
 from jaccal.similarity.responses import NOT_APPLICABLE
 from jaccal.survey import spelling
+from jaccal.survey.changes import Drift
 from jaccal.survey.question import Question
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
@@ -16,24 +14,7 @@ GAP_JUMP = 0.1  # A change of gap rate is reported from here, if it is also beyo
 SURE = 3  # Standard errors, or expected answers of a level that has none.
 ALIKE = 0.8  # The Jaccard index of two columns' answers at which one is the other renamed.
 
-DriftKind = Literal[
-    "new_question",
-    "lost_question",
-    "renamed_question",
-    "new_level",
-    "lost_level",
-    "renamed_level",
-    "gap_rate",
-]
-
-
-@dataclass(frozen=True)
-class Drift:
-    """One difference."""
-
-    kind: DriftKind
-    question: str
-    message: str
+Tally = dict[str, tuple[str, int]]
 
 
 def compare(table: Table, wave: Survey, fitted: Survey) -> list[Drift]:
@@ -70,12 +51,17 @@ def _is_heir(table: Table, column: str, question: Question) -> bool:
     return len(theirs & ours) >= ALIKE * len(theirs | ours) > 0
 
 
-def _levels(now: Question, before: Question) -> list[Drift]:
-    name, old, new = now.name, before.answers, now.answers
-    counts_before, counts_now = (q.kind.tally(q.scale, q.answers) for q in (before, now))
-    scale = new.counts.sum() / max(old.counts.sum(), 1)
+def levels_changed(now: Question, before: Question) -> tuple[Tally, Tally]:
+    """Return the levels that are new, and those that are gone by more than chance."""
+    counts_before, counts_now = (q.kind.tally(q.scale, q.answers.held) for q in (before, now))
+    scale = now.answers.counts.sum() / max(before.answers.counts.sum(), 1)
     added = {k: v for k, v in counts_now.items() if k not in counts_before}
     gone = {k: v for k, v in counts_before.items() if k not in counts_now and v[1] * scale >= SURE}
+    return added, gone
+
+
+def _levels(now: Question, before: Question) -> list[Drift]:
+    name, (added, gone) = now.name, levels_changed(now, before)
     if len(added) == len(gone) == 1:
         ((text, count),), ((former, _),) = added.values(), gone.values()
         message = f"In {name!r}, {former!r} seems renamed to {text!r}, which {count:,} gave."

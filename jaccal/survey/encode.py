@@ -11,7 +11,6 @@ from jaccal.survey import extra_rows, forms, respondents, sections, validation
 from jaccal.survey.answers import read_answers
 from jaccal.survey.binding import bind
 from jaccal.survey.blanks import presets
-from jaccal.survey.blanks.decisions import ROUTED
 from jaccal.survey.blanks.judge import judge
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.edits import blank_totals, discovery
@@ -64,7 +63,7 @@ def examine(
         *sections.check(codebook, {*table.positions, *completed.codebook.questions}),
     ]
     completed = replace(completed, codebook=without_faulty(completed.codebook, faults))
-    survey = _encode(table, completed, label, codebook)
+    survey = by_codebook(table, completed, label, codebook)
     survey, misuses = with_sound_edits(survey, codebook)
     found = discovery.Found.of(survey, codebook)
     survey = blank_totals.marked(_judged(found.honoured(survey), table))
@@ -80,34 +79,17 @@ def examine(
     return replace(survey, findings=tuple(placed))
 
 
-def encode_wave(table: Table, fitted: Survey, *, strict: bool = True) -> Survey:
-    """Encode a later table with the codebook and the levels of an earlier one.
+def encode_like(table: Table, judged: Survey) -> Survey:
+    """Encode a large table's first piece, by what was guessed and judged on a wider sample."""
+    completed = Completed(judged.codebook, judged.guessed, (), judged.warnings)
+    survey = by_codebook(extra_rows.set_aside(table), completed, judged.label, judged.declared)
+    found = {name: getattr(judged, name) for name in ("notes", "findings", "decisions", "unheeded")}
+    return replace(survey, **found)
 
-    Unless `strict`, rows whose ids are blank or repeated, as a resample's are, go without ids.
-    """
-    book, table = fitted.codebook, extra_rows.set_aside(table)
-    if not strict and respondents.read_ids(table, book.id or ())[1]:
-        book = book.model_copy(update={"id": ()})
-    absent = (key for key, name in book.design.items() if name not in table.positions)
-    book = book.model_copy(update=dict.fromkeys(absent))
-    refuse_fatal(check_names(table, Codebook(id=book.id or (), panel=book.panel), None))
-    completed = Completed(book, {}, (), ())
-    survey = _encode(table, completed, fitted.label, fitted.declared, fitted, strict=strict)
-    refuse_fatal(survey.findings)
-    if not table.positions.keys() & survey.columns_of_questions:
-        raise InputError(
-            f"{table.source} has none of the questions of the fitted table, {fitted.source}."
-        )
-    survey = blank_totals.marked(survey, fitted)
-    findings = tuple(validation.check_rules_hold(survey, table))
-    survey = replace(survey, findings=findings, decisions=fitted.decisions)
-    if not book.id:
-        others = table.positions.keys() - survey.columns_of_questions - {*book.design.values()}
-        survey = replace(survey, fingerprint=respondents.fingerprint(table, others))
-    if survey.piece:
-        return survey
-    new = judge(survey, table, presets.told(survey, table)).decisions
-    return replace(survey, unheeded=tuple(own for own in new if own.reason in ROUTED))
+
+def with_codebook(survey: Survey, table: Table, book: Codebook) -> Survey:
+    """Put into effect a codebook that differs only in its routing. The levels are made anew."""
+    return _settled(_with_levels(replace(survey, codebook=book), table, None), table, None)
 
 
 def _judged(survey: Survey, table: Table) -> Survey:
@@ -127,11 +109,10 @@ def _judged(survey: Survey, table: Table) -> Survey:
     )
     if specs == book.questions:
         return survey
-    survey = replace(survey, codebook=book.model_copy(update={"questions": specs}))
-    return _settled(_with_levels(survey, table, None), table, None)
+    return with_codebook(survey, table, book.model_copy(update={"questions": specs}))
 
 
-def _encode(
+def by_codebook(
     table: Table,
     completed: Completed,
     label: str | None,
@@ -140,6 +121,7 @@ def _encode(
     *,
     strict: bool = True,
 ) -> Survey:
+    """Encode a table whose codebook is complete, with the levels of a `fitted` one if given."""
     book = completed.codebook
     names = [name for name, spec in book.questions.items() if spec.kind != "ignore"]
     refuse_too_many_questions(table, len(names))
@@ -170,6 +152,7 @@ def _encode(
     order = respondents.canonical_order(ids if book.id else None, cells, weights, units)
     panel_rows, panel_faults = respondents.read_panel(table, book, strict=strict)
     findings: list[Finding] = [*id_faults, *weight_faults, *unit_faults, *panel_faults]
+    chances = table.piece.chances if table.piece else None
     survey = Survey(
         source=table.source,
         codebook=book,
@@ -193,7 +176,7 @@ def _encode(
         if lent.any()
         else None,
         passed_blanks=sum(
-            table.text(name).null_count()
+            int(table.blanks[table.positions[name]])
             for name, spec in book.questions.items()
             if spec.kind == "ignore" and name in table.positions
         ),
@@ -206,6 +189,8 @@ def _encode(
         panel_rows=None if panel_rows is None else panel_rows[order],
         piece=table.piece.number if table.piece else 0,
         pieces=table.piece.count if table.piece else 1,
+        sampling=None if chances is None else respondents.scaled(1 / chances[order]),
+        aliases=None if book.id else respondents.aliases(table)[order],
     )
     survey = presets.without_hidden_boxes(_with_levels(survey, table, fitted))
     return _settled(presets.with_zeros(survey, table), table, fitted)
@@ -213,7 +198,7 @@ def _encode(
 
 def _settled(survey: Survey, table: Table, fitted: Survey | None) -> Survey:
     survey = presets.with_skips(survey, table)
-    return replace(survey, classes=_classes(survey, fitted or survey))
+    return replace(survey, classes=survey.classes_as_in(fitted or survey))
 
 
 def _with_levels(survey: Survey, table: Table, fitted: Survey | None) -> Survey:
@@ -254,13 +239,3 @@ def _codes(
             at = {"respondent": rows, "question": np.full(len(rows), place, np.int32)}
             found.append(pl.DataFrame(at | {"text": text}).drop_nulls())
     return pl.concat(found)
-
-
-def _classes(survey: Survey, fitted: Survey) -> Ints:
-    """Code class values as the fitted table does: by answer, or for a quantity by band."""
-    classes = np.empty((len(survey), len(survey.codebook.classes)), np.int32)
-    for place, name in enumerate(survey.codebook.classes):
-        levels = survey.routed[:, survey.numbers[name]]
-        by_level = (levels < 0) | survey[name].kind.is_quantity
-        classes[:, place] = np.where(by_level, levels, survey.answers_as_in(fitted, name))
-    return classes

@@ -5,7 +5,8 @@ Their rows stay, blank, so that every other row keeps its number.
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,8 +19,9 @@ from jaccal.survey import spelling
 from jaccal.survey.answers import choices_of
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.question import Question
+from jaccal.survey.respondents import ID_JOINER
 from jaccal.survey.survey import Survey
-from jaccal.system.arrays import Ints
+from jaccal.system.arrays import Bools, Ints
 
 REMOVED = "(removed)"
 LEAST_TELLING = 4  # A shorter text is sought in a sentence only between quotes.
@@ -38,11 +40,48 @@ class Erased:
 
 
 def rows_of(survey: Survey, id_: str) -> Ints:
-    """Find a respondent, or a panel's person. A row's number is nobody's id."""
+    """Find a respondent, a panel's person, or an id in a column that was not taken for one.
+
+    A row's number is nobody's id.
+    """
     found = (survey.ids == id_) & bool(survey.codebook.id) & (id_ != "")
     if survey.panel_rows is not None:
         found |= survey.panel_rows["person"] == id_
+    if survey.aliases is not None and id_:
+        found |= pl.Series((survey.aliases == spelling.hashes(pl.Series([id_]))).any(axis=1))
     return np.flatnonzero(found.to_numpy())
+
+
+def is_named(ids: pl.Series, is_barred: Callable[[pl.Series], Bools], is_panel: bool) -> Bools:
+    """Return which ids are barred. In a panel, an id starts with its person's."""
+    persons = ids.str.split(ID_JOINER).list.first() if is_panel else ids
+    return np.asarray(is_barred(ids) | is_barred(persons))
+
+
+def without_barred(
+    survey: Survey, is_barred: Callable[[pl.Series], Bools], donors: Survey | None = None
+) -> Survey:
+    """Take out those whose ids are barred, and the answers that only they or such `donors` gave."""
+    said, others, secrets, rows = (
+        defaultdict[str, dict[str, str]](dict),
+        defaultdict[str, set[str]](set),
+        set[str](),
+        np.arange(0),
+    )
+    for own in filter(None, (donors, survey)):
+        is_theirs = is_barred(own.ids) & bool(own.codebook.id)
+        is_theirs |= own.panel_rows is not None and is_barred(own.panel_rows["person"])
+        rows = np.flatnonzero(is_theirs)
+        secrets.update(own.ids.gather(rows))
+        for name, answers in answers_of(own, rows).items():
+            said[name] |= answers
+        for name, answers in answers_of(own, np.flatnonzero(~is_theirs)).items():
+            others[name] |= answers.keys()
+    if not secrets:
+        return survey
+    gone = {name: theirs_alone(answers, others[name]) for name, answers in said.items()}
+    secrets.update(text for answers in gone.values() for text in answers.values())
+    return without(survey, rows, gone, secrets).survey
 
 
 def answers_of(survey: Survey, rows: Ints) -> dict[str, dict[str, str]]:
@@ -100,6 +139,16 @@ def without(survey: Survey, rows: Ints, gone: Said, secrets: Collection[str]) ->
             replace(own, evidence=REMOVED) if mentions(own.evidence, secrets) else own
             for own in getattr(survey, name)
         )
+    if survey.aliases is not None:
+        changes["aliases"] = survey.aliases * ~is_theirs.to_numpy()[:, None]
+    found = survey.changes
+    changes["changes"] = replace(
+        found,
+        drift=tuple(own for own in found.drift if not mentions(own.message, secrets)),
+        broken=tuple(own for own in found.broken if not mentions(own.message, secrets)),
+        routing=None,
+        decisions=(),
+    )
     if survey.presets is not None:
         changes["presets"] = np.where(
             is_theirs.to_numpy()[:, None], np.int8(PENDING), survey.presets

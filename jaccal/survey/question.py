@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from jaccal.similarity.responses import GAP
-from jaccal.survey import spelling
 from jaccal.survey.answers import Answers
+from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.scale import UNSOUND, Scale
@@ -41,12 +41,16 @@ class Question:
             self.level_of
         ]
 
-    def with_answers(self, texts: list[str], wave: "Question", decimal_comma: bool) -> "Question":
-        """Add answers that rules gave. Each has the level of the nearest one, or else is a gap."""
+    def with_answers(
+        self, texts: list[str], wave: "Question", spec: QuestionSpec, decimal_comma: bool
+    ) -> "Question":
+        """Add answers that no donor gives. Each has the nearest one's level, or else is a gap."""
         spelt = (q.answers for q in (wave, self))
         known = {t: (k, c) for a in spelt for t, k, c in zip(a.texts, a.keys, a.cells, strict=True)}
-        fresh = [spelling.key_of(text, decimal_comma) for text in texts]
-        found = (known.get(text, (key, (text,))) for text, key in zip(texts, fresh, strict=True))
+        found = (
+            known.get(text) or self.kind.written(self.name, spec, self.answers, text, decimal_comma)
+            for text in texts
+        )
         keys, cells = zip(*found, strict=True)
         old, counts = self.answers, np.r_[self.answers.counts, np.zeros(len(texts), int)]
         answers = Answers((*old.keys, *keys), (*old.texts, *texts), (*old.cells, *cells), counts)

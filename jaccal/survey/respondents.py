@@ -9,7 +9,7 @@ import polars as pl
 
 from jaccal.errors import some
 from jaccal.similarity.responses import PSU_BITS
-from jaccal.survey import spelling
+from jaccal.survey import lore, spelling
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.findings import Finding
 from jaccal.survey.table import Table
@@ -17,16 +17,22 @@ from jaccal.system.arrays import Bools, Floats, Ints
 
 ID_JOINER = "|"
 MOST_NAMED = 20
+# A column that identifies people has more distinct cells than so many, and than such shares of all.
+MOST_LEVELS, A_FEW_EACH, NEARLY_ALL = 7, 0.1, 0.9
 LEAST_WEIGHT = 1e-6  # A weight of 0 still leaves a donor of last resort.
+
+
+def joined_ids(table: Table, columns: tuple[str, ...]) -> pl.Series:
+    """Spell each row's id, as the flags do."""
+    parts = [table.text(name).str.strip_chars().fill_null("") for name in columns]
+    return pl.select(id=pl.concat_str(map(pl.lit, parts), separator=ID_JOINER)).to_series()
 
 
 def read_ids(table: Table, columns: tuple[str, ...]) -> tuple[pl.Series, list[Finding]]:
     """Join the id columns, or number the rows from 1."""
     if not columns:
         return pl.Series("id", table.places + 1).cast(pl.String), []
-    parts = [table.text(name).str.strip_chars().fill_null("") for name in columns]
-    ids = pl.select(id=pl.concat_str(map(pl.lit, parts), separator=ID_JOINER)).to_series()
-    ids = ids.scatter(
+    ids = joined_ids(table, columns).scatter(
         extras := list(table.extra_rows), [f"(line {n})" for n in table.lines[extras]]
     )
     blank, where = ids.str.strip_chars(ID_JOINER) == "", ", ".join(columns)
@@ -45,6 +51,28 @@ def read_ids(table: Table, columns: tuple[str, ...]) -> tuple[pl.Series, list[Fi
         )
         findings.append(Finding(message, True, table.source, column=where))
     return ids, findings
+
+
+def identifying(table: Table) -> list[str]:
+    """Name the columns that may identify a row's person, in a table that has no id."""
+    found = []
+    for name, cells in zip(table.positions, table.frame, strict=True):
+        text = table.text(name).drop_nulls()
+        distinct = text.n_unique()
+        if distinct > MOST_LEVELS and not cells.dtype.is_temporal():
+            is_named = bool(lore.ID_NAME.search(name))
+            is_text = text.cast(pl.Float64, strict=False).has_nulls()
+            is_own = distinct >= NEARLY_ALL * len(text) and not text.str.contains(r"\.").any()
+            found += [name] * (
+                is_named or is_own or (is_text and distinct > A_FEW_EACH * len(text))
+            )
+    return found
+
+
+def aliases(table: Table) -> Ints:
+    """Hash their cells."""
+    hashed = [spelling.hashes(table.text(name).str.strip_chars()) for name in identifying(table)]
+    return np.array(hashed, np.uint64).reshape(-1, table.frame.height).T
 
 
 def fingerprint(table: Table, columns: Iterable[str]) -> str:

@@ -1,8 +1,10 @@
 """Cells as text, and the key under which two spellings are one answer."""
 
+import hashlib
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -16,6 +18,8 @@ _SIGNS, _SPACED = re.compile(r"^[$€£¥] ?| ?[%$€£¥]$"), re.compile(r"(\d)
 _COMMAS_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _POINTS_GROUP = re.compile(r"[+-]?\d+(\.\d{3})*,\d+|[+-]?[1-9]\d{0,2}(\.\d{3}){2,}")
 _DAY = r"^\s*([0-9]{1,4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,4})"
+_SPACING = re.compile(r"(?<![\d_])_+|_+(?![\d_])")  # Between digits it counts: q1_1 is not q11.
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # For joining hashes.
 _FEW_ROWS = 4000
 _SPAN = r"^(?<sign>-?)(?<hours>\d{1,9}):(?<minutes>\d\d):(?<seconds>\d\d)(\.(?<part>\d{1,9}))?$"
 _TEXT = pl.first().cast(pl.String)
@@ -85,6 +89,27 @@ def _spelt_times(cells: pl.Series) -> pl.Series:
             pl.when(days > 0).then(pl.lit("infinity")).when(days < 0).then(pl.lit("-infinity")),
         )
     return cells.to_frame().select(spelt).to_series()
+
+
+def hashes(texts: pl.Series) -> Ints:
+    """Hash each text, as any version of any library would. A blank gives 0."""
+    distinct = texts.drop_nulls().unique()
+    digests = b"".join(hashlib.blake2b(t.encode(), digest_size=8).digest() for t in distinct)
+    found = pl.Series(np.frombuffer(digests, "<u8"))
+    return texts.replace_strict(distinct, found, default=0, return_dtype=pl.UInt64).to_numpy()
+
+
+def respelt(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """Map each name to the one known name from which it differs only in case or spacing."""
+
+    def by_fold(own: set[str]) -> dict[str, str]:
+        folds = {n: _SPACING.sub("", "_".join(key_of(n).split())) for n in own}
+        counts = Counter(folds.values())
+        return {fold: name for name, fold in folds.items() if counts[fold] == 1}
+
+    names, known = set(names), set(known)
+    ours, theirs = by_fold(names - known), by_fold(known - names)
+    return {name: theirs[fold] for fold, name in ours.items() if fold in theirs}
 
 
 def key_of(text: str, decimal_comma: bool = False) -> str:

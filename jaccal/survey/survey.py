@@ -13,6 +13,7 @@ from jaccal.donors.status import PENDING, Status
 from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, Layout, Responses, is_open
 from jaccal.survey import panel
 from jaccal.survey.blanks.decisions import Decision
+from jaccal.survey.changes import Changes
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.conditions import Condition, Match
 from jaccal.survey.edits import staleness
@@ -67,6 +68,11 @@ class Survey:
     fingerprint: Annotated[str, "fingerprint"] = ""
     piece: Annotated[int, "piece"] = 0  # Which of a large table's pieces it is,
     pieces: Annotated[int, "pieces"] = 1  # and how many there are.
+    # If it is a first piece: how many of the table's rows each stands for, with a mean of 1.
+    sampling: Annotated[Floats | None, "sampling"] = None
+    changes: Annotated[Changes, "changes"] = field(default_factory=Changes)  # If it is a wave.
+    # Without ids: by row, a hash of each cell that may identify it all the same, for `forget`.
+    aliases: Annotated[Ints | None, "aliases"] = None
 
     def __len__(self) -> int:
         """Count the respondents."""
@@ -306,7 +312,20 @@ class Survey:
     @property
     def columns_of_questions(self) -> list[str]:
         """The columns that hold answers."""
-        return [c for q in self.questions for c in self.codebook.questions[q.name].members(q.name)]
+        return [column for name in self.numbers for column in self.members(name)]
+
+    def members(self, name: str) -> tuple[str, ...]:
+        """Return a question's columns."""
+        return self.codebook.questions[name].members(name)
+
+    def has_columns_of(self, name: str) -> bool:
+        """Whether its table has them."""
+        return all(column in self.columns for column in self.members(name))
+
+    @property
+    def donor_weights(self) -> Floats:
+        """How much each row counts when a donor is drawn."""
+        return self.weights if self.sampling is None else self.weights * self.sampling
 
     def __getitem__(self, name: str) -> Question:
         """Return a question by its name."""
@@ -315,7 +334,8 @@ class Survey:
     def take(self, rows: Ints) -> "Survey":
         """Return a sample of the respondents, to fit and fill but not to write."""
         kept = {name: getattr(self, name)[rows] for name in ("cells", "classes", "weights", "ids")}
-        optional = {"panel_rows": self.panel_rows, "units": self.units, "presets": self.presets}
+        names = "panel_rows", "units", "presets", "sampling", "aliases"
+        optional = {name: getattr(self, name) for name in names}
         kept |= {name: found[rows] for name, found in optional.items() if found is not None}
         kept["trials"] = np.flatnonzero(self.is_trial[rows])
         return replace(self, file_rows=np.arange(len(rows)), codes=self.codes.clear(), **kept)
@@ -327,11 +347,18 @@ class Survey:
         cells = self.cells[:, self.numbers[name]]
         return np.where(cells < 0, cells, numbers[cells.clip(0)])
 
-    def paired_with(self, earlier: "Survey") -> tuple[Ints, Ints, Bools]:
-        """Pair the rows of two waves that have the same id, and say if their answers are too."""
+    def classes_as_in(self, fitted: "Survey") -> Ints:
+        """Code class values as the fitted table does: by answer, or for a quantity by band."""
+        classes = np.empty((len(self), len(self.codebook.classes)), np.int32)
+        for place, name in enumerate(self.codebook.classes):
+            levels = self.routed[:, self.numbers[name]]
+            by_level = (levels < 0) | self[name].kind.is_quantity
+            classes[:, place] = np.where(by_level, levels, self.answers_as_in(fitted, name))
+        return classes
+
+    def paired_with(self, earlier: "Survey") -> tuple[Ints, Ints]:
+        """Pair the rows of two waves that have the same id."""
         ours, theirs = (survey.ids.to_frame("id").with_row_index() for survey in (self, earlier))
-        now, before = ours.join(theirs, on="id").drop("id").to_numpy().T
-        same = np.full(len(now), (self.fillable == earlier.fillable).all())
-        for name, place in self.numbers.items():
-            same &= self.answers_as_in(earlier, name)[now] == earlier.cells[before, place]
-        return now, before, same
+        pairs = ours.filter(pl.col("id") != "").join(theirs, "id", maintain_order="left")
+        now, before = pairs.drop("id").to_numpy().T
+        return now, before

@@ -12,7 +12,7 @@ import polars as pl
 from jaccal.errors import InputError
 from jaccal.survey.codebook import Codebook
 from jaccal.survey.spelling import as_text, from_text, keys_of
-from jaccal.system.arrays import Bools, Ints
+from jaccal.system.arrays import Bools, Floats, Ints
 
 MOST_COLUMNS, MOST_REMEMBERED = 20_000, 1000
 Cells = tuple[str, Ints, pl.Series]  # A column's name, some rows, and their text.
@@ -72,6 +72,7 @@ class Piece:
     count: int
     rows: int  # Of the whole table.
     places: Ints  # Each row's place there, from 0.
+    chances: Floats | None = None  # Each row's, of being in it, if it has more of the rare ones.
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ class Table:
     extra_rows: tuple[int, ...] = ()  # Rows of units or totals.
     is_composed: bool = False  # Whether jaccal made it up, so that no cell need stay as typed.
     row_labels: tuple[pl.Series, ...] = ()  # A pandas index, unless it just counts from 0.
+    own_names: dict[str, str] = field(default_factory=dict)  # Of the columns that were renamed.
 
     @classmethod
     def of(cls, frame: pl.DataFrame, source: str = "") -> "Table":
@@ -136,6 +138,15 @@ class Table:
     def column(self, name: str) -> Column:
         """Return a column's description; an empty one if the table lacks it."""
         return self.columns[self.positions[name]] if name in self.positions else Column(name)
+
+    def renamed(self, names: dict[str, str]) -> "Table":
+        """Call some columns by other names. The header stays, and `own_names` undoes it."""
+        if not names:
+            return self
+        columns = tuple(replace(own, name=names.get(own.name, own.name)) for own in self.columns)
+        marks = {mark: (names.get(name, name), test) for mark, (name, test) in self.marks.items()}
+        own_names = {new: old for old, new in names.items()}
+        return replace(self, columns=columns, marks=marks, own_names=own_names)
 
     def with_columns(self, added: dict[str, pl.Series]) -> "Table":
         """Append columns, renamed if their names are taken."""
@@ -184,7 +195,10 @@ class Table:
         """Return some of the rows."""
         native = {key: held.filter(rows) for key, held in self.native.items()}
         frame, lines = self.frame.filter(rows), self.lines[rows]
-        return replace(self, frame=frame, lines=lines, native=native, extra_rows=())
+        if piece := self.piece:
+            chances = None if piece.chances is None else piece.chances[rows]
+            piece = replace(piece, places=piece.places[rows], chances=chances)
+        return replace(self, frame=frame, lines=lines, native=native, piece=piece, extra_rows=())
 
     @staticmethod
     def stacked(copies: Sequence["Table"]) -> "Table":

@@ -142,6 +142,8 @@ def _holder(path: Path, error: duckdb.Error, write: bool) -> str | None:
 
 def _explained(path: Path, error: duckdb.Error) -> Exception:
     reason = str(error).splitlines()[0]
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return faults.out_of_memory()
     if CANNOT_WRITE.search(str(error)):
         return TransientError(
             f"The disk of {path.absolute().parent} is full, or failing. Nothing stored is lost. "

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from jaccal.errors import InputError, JaccalError, TransientError
+from jaccal.errors import BusyError, InputError, JaccalError, TransientError
 
 Verb = Literal["read", "write", "use"]
 LASTING = (
@@ -35,10 +35,22 @@ def explaining(verb: Verb = "use", path: Path | str | None = None) -> Iterator[N
         yield
     except OSError as error:
         raise explained(error, verb, path) from None
+    except MemoryError:
+        raise out_of_memory() from None
+
+
+def out_of_memory() -> JaccalError:
+    """Say so. A quick retry would only run out again."""
+    return BusyError(
+        "The machine ran out of memory. Pass a lower --memory, so that the table is cut up to fit, "
+        "or free some and run again."
+    )
 
 
 def explained(error: OSError, verb: Verb, path: Path | str | None) -> JaccalError:
     """Say what went wrong with a file, and what to do about it."""
+    if error.errno == errno.ENOMEM:
+        return out_of_memory()
     path = path or error.filename
     problem = f"Cannot {verb} {path or 'a file'}"
     if error.errno == errno.EACCES and path and is_permitted(Path(path), verb):

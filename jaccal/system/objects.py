@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import fsspec
 
@@ -17,10 +18,20 @@ from jaccal.system.retries import retried
 Result = TypeVar("Result")
 BLOCK = 2**24
 WHOLE_OR_NOTHING = {"s3", "gs", "abfs", "az", "memory"}  # Elsewhere an upload shows as it grows.
-NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
+NO_CREDENTIALS = (
+    "NoCredentialsError",
+    "PartialCredentialsError",
+    "ProfileNotFound",
+    "AuthenticationException",
+    "BadAuthenticationType",
+)
 BAD_ADDRESS = (ValueError, TypeError, NotImplementedError, IsADirectoryError, NotADirectoryError)
+LOGINS, CONNECT_SECONDS = ("sftp:", "ssh:", "ftp:"), 20
 # Our own retries are slower to give up, and say what they are waiting for.
-S3_OPTIONS = {"config_kwargs": {"retries": {"total_max_attempts": 1}}}
+S3_OPTIONS: dict[str, Any] = {
+    "use_listings_cache": False,
+    "config_kwargs": {"retries": {"total_max_attempts": 1}},
+}
 
 
 @retried
@@ -89,15 +100,25 @@ def remove(address: Address) -> None:
 def _connected(address: Address, verb: faults.Verb) -> Iterator[tuple[Any, str]]:
     is_s3 = address.startswith(("s3:", "s3a:"))
     try:
-        options = {"use_listings_cache": False} | (S3_OPTIONS if is_s3 else {})
-        store, key = fsspec.core.url_to_fs(address.revealed(), skip_instance_cache=True, **options)
+        url, options = address.revealed(), dict(S3_OPTIONS if is_s3 else {})
+        if address.startswith(LOGINS):  # fsspec would pass these on as the address spells them.
+            parts = urlsplit(url)
+            login = {"username": parts.username, "password": parts.password}
+            options = {key: unquote(value) for key, value in login.items() if value}
+            options["timeout"] = CONNECT_SECONDS
+            url = url.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
+        store, key = fsspec.core.url_to_fs(url, skip_instance_cache=True, **options)
         if is_s3:
             store.retries = 1
-        yield store, key
+        with closing(store.client) if "sftp" in store.protocol else nullcontext():
+            yield store, key
     except JaccalError:
         raise
     except ImportError as error:
-        remedy = "Install jaccal with its extra, as in `pip install '.[s3]'`" if is_s3 else error
+        extra = "s3" if is_s3 else "sftp" if address.startswith("sftp:") else None
+        remedy = (
+            f"Install jaccal with its extra, as in `pip install '.[{extra}]'`" if extra else error
+        )
         raise InputError(f"Cannot {verb} {address}, as its library is missing. {remedy}.") from None
     except Exception as error:  # noqa: BLE001 - each store's library has errors of its own
         raise _explained(f"Cannot {verb} {address}", error, is_s3) from None

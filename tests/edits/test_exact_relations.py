@@ -73,7 +73,10 @@ def test_a_total_that_ignores_blanks_deduces_nothing_and_is_said_to_be_stale(for
 @pytest.mark.parametrize("size", [1, 30])
 def test_a_wave_may_be_the_first_to_show_that_a_total_ignores_blanks(size):
     clean(with_gaps(items(300), "age").with_columns(total=A + B + C), save_model="model.jaccal")
-    wave = items(size, seed=1).with_columns(pl.col("id") + 300, a=None, total=B + C)
+    wave = items(size, seed=1).with_columns(
+        pl.col("id") + 300, a=pl.when(pl.col("id") % 4 > 0).then(A)
+    )
+    wave = wave.with_columns(total=A.fill_null(0) + B + C)
     found = clean(wave, model="model.jaccal")
     assert set(found.flags["status"]) == {"imputed"} and "out of date" in found.said
 

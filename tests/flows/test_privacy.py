@@ -3,6 +3,7 @@
 import sqlite3
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pytest
 from prefect import flow
@@ -43,8 +44,11 @@ def test_no_mark_reaches_prefects_database(server, prefect_home, monkeypatch):
     assert MARK in impute(ROUTED).decisions[0].evidence
     for warned in (impute(ROUTED, skips="fill"), impute(PEOPLE, codebook=write("book.toml", BOOK))):
         assert MARK in " ".join(warned.warnings)
-    drifted = PEOPLE.with_columns(pl.col("q1").str.replace("a1", "new"))
-    assert MARK in impute(drifted, donors="1").drift[0].message
+    drifted = PEOPLE.with_columns(pl.col("id") + "w", pl.col("q1").str.replace("a1", "new"))
+    assert MARK in impute(drifted, donors="1", accept_changes=True).drift[0].message
+    with duckdb.connect("raw.duckdb") as database:
+        database.execute("CREATE TABLE raw AS FROM 'in.csv'")
+    impute_flow("raw.duckdb", "out.csv", {"file": {"query": f"FROM raw WHERE id != '{MARK}'"}})
     classify_flow(write("in.csv", PEOPLE), "out.csv", "q0")
     fails(CheckError, lambda: impute(drifted, donors="1", gates={"max_drift": 0}))
     fails(CheckError, lambda: impute(ROUTED, gates={"stop_on_routing": True}))

@@ -54,7 +54,8 @@ def test_a_changed_wave_runs_and_its_drift_is_reported_and_can_stop_it():
         .drop("q5")
     )
     wave = wave.select(reversed(wave.columns))
-    summary = impute_flow(write("wave.csv", wave), "out.csv", {"donors": "1"})
+    accepted = {"donors": "1", "accept_changes": True}
+    summary = impute_flow(write("wave.csv", wave), "out.csv", accepted)
     assert [(found.kind, found.question) for found in summary.drift] == [
         ("lost_level", "q0"),
         ("new_level", "q1"),
@@ -63,6 +64,7 @@ def test_a_changed_wave_runs_and_its_drift_is_reported_and_can_stop_it():
         ("renamed_question", "q4"),
         ("lost_question", "q5"),
         ("new_question", "extra"),
+        ("recoded_question", "q2"),
     ]
     assert "'fresh' (7)" in summary.drift[1].message
     out = read("out.csv")
@@ -72,7 +74,7 @@ def test_a_changed_wave_runs_and_its_drift_is_reported_and_can_stop_it():
         and not out["q3"].has_nulls()
     )
     with pytest.raises(CheckError, match="7 differences"):
-        impute_flow("wave.csv", "gated.csv", {"donors": "1", "gates": {"max_drift": 0}})
+        impute_flow("wave.csv", "gated.csv", accepted | {"gates": {"max_drift": 0}})
 
 
 def test_a_stored_fit_keeps_its_guesses_and_its_settings():

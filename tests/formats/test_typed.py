@@ -14,9 +14,12 @@ import xlsxwriter
 
 from jaccal import InputError, Settings
 from jaccal.chain import direct
-from jaccal.formats.files import read_table, take_snapshot, write_table
+from jaccal.formats.destinations import Results, destination
+from jaccal.formats.files import read_table, take_snapshot
+from jaccal.formats.rows import Rows
 from jaccal.survey.codebook import FileOptions
 from jaccal.survey.table import Table
+from jaccal.system.privacy import Readers
 from support import clean, hide, read, survey, write
 
 WRITABLE = [".csv", ".tsv", ".parquet", ".xlsx", ".sav", ".zsav", ".dta", ".duckdb"]
@@ -27,6 +30,10 @@ def impute(source, output, **options):
     return direct.fill(Path(source), Path(output), Settings(method="knn", **options))
 
 
+def save(frame, path):
+    destination(path, {}, None, "replace", 0).write(Results(Rows(Table.of(frame))), Readers())
+
+
 def texts(path):
     table = read_table(Path(path))
     return pl.DataFrame({name: table.text(name) for name in table.positions})
@@ -35,7 +42,7 @@ def texts(path):
 @pytest.mark.parametrize("suffix", WRITABLE)
 def test_every_format_gives_the_same_result(suffix):
     masked = hide(survey(50, 4).with_columns(score=pl.int_range(50) % 5, size=pl.int_range(50) / 4))
-    write_table(Table.of(masked), Path(f"source{suffix}"))
+    save(masked, Path(f"source{suffix}"))
     impute(f"source{suffix}", f"result{suffix}")
     expected = clean(texts(f"source{suffix}"), method="knn").table
     assert texts(f"result{suffix}").equals(expected)
@@ -228,7 +235,7 @@ def test_a_duckdb_table_is_written_beside_the_others(cli):
 )
 def test_a_cut_or_misnamed_file_is_refused(cli, suffix, damage):
     path = Path(f"bad{suffix}")
-    write_table(Table.of(survey(500)), path)
+    save(survey(500), path)
     path.write_bytes(damage(path.read_bytes()))
     assert path.name in cli("impute", path, "-o", "out.csv", "--direct", status=2).err
 

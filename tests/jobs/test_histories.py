@@ -1,10 +1,14 @@
-"""A job is driven through random histories. After each pass, its files are a fresh run's."""
+"""A job is driven through random histories. After each pass, its files are a fresh run's.
+
+Each content has people of its own, so no earlier value stands. `test_nights.py` has those that do.
+"""
 
 import json
 import random
 from functools import cache
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from jaccal import Settings
@@ -15,7 +19,12 @@ from support import hide, survey, write
 pytestmark = pytest.mark.usefixtures("server")
 NAMES = "abc"
 CONTENTS = {
-    name: [hide(survey(25, 3, seed=10 * place + n)).write_csv() for n in range(2)]
+    name: [
+        hide(survey(25, 3, seed=10 * place + n))
+        .with_columns(pl.col("id") + f"{name}{n}")
+        .write_csv()
+        for n in range(2)
+    ]
     for place, name in enumerate(NAMES)
 }
 BOOKS = ['id = "id"', 'id = "id"\nmissing = ["a0"]']

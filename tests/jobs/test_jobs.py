@@ -151,9 +151,8 @@ def test_the_latest_donors_of_a_job_are_never_another_jobs(cli):
     assert donors_of("nightly", 4) == (6, "4")
     assert once(cli).out.count("Skipped") == 2
     write("site/book.toml", 'id = "id"\nmin_donors = 2')
-    assert "another codebook" in once(cli, status=2).err
-    cli("impute", "first.csv", "-o", "out.csv", *seeding)
-    assert once(cli).out.count("Filled") == 2
+    said = once(cli).out
+    assert said.count("Filled") == 2 and said.count("first.csv afresh") == 1
 
 
 @pytest.mark.parametrize("cron", ["0 2 LW * *", "0 2 * * 5L"])

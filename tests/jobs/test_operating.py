@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import threading
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -37,32 +35,15 @@ def later(monkeypatch):
     return lambda **span: monkeypatch.setattr(runs, "now", lambda: real() + timedelta(**span))
 
 
-@pytest.fixture
-def inbox():
-    """A web hook on loopback: its address, and the messages that it got."""
-    messages = []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            messages.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as hook:
-        threading.Thread(target=hook.serve_forever, daemon=True).start()
-        yield f"127.0.0.1:{hook.server_port}/hook", messages
-        hook.shutdown()
-
-
 def test_a_pass_cleans_the_very_bytes_that_it_judged(cli, monkeypatch):
     job()
     judged, real = write("drop/a.csv", MASKED).read_bytes(), history.why_due
     with monkeypatch.context() as patch:
-        patch.setattr(history, "why_due", lambda *a: write("drop/a.csv", MASKED[:40]) and real(*a))
+        patch.setattr(history, "why_due", lambda *a: write("drop/a.csv", MASKED[:50]) and real(*a))
         assert json.loads(cli(*PASS, "--json").out)["cleaned"][0]["rows"] == 60
     manifest = json.loads(Path("clean/a.manifest.json").read_text())
     assert manifest["input"]["sha256"] == hashlib.sha256(judged).hexdigest()
-    assert json.loads(cli(*PASS, "--json").out)["cleaned"][0]["rows"] == 40
+    assert json.loads(cli(*PASS, "--json").out)["cleaned"][0]["rows"] == 50
 
 
 def test_a_dry_run_says_what_and_why_and_force_redoes(cli):

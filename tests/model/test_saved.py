@@ -64,7 +64,7 @@ def test_a_wave_that_names_another_fill_is_filled_afresh():
     drawn = clean(text, **LOAD, fill="draw", save_model="b.jaccal")
     assert drawn.summary.fill == "draw"
     assert (drawn.table["mode"][100:] == "tram").sum() in (31, 32)  # 30% of 104.
-    assert "204 returning respondents were filled afresh" in drawn.said
+    assert "104 returning respondents were filled afresh" in drawn.said
     unnamed = clean(text, model="b.jaccal", seed=9)
     assert unnamed.summary.fill == "draw" and unnamed.table.equals(drawn.table)
     left = clean(text, model="b.jaccal", blank_respondents="leave")

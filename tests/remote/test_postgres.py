@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from jaccal.formats.postgres import writing
+from jaccal.formats.sql import loading
 from jaccal.model import budget
 from support import clean, hide, survey, write
 
@@ -177,7 +177,7 @@ def test_the_password_may_come_from_the_environment(cli, database, monkeypatch):
 
 
 def test_a_connection_that_drops_while_publishing_is_made_again(cli, database, monkeypatch):
-    real, calls = writing._replace, []
+    real, calls = loading._insert, []
 
     def dropping(*words):
         calls.append(None)
@@ -189,6 +189,6 @@ def test_a_connection_that_drops_while_publishing_is_made_again(cli, database, m
             assert database.sql("SELECT to_regclass('clean')") == "\n"
         return real(*words)
 
-    monkeypatch.setattr(writing, "_replace", dropping)
+    monkeypatch.setattr(loading, "_insert", dropping)
     assert "Trying again" in cli("impute", write("in.csv", MASKED), *into(database), *QUICK).err
     assert database.read("clean").equals(clean(Path("in.csv").read_text(), method="mode").table)

@@ -101,7 +101,34 @@ def test_no_trace_stays_and_the_runs_still_explain_report_and_serve(cli):
     assert "holds no respondent 'MARKED-ID'" in cli("forget", "MARKED-ID", status=2).err
 
     cli("impute", "in.csv", "-o", "rerun.csv", "--fill", "best")
+    cli("impute", "wave.csv", "-o", "w3.csv", "--model", "m.jaccal")
+    assert read("rerun.csv")["id"].equals(table()["id"][1:]) and read("w3.csv").equals(
+        read("w2.csv")
+    )
+    assert not any(trace in stored_text("jaccal.duckdb").lower() for trace in TRACES)
+    cli("forget", "MARKED-ID", "--undo")
+    cli("impute", "in.csv", "-o", "rerun.csv", "--fill", "best")
     assert read("rerun.csv").equals(read("out.csv"))
+
+
+def test_an_id_is_found_in_a_column_that_was_not_taken_for_one_and_reports_are_listed(cli):
+    words = "impute", write("in.csv", table().rename({"id": "who"})), "-o", "out.csv"
+    assert "No id column" in cli(*words, "--method", "mode", "--report", "first.html").out
+    cli("report", 1, "-o", "later.html")
+    cli("prune")
+    said = json.loads(cli("forget", "MARKED-ID", "--json").out)
+    assert [Path(p).name for p in said["still_held_by"]["reports"]] == ["first.html", "later.html"]
+    cli(*words, "--method", "mode")
+    assert read("out.csv").height == 119
+    assert not any(trace in stored_text("jaccal.duckdb").lower() for trace in TRACES)
+
+
+def test_another_survey_may_use_a_forgotten_id(cli):
+    cli("impute", write("in.csv", table()), "-o", "out.csv", "--method", "mode")
+    cli("forget", "r7")
+    other = survey(20, 3).rename(lambda name: name.replace("q", "other"))
+    cli("impute", write("in.csv", other), "-o", "out.csv", "--method", "mode")
+    assert read("out.csv").equals(other)
 
 
 def test_what_they_gave_stays_and_says_that_its_donor_was_removed(cli):

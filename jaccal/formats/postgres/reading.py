@@ -1,14 +1,17 @@
 """Copy a table, a view or a query out of PostgreSQL, as Parquet."""
 
+from functools import partial
+
 from jaccal.errors import InputError, some, suggest
 from jaccal.formats import parquet
-from jaccal.formats.postgres.session import Relation, Session, transaction
+from jaccal.formats.postgres.session import Connected, transact
 from jaccal.formats.snapshot import Snapshot
+from jaccal.formats.sql.names import TableName
+from jaccal.formats.sql.session import Relation
 from jaccal.survey.codebook import FileOptions
 from jaccal.survey.table import Clock, Column, unique_names
 from jaccal.system.addresses import Address
 from jaccal.system.duckdb_files import quoted
-from jaccal.system.retries import retried
 
 # These travel as they are. Any other type travels as its text, from which it is restored.
 PLAIN = {"boolean", "smallint", "integer", "bigint", "real", "double precision", "text", "bytea"}
@@ -20,48 +23,46 @@ CLOCKS: dict[str, Clock] = {
 }
 
 
-@retried
-def take_snapshot(address: Address, options: FileOptions) -> Snapshot:
+def take_snapshot(address: Address, options: FileOptions, wait: float) -> Snapshot:
     """Read all the rows in one transaction: by primary key, if a table has one."""
-    with transaction(address, write=False) as session:
-        rows, relation = source(session, address, options)
-        # One row of nulls, which has the columns' names and types and costs no reading.
-        nobody = f"(SELECT * FROM {rows} AS t LIMIT 0)"
-        nulls = f"(SELECT t.* FROM (SELECT) AS one LEFT JOIN {nobody} AS t ON true)"
-        listed = session.rows(f"SELECT json_object_keys(row_to_json(t.*)) FROM {nulls} AS t")
-        names = [name for (name,) in listed]
-        cells = [quoted(name) for name in names]
-        kinds = [*session.columns(relation).values()] if relation else _kinds(session, nulls, cells)
-        selected, columns = [], []
-        for name, cell, kind in zip(unique_names(names), cells, kinds, strict=True):
-            clock: Clock = (
-                CLOCKS.get(kind.partition("(")[0].split()[0], "") if kind[-1] != "]" else ""
-            )
-            is_kept = kind in PLAIN or (
-                clock in ("date", "moment") and _is_usual(session, rows, cell)
-            )
-            selected.append(cell if is_kept else f"{cell}::text AS {cell}")
-            is_number = kind.partition("(")[0] == "numeric" and kind[-1] != "]"
-            columns.append(
-                Column(
-                    name,
-                    holds_numbers=is_number,
-                    clock="" if is_kept else clock,
-                    postgres_type=kind,
-                )
-            )
-        order = _primary_key(session, relation) if relation else ""
-        found = session.stream(f"SELECT {', '.join(selected)} FROM {rows} AS t {order}")
-        return parquet.snapshot_of(address, found, columns)
+    return transact(Connected, address, wait, partial(_snapshot, options), write=False)
 
 
-def source(session: Session, address: Address, options: FileOptions) -> tuple[str, Relation | None]:
+def _snapshot(options: FileOptions, session: Connected) -> Snapshot:
+    rows, relation = source(session, options)
+    # One row of nulls, which has the columns' names and types and costs no reading.
+    nobody = f"(SELECT * FROM {rows} AS t LIMIT 0)"
+    nulls = f"(SELECT t.* FROM (SELECT) AS one LEFT JOIN {nobody} AS t ON true)"
+    listed = session.rows(f"SELECT json_object_keys(row_to_json(t.*)) FROM {nulls} AS t")
+    names = [name for (name,) in listed]
+    cells = [quoted(name) for name in names]
+    kinds = [*session.columns(relation).values()] if relation else _kinds(session, nulls, cells)
+    selected, columns = [], []
+    for name, cell, kind in zip(unique_names(names), cells, kinds, strict=True):
+        clock: Clock = CLOCKS.get(kind.partition("(")[0].split()[0], "") if kind[-1] != "]" else ""
+        is_kept = kind in PLAIN or (clock in ("date", "moment") and _is_usual(session, rows, cell))
+        selected.append(cell if is_kept else f"{cell}::text AS {cell}")
+        is_number = kind.partition("(")[0] == "numeric" and kind[-1] != "]"
+        columns.append(
+            Column(
+                name,
+                holds_numbers=is_number,
+                clock="" if is_kept else clock,
+                postgres_type=kind,
+            )
+        )
+    order = _primary_key(session, relation) if relation else ""
+    found = session.stream(f"SELECT {', '.join(selected)} FROM {rows} AS t {order}")
+    return parquet.snapshot_of(session.address, found, columns)
+
+
+def source(session: Connected, options: FileOptions) -> tuple[str, Relation | None]:
     """Return what to select from, and the table or view if it is one."""
     if options.subquery:
         return options.subquery, None
     if not options.table:
-        raise InputError(f"Say what to read from {address}, with --table or --query.")
-    if relation := session.find(options.table):
+        raise InputError(f"Say what to read from {session.address}, with --table or --query.")
+    if relation := session.find(TableName.parse(options.table)):
         return relation.sql, relation
     listed = session.rows(
         "SELECT table_name::text FROM information_schema.tables "
@@ -69,21 +70,21 @@ def source(session: Session, address: Address, options: FileOptions) -> tuple[st
     )
     known = [name for (name,) in listed]
     hint = suggest(options.table, known) or f" It has {some(known)}." * bool(known)
-    raise InputError(f"{address} has no table {options.table!r}.{hint}")
+    raise InputError(f"{session.address} has no table {options.table!r}.{hint}")
 
 
-def _kinds(session: Session, nulls: str, cells: list[str]) -> list[str]:
+def _kinds(session: Connected, nulls: str, cells: list[str]) -> list[str]:
     asked = ", ".join(f"pg_typeof(t.{cell})::text AS {cell}" for cell in cells)
     return list(session.rows(f"SELECT {asked} FROM {nulls} AS t")[0])
 
 
-def _is_usual(session: Session, rows: str, cell: str) -> bool:
+def _is_usual(session: Connected, rows: str, cell: str) -> bool:
     """Whether all of a column's dates are ones that Polars can hold, as `infinity` is not."""
     odd = f"{cell} NOT BETWEEN '0001-01-01' AND '9999-12-31'"
     return not session.rows(f"SELECT 1 FROM {rows} AS t WHERE {odd} LIMIT 1")
 
 
-def _primary_key(session: Session, relation: Relation) -> str:
+def _primary_key(session: Connected, relation: Relation) -> str:
     found = session.rows(
         "SELECT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid "
         f"AND attnum = ANY (indkey) WHERE indrelid = {relation.oid} AND indisprimary "

@@ -3,21 +3,26 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import polars as pl
 
-from jaccal.errors import InputError, JaccalError, TransientError, brief
+from jaccal.errors import BusyError, InputError, JaccalError, TransientError, brief
+from jaccal.formats.sql.names import TableName
+from jaccal.formats.sql.session import Relation, Result
+from jaccal.system import progress
 from jaccal.system.addresses import Address, scrubbed
 from jaccal.system.duckdb_files import quoted
+from jaccal.system.retries import retried
 
-# Values are spelt alike, and rows come in the same order, whatever the server's own settings.
+# Values are spelt alike, and rows come in the same order, whatever the server's own settings. The
+# time zone and the order of day and month stay, as they decide what a user's query selects.
 SETTINGS = {
-    "TimeZone": "UTC",
-    "DateStyle": "ISO, YMD",
+    "DateStyle": "ISO",
     "IntervalStyle": "postgres",
     "extra_float_digits": "1",
     "bytea_output": "hex",
@@ -26,30 +31,31 @@ SETTINGS = {
     "max_parallel_workers_per_gather": "0",
     "client_min_messages": "error",
 }
-# Classes of SQLSTATE: the connection, a deadlock, resources, a lock, a shutdown, and the disk.
-PASSING = ("08", "40", "53", "55P03", "57", "58")
+# Classes of SQLSTATE: the connection, a deadlock, resources, a shutdown, and the disk.
+PASSING = ("08", "40", "53", "57", "58")
 # A refusal to connect has no SQLSTATE. These are libpq's own words, and the server's in English.
 REFUSED = re.compile(
     r"authenticat|no password supplied|pg_hba\.conf|does not exist|permission denied|not permitted"
     r"|invalid |certificate|does not support SSL"
 )
-FIRST_USER_OID, CONNECT_SECONDS = 16384, 20
+LOCKED = "55P03"
+CONNECT_SECONDS, QUIET_SECONDS, POLL_SECONDS, CANCEL_SECONDS = 20, 1.0, 0.1, 5
+LONGEST_TIMEOUT = 2**31 - 1  # In milliseconds.
 
 
-@dataclass(frozen=True)
-class Relation:
-    """A table or a view."""
-
-    oid: int
-    sql: str  # Its quoted name.
-    is_table: bool
+class _LockedError(TransientError):
+    """Somebody held a lock for longer than the transaction would wait."""
 
 
-class Session:
-    """One transaction at a time."""
+class Connected:
+    """A connection, for one transaction."""
 
-    def __init__(self, connection: Any) -> None:
-        self._connection, self._cursor = connection, connection.cursor()
+    def __init__(self, connection: Any, address: Address) -> None:
+        self._connection, self._cursor, self.address = connection, connection.cursor(), address
+
+    def cancel(self) -> None:
+        """Stop the statement that is under way. Another thread may call it."""
+        self._connection.adbc_cancel()
 
     def close(self) -> None:
         """Hang up, which undoes whatever is not committed."""
@@ -81,18 +87,21 @@ class Session:
             temporary_table, frame.__arrow_c_stream__(), "create_append", temporary=True
         )
 
-    def find(self, name: str) -> Relation | None:
-        """Look up `table` or `schema.table`: as it is spelt, or else in lower case as SQL would."""
-        for spelling in (name, name.lower()):
-            for candidate in dict.fromkeys([quoted(spelling), quoted(*spelling.split(".", 1))]):
-                found = self.rows(
-                    "SELECT c.oid::int8, n.nspname::text, c.relname::text, relkind IN ('r', 'p') "
-                    "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
-                    "WHERE c.oid = to_regclass($1)",
-                    candidate,
-                )
-                for oid, schema, table, is_table in found:
-                    return Relation(oid, quoted(schema, table), is_table)
+    def find(self, name: TableName) -> Relation | None:
+        """Look a name up: as it is spelt, or else in lower case as SQL would."""
+        spellings = quoted(".".join(name.parts)), quoted(*name.parts)
+        for candidate in dict.fromkeys([*spellings, *map(str.lower, spellings)]):
+            found = self.rows(
+                "SELECT c.oid::int8, n.nspname::text, c.relname::text, relkind::text, "
+                "obj_description(c.oid, 'pg_class') "
+                "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+                "WHERE c.oid = to_regclass($1)",
+                candidate,
+            )
+            for oid, schema, table, kind, comment in found:
+                sql = quoted(schema, table)
+                own_rows = f"ONLY {sql}" if kind == "r" else sql
+                return Relation(oid, sql, kind in "rp", own_rows, comment)
         return None
 
     def columns(self, relation: Relation) -> dict[str, str]:
@@ -105,58 +114,109 @@ class Session:
             )
         )
 
-    def touched(self, rows: str) -> set[tuple[Any, ...]]:
-        """Identify all that a query reads, through views too: planning it locks just those."""
-        self.run(f"EXPLAIN SELECT FROM {rows} AS t")
-        return set(
-            self.rows(
-                "SELECT system_identifier, current_database()::text, relation::int8 "
-                "FROM pg_control_system(), pg_locks WHERE pid = pg_backend_pid() "
-                f"AND relation::int8 >= {FIRST_USER_OID}"
-            )
-        )
-
     def digest(self, relation: Relation) -> str:
-        """Hash a table's columns and rows, in whatever order the rows lie.
-
-        It lets the server read in parallel, so nothing that needs an order may follow it.
-        """
+        """Hash a table's columns and rows, in whatever order the rows lie."""
+        self.run("SAVEPOINT hashing")
+        self.run("SET LOCAL TimeZone = 'UTC'")
         self.run("SET LOCAL max_parallel_workers_per_gather TO DEFAULT")
         (found,) = self.rows(
             "SELECT count(*), sum(hashtextextended(ROW(t.*)::text, 0))::text "
             f"FROM {relation.sql} AS t"
         )
+        self.run("ROLLBACK TO hashing")
         return hashlib.sha256(repr((self.columns(relation), found)).encode()).hexdigest()
 
 
-@contextmanager
-def transaction(address: Address, *, write: bool) -> Iterator[Session]:
-    """Connect, and commit at the end. All that is read is one snapshot."""
-    problem = f"Cannot {'write to' if write else 'read'} {address}"
-    try:
-        from adbc_driver_postgresql import dbapi
-    except ImportError:
-        raise InputError(
-            f"{problem}, as its driver is missing. Install jaccal with its extra, as in "
-            "`pip install '.[postgres]'`."
-        ) from None
-    connection = None
-    try:
-        connection = dbapi.connect(_with_timeout(address.revealed()), autocommit=True)
-        session = Session(connection)
-        session.run("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        for name, value in SETTINGS.items():
-            session.run(f"SET LOCAL {name} = '{value}'")
-        yield session
-        session.run("COMMIT")
-    except JaccalError:
-        raise
-    except (dbapi.Error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise _explained(problem, error, is_connected=connection is not None) from None
-    finally:
-        if connection:
-            with suppress(dbapi.Error, RuntimeError):
-                session.close()
+Kind = TypeVar("Kind", bound=Connected)
+
+
+@retried
+def transact(
+    kind: type[Kind],
+    address: Address,
+    seconds: float,
+    work: Callable[[Kind], Result],
+    *,
+    write: bool,
+) -> Result:
+    """Do some work in one transaction, waiting for so many seconds for any lock.
+
+    All that is read is one snapshot.
+    """
+    with suppress(_LockedError):
+        return _Transaction(address, min(seconds, QUIET_SECONDS), write).run(kind, work)
+    if seconds > QUIET_SECONDS:
+        progress.say(f"Waiting up to {seconds:g} s for a lock that somebody holds in {address}.")
+        with suppress(_LockedError):
+            return _Transaction(address, seconds - QUIET_SECONDS, write).run(kind, work)
+    raise BusyError(
+        f"Somebody holds a lock in {address}, and {seconds:g} s of waiting did not free it. End "
+        "that transaction (the view pg_locks shows it), or raise --wait, and run again."
+    )
+
+
+class _Transaction:
+    """It runs on a thread of its own, since no signal reaches a thread that is in the driver."""
+
+    def __init__(self, address: Address, lock_seconds: float, write: bool) -> None:
+        self._address, self._write = address, write
+        milliseconds = max(
+            int(min(1000 * lock_seconds, LONGEST_TIMEOUT)), 1
+        )  # 0 would be no limit.
+        self._settings = SETTINGS | {"lock_timeout": str(milliseconds)}
+        self._settings |= {"DateStyle": "ISO, YMD"} if write else {}  # 01/02/2026 is not guessed.
+        self._session: Connected | None = None
+        self._is_cancelled = False
+
+    def run(self, kind: type[Kind], work: Callable[[Kind], Result]) -> Result:
+        outcome = Future[Result]()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(self._attempt(kind, work))
+            except BaseException as error:  # noqa: BLE001 - the caller's thread raises it
+                outcome.set_exception(error)
+
+        threading.Thread(target=attempt, daemon=True).start()
+        try:
+            while not wait([outcome], POLL_SECONDS).done:
+                pass
+        except BaseException:
+            self._is_cancelled = True
+            for _ in range(CANCEL_SECONDS):
+                if self._session and not outcome.done():
+                    with suppress(Exception):  # It may just have hung up.
+                        self._session.cancel()
+                    wait([outcome], 1)
+            raise
+        return outcome.result()
+
+    def _attempt(self, kind: type[Kind], work: Callable[[Kind], Result]) -> Result:
+        problem = f"Cannot {'write to' if self._write else 'read'} {self._address}"
+        try:
+            from adbc_driver_postgresql import dbapi
+        except ImportError:
+            raise InputError(
+                f"{problem}, as its driver is missing. Install jaccal with its extra, as in "
+                "`pip install '.[postgres]'`."
+            ) from None
+        try:
+            connection = dbapi.connect(_with_timeout(self._address.revealed()), autocommit=True)
+            session = self._session = kind(connection, self._address)
+            session.run(
+                "BEGIN" if self._write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            )
+            for name, value in self._settings.items():
+                session.run(f"SET LOCAL {name} = '{value}'")
+            result = work(session)
+            session.run("ROLLBACK" if self._is_cancelled else "COMMIT")
+        except (dbapi.Error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise _explained(problem, error, is_connected=self._session is not None) from None
+        finally:
+            if self._session:
+                with suppress(dbapi.Error, RuntimeError):
+                    self._session.close()
+        return result
 
 
 def _with_timeout(uri: str) -> str:
@@ -173,6 +233,8 @@ def _explained(problem: str, error: BaseException, *, is_connected: bool) -> Jac
             f"{problem}: {reason}. Check the address, and the password there, in PGPASSWORD or in "
             "~/.pgpass."
         )
+    if state == LOCKED:
+        return _LockedError(problem)
     if state.startswith(PASSING) or not (state or "ERROR: " in said):
         return TransientError(f"{problem}: {reason}.")
     return InputError(f"{problem}: {reason}.", quotes=True)

@@ -1,24 +1,27 @@
-"""Publish tables in PostgreSQL: all in one transaction, and into the tables that are there."""
+"""PostgreSQL as a database to write tables into."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, replace
 from itertools import chain, count
+from typing import ClassVar
 
 import polars as pl
 
-from jaccal.errors import InputError, brief, some
+from jaccal.errors import brief, some
 from jaccal.formats.postgres import reading
-from jaccal.formats.postgres.session import Relation, Session, transaction
+from jaccal.formats.postgres.session import Connected, transact
+from jaccal.formats.rows import Rows
+from jaccal.formats.sql.names import TableName
+from jaccal.formats.sql.session import Relation, Result, Session, Staged
 from jaccal.survey.codebook import FileOptions
 from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Column, Table
 from jaccal.system.addresses import Address
 from jaccal.system.duckdb_files import quoted
-from jaccal.system.retries import retried
 
 MOST_COLUMNS, LONGEST_NAME = 1600, 63  # The latter in bytes.
 SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
-ROWS_AT_ONCE = 200_000
+ROWS_AT_ONCE, FIRST_USER_OID = 200_000, 16384
 # The types that Polars sends as they are. Any other goes as text, to be cast by the server.
 SENT: dict[pl.DataType, str] = {
     pl.Boolean(): "boolean",
@@ -33,120 +36,135 @@ SENT: dict[pl.DataType, str] = {
 
 
 @dataclass(frozen=True)
-class Rows:
-    """A table, whose rows may come some at a time."""
+class Postgres:
+    """A database, and how long to wait for a lock in it."""
 
-    top: Table
-    frames: Callable[[], Iterable[pl.DataFrame]]
+    address: Address
+    wait: float
+    most_columns: ClassVar[int | None] = MOST_COLUMNS
+    longest_name: ClassVar[int | None] = LONGEST_NAME
 
-    @classmethod
-    def of(cls, table: Table) -> "Rows":
-        """Take a table that is in memory."""
-        return cls(table, lambda: [table.frame])
+    def transact(self, work: Callable[[Session], Result], *, write: bool = False) -> Result:
+        """Do some work in one transaction."""
+        return transact(_Writing, self.address, self.wait, work, write=write)
 
 
-@retried
-def check(targets: Sequence[Address], source: Address | None, options: FileOptions) -> None:
-    """Refuse, before any long work, a table that cannot be written or that the input rests on."""
-    read = set()
-    if source:
-        with transaction(source, write=False) as session:
-            read = session.touched(reading.source(session, source, options)[0])
-    for target in targets:
-        if max(len(part.encode()) for part in target.table.split(".", 1)) > LONGEST_NAME:
-            raise InputError(
-                f"PostgreSQL's names have at most {LONGEST_NAME} bytes, unlike {target.table!r}."
+class _Writing(Connected):
+    """The `Session` of PostgreSQL."""
+
+    json_type, exact_number, overriding = "jsonb", "numeric", "OVERRIDING SYSTEM VALUE"
+
+    def source(self, options: FileOptions) -> str:
+        return reading.source(self, options)[0]
+
+    def touched(self, rows: str) -> set[Hashable]:
+        """Planning a query locks just the tables that it reads."""
+        self.run("SAVEPOINT planning")
+        self.run(f"EXPLAIN SELECT FROM {rows} AS t")
+        found = self.rows(
+            "SELECT system_identifier, current_database()::text, relation::int8 "
+            "FROM pg_control_system(), pg_locks WHERE pid = pg_backend_pid() "
+            f"AND relation::int8 >= {FIRST_USER_OID}"
+        )
+        self.run("ROLLBACK TO planning")
+        return set(found)
+
+    def referrers(self, relation: Relation) -> dict[int, str]:
+        """Pass over a key that takes no action, and is checked only at the commit."""
+        return dict(
+            self.rows(
+                "SELECT conrelid::int8, conrelid::regclass::text AS name FROM pg_constraint "
+                f"WHERE contype = 'f' AND confrelid IN ({_family([relation])}) "
+                f"AND conrelid NOT IN ({_family([relation])}) "
+                "AND NOT (condeferred AND confdeltype = 'a')"
             )
-        with transaction(target, write=False) as session:
-            relation = session.find(target.table)
-            if relation and (not relation.is_table or read & session.touched(relation.sql)):
-                raise InputError(
-                    f"Writing {target} would replace a view, or what is read. Name another table "
-                    "with --output-table."
-                )
-
-
-def check_width(table: Table) -> None:
-    """Hold PostgreSQL's limit on columns."""
-    if len(table.columns) > MOST_COLUMNS:
-        raise InputError(
-            f"{table.source} has {len(table.columns):,} columns, and a table in PostgreSQL at most "
-            f"{MOST_COLUMNS:,}. Write Parquet instead."
         )
 
+    def triggers(self, relation: Relation) -> list[tuple[str, str, str]]:
+        return self.rows(
+            "SELECT tgname::text, split_part(pg_get_triggerdef(t.oid), ' ON ', 1), prosrc "
+            "FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid WHERE NOT tgisinternal "
+            f"AND tgenabled IN ('O', 'A') AND tgrelid IN ({_family([relation])}) UNION ALL "
+            "SELECT rulename::text, split_part(pg_get_ruledef(oid), ' TO ', 1), "
+            "pg_get_ruledef(oid) "
+            f"FROM pg_rewrite WHERE ev_class = {relation.oid} AND ev_enabled IN ('O', 'A')"
+        )
 
-@retried
-def publish(
-    tables: Mapping[Address, Rows], emptied: Sequence[Address] = ()
-) -> tuple[dict[Address, str], list[str]]:
-    """Replace the rows of some tables of one database. Return their hashes, and notes.
+    def changed(self, own: Collection[Relation]) -> list[str]:
+        """Go by the locks that writing takes and, where the server keeps them, by its counts."""
+        self.run("SET CONSTRAINTS ALL IMMEDIATE")
+        rows = " + ".join(
+            f"pg_stat_get_xact_tuples_{done}(c.oid)" for done in ("inserted", "updated", "deleted")
+        )
+        found = self.rows(
+            "SELECT DISTINCT c.oid::regclass::text FROM pg_locks "
+            "JOIN pg_class c ON c.oid = relation AND relkind IN ('r', 'm', 'f') "
+            f"WHERE pid = pg_backend_pid() AND c.oid::int8 >= {FIRST_USER_OID} "
+            "AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') "
+            f"AND relpersistence != 't' AND c.oid NOT IN ({_family(own)}) "
+            f"AND ({rows} > 0 OR mode = 'AccessExclusiveLock' OR relkind = 'f' "
+            "OR NOT current_setting('track_counts')::boolean) ORDER BY 1"
+        )
+        return [name for (name,) in found]
 
-    Rows are deleted and not truncated, so that a reader who began before still sees the old ones.
-    """
-    notes: list[str] = []
-    with transaction(first := next(iter(tables)), write=True) as session:
-        for number, rows in enumerate(tables.values()):
-            _stage(session, f"jaccal_{number}", rows)
+    def stage(self, name: str, rows: Rows, notes: list[str]) -> list[Staged]:
+        def sent(frame: pl.DataFrame) -> pl.DataFrame:
+            return pl.DataFrame([c if c.dtype in SENT else as_text(c).alias(c.name) for c in frame])
+
+        top = rows.top
+        staged = [
+            Staged(own, self._type_of(column, c.dtype), quoted(c.name), SENT.get(c.dtype, "text"))
+            for own, column, c in zip(_names(top, notes), top.columns, top.frame, strict=True)
+        ]
+        declared = ", ".join(f"{column.cell} {column.held_as}" for column in staged)
+        self.run(f"CREATE TEMP TABLE {name} ({declared}) ON COMMIT DROP")
+        for frame in rows.frames():
+            for part in frame.iter_slices(ROWS_AT_ONCE):
+                self.copy(sent(part), name)
+        return staged
+
+    def claim(self, name: TableName, columns: dict[str, str], *, afresh: bool) -> Relation:
+        """Keep a table that is there, with its types, grants, indexes and views."""
         # Two runs that publish one table take turns, even if it is not there yet.
-        session.rows("SELECT 1 FROM pg_advisory_xact_lock(hashtext($1))", first.table.lower())
-        written = {
-            target: _replace(session, target.table, f"jaccal_{number}", rows.top, notes)
-            for number, (target, rows) in enumerate(tables.items())
-        }
-        for relation in filter(None, (session.find(target.table) for target in emptied)):
-            session.run(f"DELETE FROM {relation.sql}")
-        digests = {target: session.digest(relation) for target, relation in written.items()}
-    return digests, notes
-
-
-@retried
-def digest_of(target: Address) -> str | None:
-    """Hash a table as it stands, if there is one."""
-    with transaction(target, write=False) as session:
-        relation = session.find(target.table)
-        return session.digest(relation) if relation else None
-
-
-def _stage(session: Session, name: str, rows: Rows) -> None:
-    def sent(frame: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame([c if c.dtype in SENT else as_text(c).alias(c.name) for c in frame])
-
-    columns = (f"{quoted(cells.name)} {SENT.get(cells.dtype, 'text')}" for cells in rows.top.frame)
-    session.run(f"CREATE TEMP TABLE {name} ({', '.join(columns)}) ON COMMIT DROP")
-    for frame in rows.frames():
-        for part in frame.iter_slices(ROWS_AT_ONCE):
-            session.copy(sent(part), name)
-
-
-def _replace(session: Session, name: str, staged: str, top: Table, notes: list[str]) -> Relation:
-    names, described = _names(top, notes), zip(top.columns, top.frame.dtypes, strict=True)
-    wanted = {n: _type_of(session, *found) for n, found in zip(names, described, strict=True)}
-    if not (relation := session.find(name)):
-        *schema, _ = parts = name.split(".", 1)
-        if schema and not session.rows("SELECT 1 FROM pg_namespace WHERE nspname = $1", *schema):
-            session.run(f"CREATE SCHEMA {quoted(*schema)}")
-        declared = ", ".join(f"{quoted(column)} {kind}" for column, kind in wanted.items())
-        session.run(f"CREATE TABLE {quoted(*parts)} ({declared})")
-        relation = session.find(name)
+        self.rows("SELECT 1 FROM pg_advisory_xact_lock(hashtext($1))", str(name).lower())
+        if not self.find(name):
+            exists = "SELECT 1 FROM pg_namespace WHERE nspname = $1"
+            if name.schema and not self.rows(exists, name.schema):
+                self.run(f"CREATE SCHEMA {quoted(name.schema)}")
+            declared = ", ".join(f"{quoted(column)} {kind}" for column, kind in columns.items())
+            self.run(f"CREATE TABLE {quoted(*name.parts)} ({declared})")
+        relation = self.find(name)
         assert relation
-    session.run(f"LOCK TABLE {relation.sql} IN EXCLUSIVE MODE")
-    held = session.columns(relation)
-    for column in (column for column in names if column not in held):
-        session.run(f"ALTER TABLE {relation.sql} ADD COLUMN {quoted(column)} {wanted[column]}")
-    if others := [repr(column) for column in held if column not in wanted]:
-        notes.append(f"The table {name!r} also has {some(others)}, which got no values.")
-    cells = []
-    for column, own in zip(names, top.frame, strict=True):
-        # By way of text and without its length, a value that does not fit is refused, and not cut.
-        kind, cell = (wanted | held)[column], quoted(own.name)
-        is_same = kind == SENT.get(own.dtype, "text")
-        cells.append(cell if is_same else f"{cell}::text::{_unsized(session, kind)}")
-    session.run(f"DELETE FROM {relation.sql}")
-    session.run(
-        f"INSERT INTO {relation.sql} ({', '.join(map(quoted, names))}) OVERRIDING SYSTEM VALUE "
-        f"SELECT {', '.join(cells)} FROM pg_temp.{staged}"
+        self.run(f"LOCK TABLE {relation.own_rows} IN EXCLUSIVE MODE")
+        return relation
+
+    def unsized(self, kind: str) -> str:
+        return str(self.rows("SELECT format_type(to_regtype($1), -1)", kind)[0][0])
+
+    def _type_of(self, column: Column, dtype: pl.DataType) -> str:
+        """Keep the input's type if this database has it. The server's parser vouches for it."""
+        kind = column.postgres_type
+        is_safe = kind and not any(mark in kind for mark in ("--", "/*"))
+        if is_safe and self.rows("SELECT 1 WHERE to_regtype($1) IS NOT NULL", kind):
+            return kind
+        if dtype in SENT:
+            return SENT[dtype]
+        if isinstance(dtype, pl.Datetime):
+            return "timestamptz" if dtype.time_zone else "timestamp"
+        if isinstance(dtype, pl.Decimal):
+            return f"numeric({dtype.precision}, {dtype.scale})"
+        if dtype.is_integer():
+            return "numeric" if dtype in (pl.UInt64, pl.Int128) else "bigint"
+        clocks = (pl.Date, "date"), (pl.Time, "time"), (pl.Duration, "interval")
+        return next((name for clock, name in clocks if dtype == clock), "text")
+
+
+def _family(relations: Collection[Relation]) -> str:
+    """Select the oids of some tables and of their partitions."""
+    return " UNION ".join(
+        f"SELECT {own.oid}::oid UNION SELECT relid::oid FROM pg_partition_tree({own.oid}::oid)"
+        for own in relations
     )
-    return relation
 
 
 def _names(top: Table, notes: list[str]) -> list[str]:
@@ -164,25 +182,3 @@ def _names(top: Table, notes: list[str]) -> list[str]:
 def _shortened(name: str, tag: str) -> str:
     options = chain([name], (brief(name, size) for size in range(LONGEST_NAME, 2, -1)))
     return next(own + tag for own in options if len((own + tag).encode()) <= LONGEST_NAME)
-
-
-def _type_of(session: Session, column: Column, dtype: pl.DataType) -> str:
-    """Keep the input's type if this database has it. The server's parser vouches for its text."""
-    kind = column.postgres_type
-    is_safe = kind and not any(mark in kind for mark in ("--", "/*"))
-    if is_safe and session.rows("SELECT 1 WHERE to_regtype($1) IS NOT NULL", kind):
-        return kind
-    if dtype in SENT:
-        return SENT[dtype]
-    if isinstance(dtype, pl.Datetime):
-        return "timestamptz" if dtype.time_zone else "timestamp"
-    if isinstance(dtype, pl.Decimal):
-        return f"numeric({dtype.precision}, {dtype.scale})"
-    if dtype.is_integer():
-        return "numeric" if dtype in (pl.UInt64, pl.Int128) else "bigint"
-    clocks = (pl.Date, "date"), (pl.Time, "time"), (pl.Duration, "interval")
-    return next((name for clock, name in clocks if dtype == clock), "text")
-
-
-def _unsized(session: Session, kind: str) -> str:
-    return str(session.rows("SELECT format_type(to_regtype($1), -1)", kind)[0][0])

@@ -50,7 +50,7 @@ class Gate:
 class Tests:
     """The tests, and each row's codes. Arrays are by test unless they say otherwise."""
 
-    def __init__(self, survey: Survey, rows: slice) -> None:
+    def __init__(self, survey: Survey, rows: Ints) -> None:
         numbers = sum(question.kind.is_quantity for question in survey.questions)
         cuts = max(MOST_CUTS // max(numbers, 1), LEAST_CUTS)
         self.gates = [

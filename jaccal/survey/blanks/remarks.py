@@ -27,10 +27,9 @@ def unheeded(survey: Survey) -> list[str]:
     if not (found := [own for own in survey.unheeded if survey[own.question].fillable]):
         return []
     names = (repr(brief(name)) for name in by_question(tuple(found)))
-    remedy = "--skips leave" if survey.codebook.skips == "fill" else "a fresh fit"
     return [
         f"Blanks in {some(names, 3)} look like routing, or like answers of none. {example(found)} "
-        f"Filling them invents answers. Use {remedy}, or say what they are in a codebook "
+        "Filling them invents answers. Use --skips leave, or say what they are in a codebook "
         "(`jaccal codebook` suggests it)."
     ]
 

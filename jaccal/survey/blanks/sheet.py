@@ -1,4 +1,4 @@
-"""Who answered what, in a fair sample of a survey's rows: the evidence that needs no filter."""
+"""Who answered what, in a sample of a survey's rows: the evidence that needs no filter."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,13 +7,13 @@ from itertools import combinations
 
 import numpy as np
 
-from jaccal.similarity.responses import GAP
+from jaccal.similarity.responses import GAP, NOT_APPLICABLE
+from jaccal.survey import sampling
 from jaccal.survey.blanks import rates
 from jaccal.survey.edits import parsing
 from jaccal.survey.survey import Survey
 from jaccal.system.arrays import Bools, Floats, Ints
 
-MOST_CELLS, LEAST_ROWS = 2**20, 5000
 FEW, MOST_RECODES = 3, 6
 MOST_COUNTED = 10  # Questions of a block, in weighing the evidence of one respondent.
 SAME_BASE = 0.15  # Two questions are of one block if either's rate of gaps is within this.
@@ -35,7 +35,7 @@ class Sheet:
     """Arrays are by row and question. Whoever gave a code such as "Refused" was shown it."""
 
     def __init__(self, survey: Survey, told: Bools) -> None:
-        self.survey, self.rows = survey, slice(max(LEAST_ROWS, MOST_CELLS // told.shape[1]))
+        self.survey, self.rows = survey, _sample(survey)
         self.states, told = survey.routed[self.rows], told[self.rows]
         self.took_part = ~survey.blank[self.rows]
         self.shown: Bools = ((self.states >= 0) | (told & (self.states == GAP))) & self.took_part[
@@ -224,6 +224,17 @@ class Sheet:
         # Answers are numbered in their order.
         is_sized = any(self.survey.questions[q].kind.is_quantity for q in (first, second))
         return bool(is_sized and abs(np.asarray(np.corrcoef(pairs.T))[0, 1]) >= SAME_FACT)
+
+
+def _sample(survey: Survey) -> Ints:
+    """Take the first rows, which are a fair sample, and enough of those with each rare answer."""
+    rows, share = np.arange(len(survey)), sampling.judged_share(*survey.cells.shape)
+    if share == 1:
+        return rows
+    rarity = np.full(len(rows), len(rows))
+    for levels in survey.given.T - NOT_APPLICABLE:
+        rarity = np.minimum(rarity, np.bincount(levels)[levels])
+    return rows[rows < len(rows) * sampling.chances(rarity, share, sampling.JUDGED_OF_EACH)]
 
 
 def _last(answered: Bools) -> Ints:

@@ -34,6 +34,12 @@ class Choice:
             for key, text in keyed
         ]
 
+    def written(
+        self, name: str, spec: QuestionSpec, others: Answers, text: str, decimal_comma: bool
+    ) -> tuple[str, Spelling]:
+        """Return the key and the cells of an answer that is known only by its text."""
+        return spelling.key_of(text, decimal_comma), (text,)
+
     def order(self, keys: list[str], spec: QuestionSpec, column: Column) -> list[str]:
         """Put declared levels first, in their order, and the rest in natural order."""
         rank = {

@@ -78,6 +78,21 @@ class MultiSelect(Choice):
             read.append(Reading(JOINER.join(sorted(chosen)), text or "(none)", skip, not answered))
         return read
 
+    def written(
+        self, name: str, spec: QuestionSpec, others: Answers, text: str, decimal_comma: bool
+    ) -> tuple[str, Spelling]:
+        """Tick each box, or leave it, as the other answers do."""
+        boxes, first = option_names(name, spec), int(bool(spec.separator))
+        (chosen,) = multiselect.split([text], spec.separator or ";", spec.levels or boxes)
+        cells = []
+        for place, option in enumerate(spelling.keys_of(boxes), first):
+            spelt = {
+                option in choices_of(k): c[place]
+                for k, c in zip(others.keys, others.cells, strict=True)
+            }
+            cells.append(spelt.get(option in chosen, "1" if option in chosen else None))
+        return JOINER.join(sorted(chosen)), (*[text] * first, *cells)
+
     def parts(self, key: str) -> frozenset[str]:
         """Return the options that are ticked."""
         return choices_of(key)

@@ -1,0 +1,1 @@
+"""Writing tables into a database: what PostgreSQL and DuckDB have in common."""

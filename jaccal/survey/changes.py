@@ -1,0 +1,44 @@
+"""How a wave differs from the table that its donors come from."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from jaccal.survey.blanks.decisions import Decision
+from jaccal.survey.codebook import Codebook
+from jaccal.system.arrays import Ints
+
+DriftKind = Literal[
+    "new_question",
+    "lost_question",
+    "renamed_question",
+    "new_level",
+    "lost_level",
+    "renamed_level",
+    "gap_rate",
+    "recoded_question",
+    "rescaled_question",
+    "empty_question",
+    "most_questions_lost",
+]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """One difference."""
+
+    kind: DriftKind
+    question: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What was found in a whole wave. It holds for each of its pieces."""
+
+    drift: tuple[Drift, ...] = ()
+    broken: tuple[Drift, ...] = ()  # What stops a run, unless it is accepted.
+    routing: Codebook | None = None  # The wave's own, with any routing that is new in it,
+    decisions: tuple[Decision, ...] = ()  # and the evidence for that.
+    # The donors' answers that it corrects: a row, a question, and what that cell should be.
+    corrections: Ints | None = None
+    needs_refit: bool = False  # Whether they bring in a level that the fit lacks.
