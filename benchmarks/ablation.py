@@ -5,8 +5,7 @@ The data is the folder of accuracy.py, or one table, of which a fifth of the ans
 
 import argparse
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import astuple
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,33 +18,25 @@ import polars as pl
 from accuracy import cases, impute
 from harness import accuracy, announce, categorical, hide, read, show
 
-from jaccal.donors import blend
-from jaccal.donors.equations.chain import Equations
-from jaccal.donors.methods import auto
-from jaccal.donors.predictors import PREDICTORS
-from jaccal.model import fit
-from jaccal.similarity.constants import Constants
-from jaccal.survey.survey import Survey
-from jaccal.system.arrays import Floats
+from jaccal.hotdeck.methods import auto
+from jaccal.models import MODELS, blend
+from jaccal.runtime.arrays import Floats
 
 Change = Callable[[], AbstractContextManager[Any]]
-PARTS = (auto.VOTE, *PREDICTORS, Equations.name)
+PARTS = (auto.VOTE, *MODELS)
 
 
 @contextmanager
 def without(part: str) -> Iterator[None]:
-    """Give a part no evidence to add to the blend, and no say in guessing donors' gaps."""
-    ask, place = auto._Sources.ask, PARTS.index(part)
+    """Take a model off the list, or give the donors' vote nothing to say."""
+    ask = auto._Sources.ask
 
     def deaf(sources: Any, request: Any, ks: tuple[int, ...]) -> Any:
-        closeness, opinions, outlook = ask(sources, request, ks)
-        for index in [len(ks) + place - 1] if place else range(len(ks)):
-            opinions[index] = opinions[-1]
-        return closeness, opinions, outlook
+        closeness, opinions, numbers = ask(sources, request, ks)
+        return closeness, [opinions[-1]] * len(ks) + opinions[len(ks) :], numbers
 
-    with patch.object(auto._Sources, "ask", deaf), ExitStack() as stack:
-        if part in PREDICTORS:
-            stack.enter_context(patch.object(PREDICTORS[part], "guesses_gaps", False))
+    with patch.dict(MODELS), patch.object(auto._Sources, "ask", ask if part in MODELS else deaf):
+        MODELS.pop(part, None)
         yield
 
 
@@ -55,8 +46,7 @@ def trusting(weight: float) -> Change:
 
 
 def weighing(weight: float) -> Change:
-    changed = astuple(Constants(jaccard_weight=weight))
-    return lambda: patch.object(Constants.__init__, "__defaults__", changed)
+    return lambda: patch.object(auto, "JACCARD_WEIGHT", weight)
 
 
 VARIANTS: dict[str, tuple[Change, str]] = {
@@ -83,15 +73,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="words from the variants' names")
     parser.add_argument("--numbers", action="store_true", help="the folder is that of analyses.py")
     arguments = parser.parse_args()
-    measures, measure = dict[tuple[str, str], Any](), fit.measure
-
-    def remembered(stages: Any, survey: Survey, name: Any) -> Any:
-        if (survey.source, name) not in measures:
-            measures[survey.source, name] = measure(stages, survey, name)
-        return measures[survey.source, name]
 
     def means(change: Change, similarity: str) -> Floats:
-        with change(), patch.object(fit, "measure", remembered):
+        with change():
             scores = [score(impute(case, similarity=similarity)[0]) for case, score in found]
         return np.nanmean(np.column_stack(scores), axis=1)
 

@@ -15,9 +15,9 @@ import polars as pl
 from harness import accuracy, announce, knn_imputer, read, show, timed
 
 from jaccal import Settings
-from jaccal.chain import direct
 from jaccal.evaluation.scores import table_errors
-from jaccal.similarity.responses import Layout
+from jaccal.pipeline import direct
+from jaccal.survey.responses import Layout
 
 BINS = 15
 OTHER_METHODS: list[dict[str, Any]] = [

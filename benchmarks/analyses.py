@@ -19,7 +19,7 @@ from harness import MOST_LEVELS, announce, mice, show, timed
 from scipy.spatial.distance import cdist
 from scipy.special import stdtrit
 
-from jaccal.system.arrays import Floats
+from jaccal.runtime.arrays import Floats
 
 IMPUTATIONS = 10
 Contender = Callable[[Path], tuple[pl.DataFrame, float]]

@@ -18,8 +18,8 @@ import polars as pl
 from harness import announce, show
 
 from jaccal import JaccardImputer, Settings
-from jaccal.chain import direct
-from jaccal.model import budget
+from jaccal.imputation import budget
+from jaccal.pipeline import direct
 
 ROWS, HIDDEN, MOST_ERRORS = 600, 0.2, 3
 Random = np.random.Generator

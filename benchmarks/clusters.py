@@ -14,7 +14,7 @@ import polars as pl
 from harness import announce, show
 
 from jaccal import JaccardImputer, pool_means, pool_shares
-from jaccal.system.threads import cores
+from jaccal.runtime.threads import cores
 
 MEANS, SHARES = ["age", "hours_per_week", "education_num"], ["income", "race"]
 STRATA, PSUS, PEOPLE, CLUSTER = 10, 4, 25, 100

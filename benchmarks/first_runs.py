@@ -17,8 +17,8 @@ import polars as pl
 from harness import run_parts, show
 
 from jaccal import Settings
-from jaccal.chain import direct
 from jaccal.formats import files
+from jaccal.pipeline import direct
 from jaccal.survey.table import Table
 
 HIDDEN = 0.05

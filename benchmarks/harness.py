@@ -18,8 +18,8 @@ import numpy as np
 import polars as pl
 from psutil import Error, Process
 
-from jaccal.system.arrays import Floats
-from jaccal.system.threads import cores
+from jaccal.runtime.arrays import Floats
+from jaccal.runtime.threads import cores
 
 Result = TypeVar("Result")
 MOST_LEVELS = 20

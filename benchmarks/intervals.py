@@ -20,8 +20,8 @@ from scipy.special import stdtrit
 
 from jaccal import JaccardImputer
 from jaccal.evaluation.hiding import hidden_cells
-from jaccal.system.arrays import Floats
-from jaccal.system.threads import cores
+from jaccal.runtime.arrays import Floats
+from jaccal.runtime.threads import cores
 
 ROWS, HIDDEN, IMPUTATIONS = 1000, 0.3, 5
 LEAST_SHARE = 0.03  # For a rarer cell, even a complete sample's interval is too short.

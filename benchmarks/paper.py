@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from scipy.special import softmax
 
 from jaccal import calibrate, estimate_jaccard, expected_jaccard
-from jaccal.system.arrays import Bools, Floats, chunks
+from jaccal.runtime.arrays import Bools, Floats, chunks
 
 SPLITS, TEST_SHARE, CANDIDATES = 1000, 0.1, 30
 MIXTURE_CLASSES, EM_STEPS = 20, 25

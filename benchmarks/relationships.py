@@ -11,9 +11,9 @@ import polars as pl
 from harness import announce, hide, read, show
 
 from jaccal import Settings
-from jaccal.chain import direct
-from jaccal.results.summary import Summary
-from jaccal.system.arrays import Floats
+from jaccal.diagnostics.summary import Summary
+from jaccal.pipeline import direct
+from jaccal.runtime.arrays import Floats
 
 ROWS = 2000
 # How one number follows from two others, x and z. Each gets 2% of noise.

@@ -36,7 +36,7 @@ KILLS, ROWS, MANY_ROWS = 50, 4000, 1_000_000
 # A pass that says when it starts to read and to publish, and when it has.
 ANNOUNCING = """
 from jaccal.cli.main import main
-from jaccal.formats.destinations import Destination
+from jaccal.publishing.destinations import Destination
 from jaccal.jobs.job import Job
 
 def announce(owner, name):

@@ -14,12 +14,12 @@ import polars as pl
 from harness import categorical, read, run_parts, show
 
 from jaccal import Settings
-from jaccal.chain import direct
+from jaccal.codebook.codebook import Codebook
+from jaccal.encoding.binding import bind
+from jaccal.encoding.encode import encode
 from jaccal.formats import files
-from jaccal.similarity.responses import GAP, NOT_APPLICABLE
-from jaccal.survey.binding import bind
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.encode import encode
+from jaccal.pipeline import direct
+from jaccal.survey.responses import GAP, NOT_APPLICABLE
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 

@@ -19,7 +19,7 @@ import tomlkit
 from harness import accuracy, categorical, hide, read, run_parts, show, timed
 
 from jaccal import Settings
-from jaccal.chain import direct
+from jaccal.pipeline import direct
 
 ONSETS = ("DiabetesAge", "SmokeAge", "AgeFirstMarij", "AgeRegMarij", "SexAge", "Age1stBaby")
 BMI = "round(Weight / power(Height / 100, 2), 1)"

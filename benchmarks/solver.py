@@ -16,13 +16,13 @@ import numpy as np
 from harness import announce, hide, load_sets, read, show, timed
 
 from jaccal import calibrate, estimate_jaccard
+from jaccal.codebook.codebook import Codebook
+from jaccal.encoding.encode import encode
+from jaccal.runtime.arrays import Floats
 from jaccal.similarity import answers, dykstra
 from jaccal.similarity.estimate import Estimate
 from jaccal.similarity.problem import Problem
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.encode import encode
 from jaccal.survey.table import Table
-from jaccal.system.arrays import Floats
 
 TOL, EXACT_TOL = 1e-2, 1e-3
 norm = np.linalg.norm

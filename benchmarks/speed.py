@@ -17,7 +17,7 @@ from harness import measured, one_hot, read, run_parts, show, timed
 from sklearn.impute import KNNImputer
 
 from jaccal import JaccardImputer
-from jaccal.system.workers import ONE_THREAD
+from jaccal.runtime.workers import ONE_THREAD
 
 DONORS, NEWCOMERS, BUSY, TURNS = 2000, 40, 4, 5
 

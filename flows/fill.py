@@ -1,28 +1,59 @@
-"""The flows that fill a table: its chain in `jaccal.chain.order`, with each stage as a task."""
+"""The flows that fill a table: ingest, encode, estimate, calibrate, then impute or classify."""
 
 from pathlib import Path
 
 from jaccal import tasks
-from jaccal.chain import order
-from jaccal.chain.settings import Settings
+from jaccal.diagnostics.summary import Summary
 from jaccal.flows.served import flow
-from jaccal.results.summary import Summary
-from jaccal.tasks.stage import AsTasks
+from jaccal.pipeline.keys import FitKeys, Key
+from jaccal.pipeline.run import Preread, Run
+from jaccal.pipeline.settings import Settings
+from jaccal.survey.survey import Survey
 
 
 @flow("jaccal-impute")
 def impute_flow(
-    input: Path | str, output: Path | str, settings: Settings | None = None, job: str | None = None
+    input: Path | str,
+    output: Path | str,
+    settings: Settings | None = None,
+    job: str | None = None,
+    preread: Preread | None = None,
 ) -> Summary:
     """Fill the gaps of `input`, and write the result to `output`. `job` names it in the store."""
-    with tasks.recorded("impute", input, output, settings or Settings(), job) as run:
-        return order.clean(AsTasks(run))
+    with tasks.recorded("impute", input, output, settings or Settings(), job, preread) as run:
+        return _clean(run, None)
 
 
 @flow("jaccal-classify")
 def classify_flow(
-    input: Path | str, output: Path | str, label: str, settings: Settings | None = None
+    input: Path | str,
+    output: Path | str,
+    label: str,
+    settings: Settings | None = None,
+    preread: Preread | None = None,
 ) -> Summary:
     """Give a `label` to the rows that lack one, with each label's probability."""
-    with tasks.recorded("classify", input, output, settings or Settings()) as run:
-        return order.clean(AsTasks(run), label)
+    with tasks.recorded("classify", input, output, settings or Settings(), None, preread) as run:
+        return _clean(run, label)
+
+
+def _clean(run: Run, label: str | None) -> Summary:
+    fitted = tasks.stored_fit(run, label) if run.settings.is_wave else None
+    donors = fitted.survey if fitted else None
+    table = tasks.ingest(run, donors)
+    survey = tasks.encode(run, table, label, donors)
+    tasks.screen(run, table, survey, donors)
+    if not fitted:
+        fitted = _fit(run, survey)
+    elif corrected := tasks.corrected_fit(run, fitted, table, survey):
+        fitted, survey = corrected, tasks.encode(run, table, label, corrected.survey)
+    fills = tasks.fill(run, fitted, survey)
+    return tasks.write(run, table, survey, fitted, fills)
+
+
+def _fit(run: Run, survey: Key[Survey]) -> FitKeys:
+    if (name := run.fit_settings.ranking) == "calibrated":
+        similarity = tasks.calibrate(run, survey, tasks.estimate(run, survey))
+    else:
+        similarity = tasks.skip_calibration(run, survey, name)
+    return FitKeys(survey, similarity, tasks.plan(run, survey), tasks.tune(run, survey))

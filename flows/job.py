@@ -8,20 +8,20 @@ from pathlib import Path
 from prefect import get_run_logger
 from prefect.utilities.timeout import timeout
 
-from jaccal.chain.settings import Settings
-from jaccal.errors import BusyError, JaccalError
+from jaccal.diagnostics.summary import Summary
+from jaccal.errors import BusyError, JaccalError, in_full
 from jaccal.flows import notices
 from jaccal.flows.fill import impute_flow
 from jaccal.flows.served import flow, tell_operator
-from jaccal.formats import files
 from jaccal.formats.snapshot import Snapshot
 from jaccal.jobs import health, history, intake, quarantine
-from jaccal.jobs.agenda import Agenda, Item
+from jaccal.jobs.agenda import Agenda, Entry
 from jaccal.jobs.job import Job
-from jaccal.results.summary import Summary
+from jaccal.pipeline.run import Preread
+from jaccal.pipeline.settings import Settings
 from jaccal.store import prune
 from jaccal.store.store import Store
-from jaccal.tasks.discretion import in_full, standing_for
+from jaccal.tasks.redaction import standing_for
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _pass(job: Job, force: bool) -> JobOutcome:
         "quarantined": outcome.quarantined,
     }
 
-    def items() -> Iterator[Item]:
+    def items() -> Iterator[Entry]:
         yield from agenda
         # A correction may leave the outputs of other inputs with a value that no donor holds.
         if any(summary.withdrawn for summary in outcome.cleaned):
@@ -101,8 +101,8 @@ def _pass(job: Job, force: bool) -> JobOutcome:
 def _clean(job: Job, snapshot: Snapshot) -> Summary:
     source = snapshot.path
     try:
-        with files.pinned(snapshot):
-            summary = impute_flow(source, *job.settings_for(source, snapshot.digest), job.name)
+        output, settings = job.settings_for(source, snapshot.digest)
+        summary = impute_flow(source, output, settings, job.name, Preread(snapshot))
     except JaccalError as error:
         whole = in_full(error)
         is_bad = job.quarantine and getattr(whole, "blames_input", False)

@@ -12,7 +12,7 @@ from prefect.blocks.core import Block
 from jaccal.errors import CheckError
 from jaccal.jobs.health import discreetly
 from jaccal.jobs.job import Job
-from jaccal.system import progress
+from jaccal.runtime import progress
 
 LONGEST = 1500  # Characters. Chat services refuse much more.
 

@@ -15,15 +15,15 @@ from prefect.states import Crashed
 from prefect.types.entrypoint import EntrypointType
 from prefect.types.names import BANNED_CHARACTERS
 
+from jaccal.codebook.findings import Finding
+from jaccal.codebook.toml_file import TomlFile
 from jaccal.errors import InputError
 from jaccal.flows.job import job_flow
 from jaccal.flows.served import prefect_api
 from jaccal.flows.server import embedded_server
 from jaccal.jobs import history, intake
 from jaccal.jobs.job import Job
-from jaccal.survey.findings import Finding
-from jaccal.survey.toml_file import TomlFile
-from jaccal.system import progress
+from jaccal.runtime import progress
 
 USUAL_PORT = 4200
 UNDER_WAY = ["PENDING", "RUNNING", "CANCELLING"]

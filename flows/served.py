@@ -16,11 +16,12 @@ from prefect.context import FlowRunContext, SyncClientContext
 from prefect.settings import get_current_settings, temporary_settings
 from pydantic_core import to_jsonable_python
 
-from jaccal.errors import BusyError, InputError, JaccalError
+from jaccal.errors import BusyError, InputError, JaccalError, in_full
 from jaccal.flows.server import embedded_server, keep_history
-from jaccal.system import faults, progress
-from jaccal.system.addresses import without_secrets
-from jaccal.tasks.discretion import discreet, in_full
+from jaccal.places import faults
+from jaccal.places.addresses import without_secrets
+from jaccal.runtime import progress
+from jaccal.tasks.redaction import discreet
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

@@ -27,9 +27,10 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings, temporary_settings
 
 from jaccal.errors import BusyError, TransientError
-from jaccal.system import faults, progress
-from jaccal.system.privacy import PRIVATE_FOLDER
-from jaccal.system.startup import starting_up
+from jaccal.places import faults
+from jaccal.places.privacy import PRIVATE_FOLDER
+from jaccal.runtime import progress
+from jaccal.runtime.startup import starting_up
 from jaccal.tasks.stage import last_task_run
 
 START_SECONDS, STOP_SECONDS = 120, 15

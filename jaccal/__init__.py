@@ -7,8 +7,12 @@ Each name is imported when first used, and none of them loads Prefect or DuckDB.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from jaccal.names import VERSION
+
 if TYPE_CHECKING:
-    from jaccal.chain.settings import Settings as Settings
+    from jaccal.analysis.estimates import pool_means as pool_means
+    from jaccal.analysis.estimates import pool_shares as pool_shares
+    from jaccal.analysis.rubin import pool as pool
     from jaccal.errors import CheckError as CheckError
     from jaccal.errors import ConvergenceWarning as ConvergenceWarning
     from jaccal.errors import InputError as InputError
@@ -17,9 +21,7 @@ if TYPE_CHECKING:
     from jaccal.estimators.classifier import JaccardClassifier as JaccardClassifier
     from jaccal.estimators.imputer import JaccardImputer as JaccardImputer
     from jaccal.estimators.kernel import CalibratedJaccard as CalibratedJaccard
-    from jaccal.pooling.estimates import pool_means as pool_means
-    from jaccal.pooling.estimates import pool_shares as pool_shares
-    from jaccal.pooling.rubin import pool as pool
+    from jaccal.pipeline.settings import Settings as Settings
     from jaccal.similarity.calibration import calibrate as calibrate
     from jaccal.similarity.calibration import calibrate_blocks as calibrate_blocks
     from jaccal.similarity.estimate import estimate_jaccard as estimate_jaccard
@@ -35,18 +37,18 @@ _HOMES = {
     "JaccalError": "errors",
     "JaccardClassifier": "estimators.classifier",
     "JaccardImputer": "estimators.imputer",
-    "Settings": "chain.settings",
+    "Settings": "pipeline.settings",
     "TransientError": "errors",
     "calibrate": "similarity.calibration",
     "calibrate_blocks": "similarity.calibration",
     "estimate_jaccard": "similarity.estimate",
     "expected_jaccard": "similarity.expected",
-    "pool": "pooling.rubin",
-    "pool_means": "pooling.estimates",
-    "pool_shares": "pooling.estimates",
+    "pool": "analysis.rubin",
+    "pool_means": "analysis.estimates",
+    "pool_shares": "analysis.estimates",
 }
 __all__ = list(_HOMES)
-__version__ = "0.2.0"
+__version__ = VERSION
 
 
 def __getattr__(name: str) -> Any:

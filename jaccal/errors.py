@@ -75,3 +75,8 @@ def some(items: Iterable[object], most: int = 5) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def in_full(error: BaseException) -> BaseException:
+    """Return the error that was withheld, or the same one if none was."""
+    return getattr(error, "withheld", error)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+VERSION = "0.2.0"
 MethodName = Literal["auto", "knn", "hamming", "gaussian", "mode"]
 SimilarityName = Literal["calibrated", "initial", "expected"]
 FillName = Literal["best", "draw"]

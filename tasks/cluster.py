@@ -15,7 +15,7 @@ from prefect.settings import get_current_settings
 from prefect_dask.task_runners import DaskTaskRunner
 
 from jaccal.errors import BusyError, InputError, TransientError
-from jaccal.model.fill import BlockInput, BlockWork, Result, Runner
+from jaccal.imputation.fill import BlockInput, BlockResult, BlockWork, Runner
 from jaccal.tasks.workers import Future, Sealed, submitted
 
 CONNECT_SECONDS = 10
@@ -74,7 +74,9 @@ def on_cluster(address: str, workers: int) -> Iterator[Runner]:
             ) from None
 
 
-def _run(runner: DaskTaskRunner, work: BlockWork, blocks: Iterable[BlockInput]) -> Iterator[Result]:
+def _run(
+    runner: DaskTaskRunner, work: BlockWork, blocks: Iterable[BlockInput]
+) -> Iterator[BlockResult]:
     client = runner.client
     threads = _threads(client)
     # A task rather than a scatter, so that the scheduler can replace it if its holder dies.

@@ -13,7 +13,7 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from jaccal.results.summary import Summary
+from jaccal.diagnostics.summary import Summary
 
 SECONDS_BETWEEN_UPDATES = 2.0
 

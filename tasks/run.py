@@ -1,10 +1,8 @@
-"""A run's handle, and its record in the store from start to end."""
+"""A stored run as part of a flow run: Prefect runs its blocks, and shows how it goes."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import get_client
@@ -13,69 +11,15 @@ from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
-from jaccal.chain.settings import Settings
-from jaccal.chain.stages import InMemory
-from jaccal.errors import CheckError, InputError, JaccalError
-from jaccal.formats.publish import check_writable
-from jaccal.similarity.measures import Measure
-from jaccal.store import artefacts, models, runs
-from jaccal.store.connection import in_use
-from jaccal.store.store import Store
+from jaccal.diagnostics.summary import Summary
+from jaccal.imputation.fill import Runner
+from jaccal.pipeline.run import Preread, Run
+from jaccal.pipeline.settings import Settings
+from jaccal.pipeline.stored import StoredRun
+from jaccal.places.addresses import Place, place
+from jaccal.runtime import progress
 from jaccal.survey.survey import Survey
-from jaccal.survey.table import Table
-from jaccal.system import faults, progress
-from jaccal.system.addresses import Place, place
-from jaccal.system.privacy import Readers
-from jaccal.tasks.discretion import in_full
-from jaccal.tasks.display import ProgressArtifacts
-
-Value = TypeVar("Value")
-
-
-class Run:
-    """What every task is given: where to read and store, and with what settings.
-
-    It is no dataclass, as Prefect would walk through all that one holds before every task.
-    """
-
-    def __init__(self, number: int, store: Store, stages: InMemory) -> None:
-        self.number, self.store = number, store
-        self.stages = stages  # What each task wraps.
-        self.at_hand: dict[str, Any] = {}  # The artefacts that this run has made, by key.
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("source", "settings", "outputs", "codebook", "origin"):
-            raise AttributeError(name)
-        return getattr(self.stages, name)
-
-    def load(self, key: str, kind: type[Value]) -> Value:
-        """Load an artefact, unless this run has just made it."""
-        loaded: Value = self.at_hand.get(key) or artefacts.load(self.store, key, kind)
-        return loaded
-
-    def survey(self, key: str) -> Survey:
-        """Load a survey."""
-        return self.at_hand.get(key) or models.survey(self.store, key)
-
-    def measure(self, key: str) -> Measure:
-        """Load a similarity."""
-        return self.at_hand.get(key) or models.measure(self.store, key)
-
-    def table(self, key: str) -> Table:
-        """Load the input's cells. They may have been stored from a file of another name."""
-        return replace(self.load(key, Table), source=str(self.source))
-
-    def wave(self, key: str) -> Survey:
-        """Load the input's survey, likewise."""
-        survey, source = self.survey(key), str(self.source)
-        if survey.source == source:
-            return survey
-        moved = (replace(f, file=source) if f.file == survey.source else f for f in survey.findings)
-        return replace(survey, source=source, findings=tuple(moved))
-
-    def update(self, **changes: Any) -> None:
-        """Set columns of the run's record."""
-        runs.update(self.store, self.number, **changes)
+from jaccal.tasks import display, workers
 
 
 @contextmanager
@@ -85,50 +29,30 @@ def recorded(
     output: Place | str | None,
     settings: Settings,
     job: str | None = None,
+    preread: Preread | None = None,
 ) -> Iterator[Run]:
     """Check the paths, open the store, and record a run and how it ends."""
-    source, output = place(source), place(output) if output else None
-    stages = InMemory.of(command, source, output, settings, job, is_recorded=True)
-    if isinstance(source, Path) and not source.is_file():
-        raise InputError(f"Cannot read {source}: there is no such file. Check the path.")
-    check_writable([settings.store], [source])
-    with ExitStack() as stack:
-        stack.enter_context(in_use(faults.real(settings.store)))
-        store = Store.open(settings.store, settings.wait, create=not settings.donors)
-        store.restrict(Readers.of(source, settings.model))
-        record = runs.under_way(
-            store,
-            command=command,
-            job=job,
-            input=str(source.absolute()),
-            output=str(stages.outputs.output.absolute()) if stages.outputs else None,
-            settings=stages.settings.model_dump_json(),
-            flow_run=flow_run.id,
-        )
-        number, dead = stack.enter_context(record)
-        stack.enter_context(_ending(store, number))
-        stack.enter_context(progress.listening(ProgressArtifacts()))
+    paths = place(source), place(output) if output else None
+    run = _InFlow(command, *paths, settings, job, preread, reads_store=True)
+    with run.recording(flow_run.id) as dead, progress.listening(display.ProgressArtifacts()):
         _mark_crashed(dead)
-        run = Run(number, store, stages)
-        stack.callback(run.at_hand.clear)
         yield run
 
 
-@contextmanager
-def _ending(store: Store, number: int) -> Iterator[None]:
-    """Record how a run ends."""
-    try:
-        yield
-    except BaseException as error:
-        failed = "stopped" if isinstance(error, CheckError) else "failed"
-        state = failed if isinstance(error, Exception) else "interrupted"
-        with suppress(JaccalError):
-            said = str(in_full(error)) or None
-            runs.update(store.hurried(), number, state=state, finished=runs.now(), error=said)
-        raise
-    finally:
-        models.survey.cache_clear()
-    runs.update(store, number, state="completed", finished=runs.now())
+class _InFlow(StoredRun):
+    def runner(self, wave: Survey) -> AbstractContextManager[Runner]:
+        return workers.block_runner(self.settings.cluster, self.workers(wave))
+
+    def check_workers(self, wave: Survey) -> None:
+        workers.check_cluster(self.settings.cluster)
+        self.workers(wave)
+
+    def record_summary(self, summary: Summary) -> Summary:
+        is_first = summary.run is None
+        summary = super().record_summary(summary)
+        if is_first and self.fills_gaps:
+            display.show_summary(summary)
+        return summary
 
 
 def _mark_crashed(flow_runs: list[str]) -> None:

@@ -13,9 +13,9 @@ from prefect.futures import PrefectFuture
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 
 from jaccal.errors import InputError
-from jaccal.model.fill import BlockInput, BlockWork, Result, Runner
-from jaccal.system.workers import Workers
-from jaccal.tasks.discretion import discreet
+from jaccal.imputation.fill import BlockInput, BlockResult, BlockWork, Runner
+from jaccal.runtime.workers import Workers
+from jaccal.tasks.redaction import discreet
 
 Content = TypeVar("Content")
 
@@ -33,12 +33,12 @@ class Sealed(Generic[Content]):
         return content
 
 
-Future = PrefectFuture[Sealed[Result]]
+Future = PrefectFuture[Sealed[BlockResult]]
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
 @discreet
-def fill_block(work: Sealed[BlockWork], block: Sealed[BlockInput]) -> Sealed[Result]:
+def fill_block(work: Sealed[BlockWork], block: Sealed[BlockInput]) -> Sealed[BlockResult]:
     """Fill one block. It has no side effect, so it may safely run twice."""
     return Sealed(work.content(block.content))
 
@@ -60,11 +60,11 @@ def submitted(
     blocks: Iterable[BlockInput],
     window: int,
     wait: Callable[[Future], object] = lambda _: None,
-) -> Iterator[Result]:
+) -> Iterator[BlockResult]:
     """Yield each block's result, with no more than `window` submitted ahead."""
     pending: deque[tuple[Future, Sealed[BlockInput]]] = deque()
 
-    def oldest() -> Result:
+    def oldest() -> BlockResult:
         future, block = pending.popleft()
         wait(future)
         result = future.result().take()

@@ -12,7 +12,7 @@ import signal
 import sys
 
 from jaccal.cli.main import main
-from jaccal.system import progress
+from jaccal.runtime import progress
 
 point, wanted, calls = sys.argv.pop(1), int(sys.argv.pop(1)), itertools.count(1)
 

@@ -16,9 +16,9 @@ import polars as pl
 import pytest
 
 from jaccal import Settings
-from jaccal.chain import direct
-from jaccal.results.summary import Summary
-from jaccal.similarity.responses import Layout, Responses
+from jaccal.diagnostics.summary import Summary
+from jaccal.pipeline import direct
+from jaccal.survey.responses import Layout, Responses
 
 ROOT = Path(__file__).parent.parent
 COMMUTE, COMMUTE_BOOK = ROOT / "data/commute.csv", ROOT / "data/commute.toml"

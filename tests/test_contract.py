@@ -10,8 +10,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from jaccal import JaccardImputer, Settings
-from jaccal.chain import direct
 from jaccal.estimators.base import in_parameters
+from jaccal.pipeline import direct
 from support import COMMUTE, COMMUTE_BOOK, read, write
 
 ROW = pl.int_range(400)

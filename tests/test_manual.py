@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from jaccal.codebook.codebook import Codebook
 from jaccal.jobs.job import Job
 from jaccal.store.store import Store
-from jaccal.survey.codebook import Codebook
 from support import ROOT, read, run_r, write
 
 pytestmark = pytest.mark.usefixtures("server")

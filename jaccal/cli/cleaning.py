@@ -1,6 +1,5 @@
 """The commands that write a result: impute, classify and similarity."""
 
-from contextlib import ExitStack
 from pathlib import Path
 
 from jaccal.cli import jobs, orchestration, summaries, terminal
@@ -9,9 +8,9 @@ from jaccal.cli.options import (
     Comparing,
     Direct,
     Extras,
+    FileLayout,
     Input,
     Json,
-    Layout,
     Meaning,
     Output,
     OutputTable,
@@ -39,7 +38,7 @@ def impute(
     method: Choosing | None = None,
     extras: Extras | None = None,
     storing: Storing | None = None,
-    layout: Layout | None = None,
+    layout: FileLayout | None = None,
 ) -> None:
     """Fill the gaps.
 
@@ -73,27 +72,26 @@ def impute(
         return
     if dry_run or (force and not job):
         raise InputError("--force and --dry-run are for a job's pass: give --job, and no INPUT.")
-    with ExitStack() as stack:
-        name = None
-        if job and input:
-            from jaccal.formats import files
-            from jaccal.jobs.job import Job
+    name, preread = None, None
+    if job and input:
+        from jaccal.jobs.job import Job
+        from jaccal.pipeline.run import Preread
 
-            plan = Job.read(job, settings)
-            stack.enter_context(files.pinned(snapshot := plan.snapshot_of(input)))
-            if not output:
-                plan.outputs_for(input, snapshot.digest)
-            usual, settings = plan.settings_for(input, snapshot.digest)
-            output, name = output or usual, plan.name
-        if input is None or output is None:
-            raise InputError("Give the table and where to write: jaccal impute INPUT -o OUTPUT.")
-        if direct:
-            from jaccal.chain.direct import fill
+        plan = Job.read(job, settings)
+        preread = Preread(snapshot := plan.snapshot_of(input))
+        if not output:
+            plan.outputs_for(input, snapshot.digest)
+        usual, settings = plan.settings_for(input, snapshot.digest)
+        output, name = output or usual, plan.name
+    if input is None or output is None:
+        raise InputError("Give the table and where to write: jaccal impute INPUT -o OUTPUT.")
+    if direct:
+        from jaccal.pipeline.direct import fill
 
-            summary = fill(input, output, settings, job=name)
-        else:
-            with orchestration.flows_for("impute", input, output, settings, job=name) as flows:
-                summary = flows.impute_flow(input, output, settings, name)
+        summary = fill(input, output, settings, None, name, preread)
+    else:
+        preread = orchestration.preflight("impute", input, output, settings, None, name, preread)
+        summary = orchestration.flows().impute_flow(input, output, settings, name, preread)
     terminal.present(summary, summaries.of_run, json=json)
 
 
@@ -110,7 +108,7 @@ def classify(
     method: Choosing | None = None,
     extras: Extras | None = None,
     storing: Storing | None = None,
-    layout: Layout | None = None,
+    layout: FileLayout | None = None,
 ) -> None:
     """Give a label to the rows that lack one, with each label's probability.
 
@@ -121,12 +119,12 @@ def classify(
     """
     settings = settings_of(meaning, method, extras, storing, layout, output_table=output_table)
     if direct:
-        from jaccal.chain.direct import fill
+        from jaccal.pipeline.direct import fill
 
         summary = fill(input, output, settings, label)
     else:
-        with orchestration.flows_for("classify", input, output, settings, label) as flows:
-            summary = flows.classify_flow(input, output, label, settings)
+        preread = orchestration.preflight("classify", input, output, settings, label)
+        summary = orchestration.flows().classify_flow(input, output, label, settings, preread)
     terminal.present(summary, summaries.of_run, json=json)
 
 
@@ -142,7 +140,7 @@ def similarity(
     meaning: Meaning | None = None,
     method: Comparing | None = None,
     storing: Storing | None = None,
-    layout: Layout | None = None,
+    layout: FileLayout | None = None,
 ) -> None:
     """Write the calibrated matrix (also as .npy), or each row's neighbours.
 
@@ -153,11 +151,10 @@ def similarity(
     """
     settings = settings_of(meaning, method, storing, layout, output_table=output_table)
     if direct:
-        from jaccal.chain import order
-        from jaccal.chain.stages import InMemory
+        from jaccal.pipeline.direct import compare
 
-        summary = order.compare(InMemory.of("similarity", input, output, settings), top)
+        summary = compare(input, output, top, settings)
     else:
-        with orchestration.flows_for("similarity", input, output, settings) as flows:
-            summary = flows.similarity_flow(input, output, top, settings)
+        preread = orchestration.preflight("similarity", input, output, settings)
+        summary = orchestration.flows().similarity_flow(input, output, top, settings, preread)
     terminal.present(summary, summaries.of_run, json=json)

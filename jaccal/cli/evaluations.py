@@ -8,9 +8,9 @@ from jaccal.errors import brief
 from jaccal.report.wording import amount, settling
 
 if TYPE_CHECKING:
+    from jaccal.diagnostics.questions import QuestionSummary
     from jaccal.evaluation.trials import Effects
     from jaccal.evaluation.verdict import Evaluation, Figure
-    from jaccal.results.questions import QuestionSummary
 
 MOST_QUESTIONS, MOST_PAIRS, LONGEST_NAME = 10, 5, 32
 MECHANISMS = {

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jaccal.cli.terminal import table
 from jaccal.errors import brief
-from jaccal.report.wording import BY_A_FILTER, BY_ROUTING, STATUSES, amount
+from jaccal.report.wording import STATUSES, amount
 
 if TYPE_CHECKING:
     from jaccal.report.explanation import Explanation
@@ -41,10 +41,7 @@ def in_words(found: "Explanation") -> Iterator[str]:
         or bool(found.decided_by and found.value is not None)
     )
     now = f" It now holds {found.value!r}." * is_filled
-    reasons = STATUSES if found.decided_by else STATUSES | BY_ROUTING
-    if {*found.blanks_judged} <= {"not asked"}:
-        reasons = reasons | {"likely_skipped": BY_A_FILTER}
-    yield f"The cell {held}.{now} {reasons[found.status]}"
+    yield f"The cell {held}.{now} {STATUSES[found.status]}"
     if found.decided_by:
         yield f"This rule decided it: {found.decided_by}"
         yield from [f"Donor {found.donor} gave the proportions."] * (found.donor is not None)

@@ -11,10 +11,10 @@ from jaccal.cli.summaries import of_run
 from jaccal.errors import CheckError
 
 if TYPE_CHECKING:
-    from jaccal.chain.settings import Settings
     from jaccal.flows.job import JobOutcome
-    from jaccal.jobs.agenda import Item
+    from jaccal.jobs.agenda import Entry
     from jaccal.jobs.health import Status
+    from jaccal.pipeline.settings import Settings
 
 WOULD = {
     "clean": "Would clean",
@@ -84,7 +84,7 @@ def _of_pass(outcome: "JobOutcome") -> Iterator[str]:
         yield "No file matches the job's input."
 
 
-def _of_agenda(items: list["Item"]) -> Iterator[str]:
+def _of_agenda(items: list["Entry"]) -> Iterator[str]:
     yield from (f"{WOULD[item.action]} {item.input}: {item.reason.rstrip('.')}." for item in items)
     if not items:
         yield "No file matches the job's input."

@@ -7,15 +7,15 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from jaccal import __version__
 from jaccal.cli import cleaning, jobs, pooling, preparing, records, terminal
 from jaccal.errors import InputError, JaccalError
-from jaccal.system import faults
+from jaccal.names import VERSION
+from jaccal.places import faults
 
 app = App(
     name="jaccal",
     help="Fill the gaps in survey data from similar respondents, and explain every value.",
-    version=__version__,
+    version=VERSION,
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )

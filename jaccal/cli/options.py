@@ -8,10 +8,10 @@ from cyclopts import Parameter
 
 from jaccal.errors import InputError
 from jaccal.names import FillName, MethodName, SimilarityName, SkipsName, Vendor, WriteName
-from jaccal.system.addresses import Place, place
+from jaccal.places.addresses import Place, place
 
 if TYPE_CHECKING:
-    from jaccal.chain.settings import Settings
+    from jaccal.pipeline.settings import Settings
 
 Location = Annotated[Place, Parameter(converter=lambda _, tokens: place(tokens[0].value))]
 Input = Annotated[
@@ -52,7 +52,7 @@ class Meaning:
 
 @Parameter(name="*", group="File layout (guessed unless given)")
 @dataclass(kw_only=True)
-class Layout:
+class FileLayout:
     """How the file is laid out."""
 
     encoding: str | None = None
@@ -154,13 +154,13 @@ class Storing:
 
 def settings_of(*groups: object, **more: Any) -> "Settings":
     """Gather the options that were given."""
-    from jaccal.chain.settings import Settings, checked
+    from jaccal.pipeline.settings import Settings, checked
 
     values = {key: value for key, value in more.items() if value is not None}
     for group in groups:
         if is_dataclass(group):
             given = {f.name: v for f in fields(group) if (v := getattr(group, f.name)) != f.default}
-            values |= {"file": given} if isinstance(group, Layout) else given
+            values |= {"file": given} if isinstance(group, FileLayout) else given
     if values.pop("no_flags", False):
         if "flags" in values:
             raise InputError("Give --flags or --no-flags, not both.")

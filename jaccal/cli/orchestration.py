@@ -1,19 +1,19 @@
-"""Bring in Prefect for a command: quietly, and only once the input has passed a first look."""
+"""Bring in Prefect for a command: quietly, and only once the input has passed its preflight."""
 
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaccal.system.addresses import Place
-from jaccal.system.startup import starting_up
+from jaccal.places.addresses import Place
+from jaccal.runtime.startup import starting_up
 
 if TYPE_CHECKING:
-    from jaccal.chain.settings import Settings
+    from jaccal.pipeline.run import Preread
+    from jaccal.pipeline.settings import Settings
 
 QUICK_TO_READ = 20 * 10**6  # Bytes. A larger file may be stored already, and is left to the flow.
 
@@ -31,30 +31,29 @@ def flows(*, quiet: bool = True) -> ModuleType:
     return module
 
 
-@contextmanager
-def flows_for(
+def preflight(
     command: str,
     source: Place,
     output: Place | None,
     settings: "Settings",
     label: str | None = None,
     job: str | None = None,
-) -> Iterator[ModuleType]:
-    """Import the flows, unless the paths, the store or a small input are at fault.
+    preread: "Preread | None" = None,
+) -> "Preread | None":
+    """Refuse the paths, the store or a small input before Prefect starts. Return what was read.
 
     A server that is running needs no start, so there the flow finds a bad input, and shows it.
     """
-    from jaccal.chain import first_look
-    from jaccal.chain.stages import InMemory
+    from jaccal.pipeline import reading
+    from jaccal.pipeline.run import Run
     from jaccal.store.store import Store
 
-    stages = InMemory.of(command, source, output, settings, job, is_recorded=True)
+    run = Run(command, source, output, settings, job, preread, reads_store=True)
     if settings.store.exists() or settings.donors:
         Store.open(settings.store, settings.wait)
     is_quick = isinstance(source, Path) and (
         not source.is_file() or source.stat().st_size < QUICK_TO_READ
     )
-    is_wanted = is_quick and not settings.is_wave and not os.environ.get("PREFECT_API_URL")
-    with first_look.taken(stages, label) if is_wanted else nullcontext():
-        del stages
-        yield flows()
+    if is_quick and not settings.is_wave and not os.environ.get("PREFECT_API_URL"):
+        return reading.preflight(run, label)
+    return preread

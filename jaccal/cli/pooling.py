@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from jaccal.cli import terminal
-from jaccal.cli.options import Json, Layout, Location, Output, settings_of
+from jaccal.cli.options import FileLayout, Json, Location, Output, settings_of
 from jaccal.errors import InputError
+from jaccal.places.addresses import is_postgres
 from jaccal.report.wording import amount
-from jaccal.system.addresses import is_postgres
 
 if TYPE_CHECKING:
-    from jaccal.pooling.questions import Pooled
+    from jaccal.analysis.questions import Pooled
 
 MOST_ROWS = 200
 
@@ -28,7 +28,7 @@ def pool(
     codebook: Location | None = None,
     means: bool = False,
     json: Json = False,
-    layout: Layout | None = None,
+    layout: FileLayout | None = None,
 ) -> None:
     """Estimate shares and means from multiple imputations, under the sample's design.
 
@@ -51,11 +51,12 @@ def pool(
     means
         Give every question its mean, also a scale or a small count.
     """
-    from jaccal.formats import files, publish
-    from jaccal.pooling.questions import pool_questions
-    from jaccal.survey.codebook import FileOptions
+    from jaccal.analysis.questions import pool_questions
+    from jaccal.codebook.codebook import FileOptions
+    from jaccal.formats import files
+    from jaccal.places.privacy import Readers
+    from jaccal.publishing import publish
     from jaccal.survey.table import Table
-    from jaccal.system.privacy import Readers
 
     if not questions:
         raise InputError("Name a question: jaccal pool FILE QUESTION.")

@@ -8,9 +8,9 @@ from jaccal.cli import evaluations, orchestration, summaries, terminal
 from jaccal.cli.options import (
     Computing,
     Direct,
+    FileLayout,
     Input,
     Json,
-    Layout,
     Location,
     Meaning,
     Output,
@@ -30,7 +30,7 @@ def codebook(
     questionnaire: Location | None = None,
     id: list[str] | None = None,
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
-    layout: Layout | None = None,
+    layout: FileLayout | None = None,
 ) -> None:
     """Draft a commented codebook from the data and the file's own metadata.
 
@@ -45,10 +45,10 @@ def codebook(
     missing
         A code that is a gap.
     """
-    from jaccal.chain import direct
-    from jaccal.formats import publish
-    from jaccal.survey.drafting.draft import draft
-    from jaccal.system.privacy import Readers
+    from jaccal.drafting.draft import draft
+    from jaccal.pipeline import direct
+    from jaccal.places.privacy import Readers
+    from jaccal.publishing import publish
 
     publish.check_writable([output], [input, *filter(None, [questionnaire])])
     if output.exists() and not overwrite:
@@ -71,7 +71,7 @@ def check(
     report: Location | None = None,
     json: Json = False,
     meaning: Meaning | None = None,
-    layout: Layout | None = None,
+    layout: FileLayout | None = None,
 ) -> None:
     """Show the gaps, the other blanks, and every problem with a codebook. Fill nothing.
 
@@ -80,7 +80,7 @@ def check(
     report
         Also write an HTML page.
     """
-    from jaccal.chain.checking import check_table
+    from jaccal.pipeline.checking import check_table
 
     checked = check_table(input, settings_of(meaning, layout, report=report))
     terminal.present(checked, summaries.of_check, json=json)
@@ -101,7 +101,7 @@ def evaluate(
     meaning: Meaning | None = None,
     method: Computing | None = None,
     storing: Storing | None = None,
-    layout: Layout | None = None,
+    layout: FileLayout | None = None,
 ) -> None:
     """Hide known answers, and compare the methods on this table.
 
@@ -116,18 +116,17 @@ def evaluate(
     rows
         The most respondents in a trial. Default 2000.
     """
-    from jaccal.chain.settings import checked
     from jaccal.evaluation.design import Design
+    from jaccal.pipeline.settings import checked
 
     given = {"mechanisms": mechanism, "share": share, "repeats": repeats, "rows": rows}
     design = checked(Design, {key: value for key, value in given.items() if value is not None})
     settings = settings_of(meaning, method, storing, layout)
     if direct:
-        from jaccal.chain import order
-        from jaccal.chain.stages import InMemory
+        from jaccal.pipeline.direct import evaluate
 
-        evaluation = order.evaluate(InMemory.of("evaluate", input, None, settings), design)
+        evaluation = evaluate(input, design, settings)
     else:
-        with orchestration.flows_for("evaluate", input, None, settings) as flows:
-            evaluation = flows.evaluate_flow(input, design, settings)
+        preread = orchestration.preflight("evaluate", input, None, settings)
+        evaluation = orchestration.flows().evaluate_flow(input, design, settings, preread)
     terminal.present(evaluation, evaluations.in_words, json=json)

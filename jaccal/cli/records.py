@@ -51,12 +51,12 @@ def report(run: str | None = None, /, *, output: Output, storing: Storing | None
     run
         The run's number. By default the latest.
     """
-    from jaccal.formats import publish
+    from jaccal.places import faults
+    from jaccal.places.privacy import Readers
+    from jaccal.publishing import publish
     from jaccal.report import earlier
     from jaccal.store import copies
     from jaccal.store.runs import find_filled
-    from jaccal.system import faults
-    from jaccal.system.privacy import Readers
 
     store, path = _open(storing), _path(storing)
     publish.check_page(output)
@@ -91,7 +91,7 @@ def prune(
     forget
         Remove those runs altogether, with their respondents' answers.
     """
-    from jaccal.formats.publish import check_writable
+    from jaccal.publishing.publish import check_writable
     from jaccal.store import prune as pruning
 
     if not 0 <= older_than < 100_000:
@@ -117,7 +117,7 @@ def forget(
     undo
         Let later runs take these ids again. It brings back nothing that was removed.
     """
-    from jaccal.formats.publish import check_writable
+    from jaccal.publishing.publish import check_writable
     from jaccal.store import erasure
 
     if not ids:

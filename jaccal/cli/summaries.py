@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from jaccal.cli.terminal import table
-from jaccal.donors.status import Status
 from jaccal.errors import brief, some
 from jaccal.report.wording import amount, why_left
+from jaccal.statuses import Status
 
 if TYPE_CHECKING:
-    from jaccal.chain.checking import Checked
-    from jaccal.results.blanks import Left
-    from jaccal.results.summary import Summary
+    from jaccal.diagnostics.blanks import Left
+    from jaccal.diagnostics.summary import Summary
+    from jaccal.pipeline.checking import Checked
     from jaccal.store.erasure import Forgotten
     from jaccal.store.prune import Pruned
 
@@ -111,7 +111,7 @@ def of_check(checked: "Checked") -> Iterator[str]:
 
 def of_runs(runs: list[dict[str, Any]]) -> Iterator[str]:
     """Give each run a line, with its settings and timings beneath."""
-    from jaccal.chain.settings import Settings
+    from jaccal.pipeline.settings import Settings
 
     usual = Settings().model_dump(mode="json")
     for run in runs:

@@ -10,8 +10,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from jaccal.errors import brief
-from jaccal.system import faults, progress
-from jaccal.system.addresses import scrubbed
+from jaccal.places import faults
+from jaccal.places.secrets import scrubbed
+from jaccal.runtime import progress
 
 Result = TypeVar("Result")
 

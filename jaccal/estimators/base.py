@@ -12,17 +12,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaccal.chain.settings import Settings, checked
+from jaccal.codebook.codebook import Codebook, QuestionSpec
+from jaccal.codebook.strict import overlaid
+from jaccal.codebook.toml_file import TomlFile
+from jaccal.encoding.encode import encode
 from jaccal.formats import frames
-from jaccal.model.budget import Budget
-from jaccal.model.model import Model
-from jaccal.survey.codebook import Codebook, QuestionSpec
-from jaccal.survey.encode import encode
-from jaccal.survey.strict import overlaid
+from jaccal.imputation.budget import Budget
+from jaccal.imputation.model import Model
+from jaccal.pipeline.settings import Settings, checked
+from jaccal.runtime.workers import Workers
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
-from jaccal.survey.toml_file import TomlFile
-from jaccal.system.workers import Workers
 
 SETTINGS = ("method", "similarity", "k", "fill", "memory")
 FIGURES = re.compile(r"[-\d.,% ]+")  # What differs in one warning between folds.

@@ -8,16 +8,16 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
+from jaccal.codebook.codebook import Kind
+from jaccal.encoding.encode import MOST_LABELS
+from jaccal.encoding.waves import encode_wave
 from jaccal.errors import InputError
 from jaccal.estimators.base import SurveyEstimator
 from jaccal.formats import frames
-from jaccal.model.fill import fill
-from jaccal.model.fit import Fitting, fit
+from jaccal.imputation.fill import fill
+from jaccal.imputation.fit import fit
 from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName, SkipsName
-from jaccal.survey.codebook import Kind
-from jaccal.survey.encode import MOST_LABELS
-from jaccal.survey.waves import encode_wave
-from jaccal.system.arrays import Floats
+from jaccal.runtime.arrays import Floats
 
 
 class JaccardClassifier(ClassifierMixin, SurveyEstimator):  # type: ignore[misc]
@@ -72,7 +72,7 @@ class JaccardClassifier(ClassifierMixin, SurveyEstimator):  # type: ignore[misc]
         self._shares = np.bincount(numbers) / len(numbers)
         labelled = table.with_columns({"label": pl.Series(numbers)})
         survey = self._encode(labelled, labelled.columns[-1].name)
-        self._adopt(fit(Fitting(settings.for_fit()), survey), settings)
+        self._adopt(fit(survey, settings.for_fit()), settings)
         return self
 
     def predict_proba(self, X: Any) -> Floats:

@@ -10,25 +10,26 @@ import polars as pl
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from jaccal.chain.settings import Settings, checked
+from jaccal.codebook.codebook import Kind
+from jaccal.diagnostics.summary import summarise, table_warnings
+from jaccal.encoding.waves import encode_wave
 from jaccal.errors import InputError
 from jaccal.estimators.base import SETTINGS, SurveyEstimator
-from jaccal.formats import files, frames, publish
-from jaccal.model import file
-from jaccal.model.fill import fill
-from jaccal.model.fills import Fills
-from jaccal.model.fit import Fitting, fit
-from jaccal.model.model import Model
-from jaccal.model.returning import count_returning
+from jaccal.formats import files, frames
+from jaccal.handover import completed
+from jaccal.imputation import file
+from jaccal.imputation.fill import fill
+from jaccal.imputation.fills import Fills
+from jaccal.imputation.fit import fit
+from jaccal.imputation.model import Model
+from jaccal.imputation.returning import count_returning
 from jaccal.names import DEFAULT_MEMORY, FillName, MethodName, SimilarityName, SkipsName
-from jaccal.results import completed
-from jaccal.results.summary import summarise, table_warnings
-from jaccal.survey.codebook import Kind
+from jaccal.pipeline.settings import Settings, checked
+from jaccal.places.addresses import place
+from jaccal.places.privacy import Readers
+from jaccal.publishing import publish
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
-from jaccal.survey.waves import encode_wave
-from jaccal.system.addresses import place
-from jaccal.system.privacy import Readers
 
 
 class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  # type: ignore[misc]
@@ -112,7 +113,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         """Take `X` as the donors, and learn how to choose among them."""
         settings, data = self._settings(), frames.as_frame(X)
         table = self._table(data, fitting=True)
-        self._adopt(fit(Fitting(settings.for_fit()), self._encode(table)), settings)
+        self._adopt(fit(self._encode(table), settings.for_fit()), settings)
         self._objects = frames.objects_by_text(data, table, self._model.survey.columns_of_questions)
         self._warn([*table_warnings(self._model.survey, self._model.survey).values()])
         return self

@@ -5,15 +5,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from jaccal.codebook.codebook import Kind
+from jaccal.encoding import evidence
+from jaccal.encoding.waves import encode_wave
 from jaccal.errors import InputError
 from jaccal.estimators.base import SurveyEstimator
-from jaccal.model.fit import Fitting, measure
+from jaccal.imputation.fit import calibrate, estimate
 from jaccal.names import DEFAULT_MEMORY, SkipsName
-from jaccal.similarity.measures import Calibrated
-from jaccal.survey.codebook import Kind
+from jaccal.runtime.arrays import Floats
 from jaccal.survey.survey import Survey
-from jaccal.survey.waves import encode_wave
-from jaccal.system.arrays import Floats
 
 
 class CalibratedJaccard(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SurveyEstimator):  # type: ignore[misc]
@@ -58,8 +58,8 @@ class CalibratedJaccard(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Surve
         if not (isinstance(self.tol, float | np.floating) and 0 < self.tol < 1):
             raise InputError(f"`tol` must lie between 0 and 1, not {self.tol}.")
         self._survey = survey = self._encode(self._table(X, fitting=True))
-        stages = Fitting(self._settings().for_fit().for_similarity())
-        self._measure: Calibrated = measure(stages, survey, "calibrated", self.tol)
+        settings = self._settings().for_fit().for_similarity()
+        self._measure = calibrate(survey, settings, estimate(survey, settings), self.tol)
         self._fitted_points, self._n_features_out = self._points(survey), len(survey)
         self.converged_ = self._measure.converged
         return self
@@ -71,6 +71,6 @@ class CalibratedJaccard(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Surve
 
     def _points(self, survey: Survey) -> Floats:
         """Return points of length 1, in the table's order. An unknown row gets an axis apart."""
-        points = self._measure.points(survey.responses)[np.argsort(survey.file_rows)]
+        points = self._measure.points(evidence.responses(survey))[np.argsort(survey.file_rows)]
         points = np.column_stack([points, ~points.any(axis=1)])
         return np.asarray(points / np.linalg.norm(points, axis=1, keepdims=True))

@@ -1,1 +1,1 @@
-"""How well the methods do on a given table, and inference from multiple imputations."""
+"""How well the methods do on a given table."""

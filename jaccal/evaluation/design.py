@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from jaccal.codebook.strict import Strict
 from jaccal.names import Mechanism
-from jaccal.survey.strict import Strict
 
 
 class Design(Strict):

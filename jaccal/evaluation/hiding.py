@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaccal.names import Mechanism
-from jaccal.system.arrays import Bools, Ints
+from jaccal.runtime.arrays import Bools, Ints
 
 ODDS = 4  # How many times likelier to go missing an answer is in the exposed group.
 DRIVER_SHARE = 0.15  # Of the questions: under MAR they stay whole, and decide the others' gaps.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jaccal.similarity.responses import Layout, Responses
-from jaccal.system.arrays import Floats, Ints
+from jaccal.runtime.arrays import Floats, Ints
+from jaccal.survey.responses import Layout, Responses
 
 
 def table_errors(layout: Layout, truth: Ints, levels: Ints, weights: Floats) -> tuple[float, float]:

@@ -8,22 +8,24 @@ from typing import TypeVar
 
 import numpy as np
 
-from jaccal.donors.status import Status
+from jaccal.diagnostics import associations, questions
+from jaccal.diagnostics.associations import Pair
+from jaccal.diagnostics.questions import QuestionSummary
+from jaccal.encoding import evidence
 from jaccal.errors import InputError
 from jaccal.evaluation.design import Design
 from jaccal.evaluation.hiding import hidden_cells
 from jaccal.evaluation.scores import squared_errors, table_errors
-from jaccal.model.fill import fill
-from jaccal.model.fills import Fills, FillSettings
-from jaccal.model.fit import Fitting, fit, measure
-from jaccal.model.model import FitSettings
+from jaccal.handover import completed
+from jaccal.imputation.fill import fill
+from jaccal.imputation.fills import Fills, FillSettings
+from jaccal.imputation.fit import fit, measure
+from jaccal.imputation.model import FitSettings
 from jaccal.names import MethodName, SimilarityName
-from jaccal.results import associations, completed, questions
-from jaccal.results.associations import Pair
-from jaccal.results.questions import QuestionSummary
-from jaccal.similarity.responses import GAP, is_open
+from jaccal.runtime.arrays import Bools, Floats, Ints
+from jaccal.statuses import Status
+from jaccal.survey.responses import GAP, is_open
 from jaccal.survey.survey import Survey
-from jaccal.system.arrays import Bools, Floats, Ints
 
 Result = TypeVar("Result")
 LEAST_HIDDEN = 10
@@ -63,7 +65,7 @@ def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Tr
     mechanism, repeat = design.trials[trial]
     random = np.random.default_rng([settings.seed, repeat, *mechanism.encode()])
     sample = survey.take(np.sort(random.permutation(len(survey))[: design.rows]))
-    truth, layout = sample.own_responses.levels, sample.own_responses.layout
+    truth, layout = evidence.own_responses(sample).levels, evidence.own_responses(sample).layout
     hidden = hidden_cells(truth, sample.fillable, mechanism, design.share, random)
     if hidden.sum() < LEAST_HIDDEN:
         raise InputError(
@@ -73,26 +75,29 @@ def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Tr
     masked = replace(sample, cells=np.where(hidden, GAP, sample.cells).astype(np.int32))
     unclassed = hidden[:, list(sample.policy.classes)]
     masked = replace(masked, classes=np.where(unclassed, GAP, sample.classes).astype(np.int32))
-    stages = Fitting(settings.for_similarity())
+    plain = settings.for_similarity()
 
     def errors(levels: Ints, suffix: str = "") -> dict[str, float]:
         shares, crosstabs = table_errors(layout, truth, levels, sample.weights)
         return {f"share_error{suffix}": shares, f"crosstab_error{suffix}": crosstabs}
 
-    measures = {n: _timed(partial(measure, stages, masked, n)) for n in ("calibrated", "initial")}
-    figures, right, effects, workers = {}, {}, {}, stages.budget(masked).workers
+    measures = {n: _timed(partial(measure, masked, plain, n)) for n in ("calibrated", "initial")}
+    figures, right, effects, workers = {}, {}, {}, plain.budget(masked).workers
     best, draw = FillSettings("best", seed=settings.seed), FillSettings("draw", seed=settings.seed)
     for name, (method, similarity) in CONTENDERS.items():
-        own = Fitting(replace(settings, method=method, similarity=similarity, k=None))
+        own = replace(settings, method=method, similarity=similarity, k=None)
         found, measuring = measures[similarity]
-        model, tuning = _timed(partial(fit, own, masked, found))
+        model, tuning = _timed(partial(fit, masked, own, found))
         filled, filling = _timed(partial(fill, model, masked, best, workers, explained=True))
         fills = {"best": filled, "draw": fill(model, masked, draw, workers)}
         likeliest, drawn = (
             completed.responses(masked, masked, found, 1, len(masked)) for found in fills.values()
         )
         moves = {how: associations.compare(masked, masked, f, sample) for how, f in fills.items()}
-        hits, squares = likeliest.levels == truth, squared_errors(sample.own_responses, likeliest)
+        hits, squares = (
+            likeliest.levels == truth,
+            squared_errors(evidence.own_responses(sample), likeliest),
+        )
         sized = hidden & np.isfinite(squares)
         chosen = hidden & ~sized if (hidden & ~sized).any() else hidden
         right[name] = np.where(sized, 1 - squares, hits & hidden).sum(axis=0)
@@ -109,7 +114,7 @@ def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Tr
         for how, found_fills in fills.items() if name == "auto" else ():
             described = questions.describe(model, masked, found_fills)
             effects[how] = Effects(described, moves[how].pairs, model.unsettled)
-    available = masked.own_responses.levels
+    available = evidence.own_responses(masked).levels
     figures["available cases"] = errors(available)
     incomplete = is_open(available[:, layout.compared]).any(axis=1, keepdims=True)
     figures["complete cases"] = errors(np.where(incomplete, GAP, available))

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from jaccal.diagnostics.summary import table_warnings
 from jaccal.errors import some
 from jaccal.evaluation.design import Design
 from jaccal.evaluation.trials import CONTENDERS, Effects, Trial
-from jaccal.results.summary import table_warnings
 from jaccal.survey.survey import Survey
 
 LEAST_GAIN = 0.1  # Points of accuracy. Less is not worth a change of setting.

@@ -1,1 +1,1 @@
-"""Files in and out. The extension decides the format."""
+"""Reading and writing each format of table. The extension decides which."""

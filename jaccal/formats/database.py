@@ -9,13 +9,13 @@ from pathlib import Path
 
 import duckdb
 
+from jaccal.codebook.codebook import FileOptions
 from jaccal.errors import InputError, some, suggest
 from jaccal.formats import parquet, sql_types
 from jaccal.formats.snapshot import Snapshot
-from jaccal.survey.codebook import FileOptions
+from jaccal.places import duckdb_files, faults
+from jaccal.places.duckdb_files import Connection, quoted
 from jaccal.survey.table import Table
-from jaccal.system import duckdb_files, faults
-from jaccal.system.duckdb_files import Connection, quoted
 
 Name = tuple[str, str, str]  # Catalogue, schema and table: a schema may be named like its file.
 

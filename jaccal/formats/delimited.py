@@ -18,15 +18,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from jaccal.codebook.codebook import FileOptions
 from jaccal.errors import InputError, brief
 from jaccal.formats.header import RECORDS_TO_JUDGE, count_titles, find_header
 from jaccal.formats.snapshot import Snapshot
-from jaccal.survey import lore
-from jaccal.survey.codebook import FileOptions
+from jaccal.places import text
+from jaccal.places.addresses import Place
+from jaccal.survey import patterns
 from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Dialect, Table, refuse_if_too_wide
-from jaccal.system import text
-from jaccal.system.addresses import Place
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 MOST_CELL_LENGTH = 1_000_000
@@ -184,7 +184,7 @@ def write_parts(table: Table, frames: Iterable[pl.DataFrame], path: Path) -> lis
 
 def _inert(cells: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run."""
-    return cells.with_columns(pl.col(pl.String).str.replace(f"({lore.FORMULA})", "'${1}"))
+    return cells.with_columns(pl.col(pl.String).str.replace(f"({patterns.FORMULA})", "'${1}"))
 
 
 def _spelt(cells: pl.DataFrame, dialect: Dialect) -> str:

@@ -12,14 +12,14 @@ import polars as pl
 from openpyxl.styles.numbers import STRIP_RE, is_timedelta_format
 from openpyxl.utils.datetime import from_excel
 
+from jaccal.codebook.codebook import FileOptions
 from jaccal.errors import InputError, some, suggest
 from jaccal.formats.excel_writing import NATIVE, native_of
 from jaccal.formats.excel_writing import write as write
 from jaccal.formats.header import RECORDS_TO_JUDGE, find_header
 from jaccal.formats.sheets import ERROR, GENERAL, Cell, Row, Sheet, sheets_of, shows_time
 from jaccal.formats.snapshot import Snapshot
-from jaccal.survey.codebook import FileOptions
-from jaccal.survey.lore import LIKELY_MISSING_NUMBERS
+from jaccal.survey.patterns import LIKELY_MISSING_NUMBERS
 from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Table
 

@@ -3,8 +3,6 @@
 import glob
 import importlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TypeGuard, cast
@@ -12,16 +10,16 @@ from typing import Protocol, TypeGuard, cast
 import numpy as np
 import polars as pl
 
+from jaccal.codebook.codebook import FileOptions
 from jaccal.errors import InputError
 from jaccal.formats import vendors
 from jaccal.formats.rows import Rows
 from jaccal.formats.snapshot import Snapshot
+from jaccal.inference.guess import guess_id
 from jaccal.names import DEFAULT_WAIT
-from jaccal.survey.codebook import FileOptions
-from jaccal.survey.guess import guess_id
+from jaccal.places.addresses import Address, Place, is_postgres
+from jaccal.runtime.arrays import Bools, Ints
 from jaccal.survey.table import Table, refuse_if_too_wide
-from jaccal.system.addresses import Address, Place, is_postgres
-from jaccal.system.arrays import Bools, Ints
 
 # The module of each format is imported when first needed, as each has a heavy library.
 READERS = {
@@ -33,8 +31,6 @@ READERS = {
 }
 IN_PARTS = ("delimited", "parquet")
 READ_ONLY = (".xlsm", ".xlsb", ".xls", ".ods", ".por", ".sas7bdat", ".xpt")
-
-_pinned: ContextVar[Snapshot | None] = ContextVar("pinned", default=None)
 
 
 class Format(Protocol):
@@ -98,8 +94,6 @@ def is_database(path: Place) -> TypeGuard[Path]:
 
 def take_snapshot(path: Place, options: FileOptions, wait: float = 0) -> Snapshot:
     """Copy an input: a file, an object, the objects that match a pattern, or a database's rows."""
-    if (taken := _pinned.get()) and taken.path == path:
-        return taken
     if options.query and options.table:
         raise InputError("Give --table or --query, not both.")
     if isinstance(path, Address) and path.is_postgres:
@@ -117,16 +111,6 @@ def take_snapshot(path: Place, options: FileOptions, wait: float = 0) -> Snapsho
     return Snapshot.of_file(path)
 
 
-@contextmanager
-def pinned(snapshot: Snapshot) -> Iterator[None]:
-    """Give this copy to whoever asks for its input meanwhile, so that all see the same bytes."""
-    token = _pinned.set(snapshot)
-    try:
-        yield
-    finally:
-        _pinned.reset(token)
-
-
 def parse(snapshot: Snapshot, options: FileOptions) -> Table:
     """Parse a snapshot, and recognise the survey tool that wrote it."""
     module = _module(format_of(snapshot.path))
@@ -136,9 +120,9 @@ def parse(snapshot: Snapshot, options: FileOptions) -> Table:
 
 
 def _of_pattern(pattern: Address) -> Snapshot:
-    from jaccal.system import objects
+    from jaccal.places import objects
 
-    if not (found := list(objects.listing(pattern))):
+    if not (found := [*map(Address, objects.listing(pattern))]):
         raise InputError(f"Cannot read {pattern}: no object matches it.")
     if len(found) == 1:
         return Snapshot.of_file(found[0])

@@ -11,9 +11,9 @@ import polars as pl
 import scipy.sparse
 
 from jaccal.errors import InputError, InputTypeError, JaccalError
+from jaccal.runtime.arrays import Ints
 from jaccal.survey.spelling import as_text, from_text
 from jaccal.survey.table import Cells, Column, Table, unique_names
-from jaccal.system.arrays import Ints
 
 Objects = Mapping[str, Mapping[str | None, Any]]
 """By column and text: the cell that was spelt so."""

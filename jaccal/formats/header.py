@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from jaccal.codebook.codebook import FileOptions
 from jaccal.errors import InputError
 from jaccal.formats import vendors
-from jaccal.survey.codebook import FileOptions
 from jaccal.survey.table import Column, unique_names
 
 Record = Sequence[str]

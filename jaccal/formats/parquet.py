@@ -15,13 +15,13 @@ import polars as pl
 from polars.io.plugins import register_io_source
 from pydantic import TypeAdapter, ValidationError
 
+from jaccal.codebook.codebook import FileOptions
 from jaccal.errors import InputError
 from jaccal.formats import sql_types
 from jaccal.formats.snapshot import BLOCK, Snapshot
-from jaccal.survey.codebook import FileOptions
+from jaccal.places import duckdb_files
+from jaccal.places.addresses import Place
 from jaccal.survey.table import Column, Table
-from jaccal.system import duckdb_files
-from jaccal.system.addresses import Place
 
 METADATA_KEY = "jaccal:columns"
 # Polars refuses these types, or strips them down to bytes. DuckDB reads and writes such files.

@@ -7,8 +7,8 @@ from functools import partial
 from typing import IO
 
 from jaccal.errors import TransientError
-from jaccal.system import faults, scratch
-from jaccal.system.addresses import Address, Place
+from jaccal.places import faults, scratch
+from jaccal.places.addresses import Address, Place
 
 BLOCK = 2**24  # Bytes. An input of one block is held in memory.
 
@@ -35,7 +35,7 @@ class Snapshot:
     def of_file(cls, path: Place) -> "Snapshot":
         """Copy a file or an object. If it changes meanwhile, that is a passing fault."""
         if isinstance(path, Address):
-            from jaccal.system import objects
+            from jaccal.places import objects
 
             return objects.read(path, partial(cls, path))
         with faults.explaining("read"), path.open("rb") as file:

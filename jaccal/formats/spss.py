@@ -7,10 +7,10 @@ import polars as pl
 import pyreadstat
 
 from jaccal.errors import InputError, brief, some
-from jaccal.formats.variables import Rules, Variable, clipped, variables_of
+from jaccal.formats.variables import Naming, Variable, clipped, variables_of
 from jaccal.survey.table import Table
 
-RULES = Rules(
+RULES = Naming(
     program="spss",
     pattern=r"([^\W\d_]|@)([\w.@#$]*[\w@#$])?",
     most_bytes=64,

@@ -11,8 +11,8 @@ import polars as pl
 from duckdb.sqltypes import DuckDBPyType
 
 from jaccal.errors import InputError, some
+from jaccal.places.duckdb_files import Connection, quoted, stream
 from jaccal.survey.table import Clock, Column, Table
-from jaccal.system.duckdb_files import Connection, quoted, stream
 
 # Types that Polars holds, and gives back; and those that it holds under another type.
 KEPT = re.compile(

@@ -8,10 +8,10 @@ import polars as pl
 import pyreadstat
 
 from jaccal.errors import some
-from jaccal.formats.variables import Rules, Variable, clipped, variables_of
+from jaccal.formats.variables import Naming, Variable, clipped, variables_of
 from jaccal.survey.table import Table
 
-RULES = Rules(
+RULES = Naming(
     program="stata",
     pattern=r"[^\W\d]\w*",
     most_bytes=32,

@@ -17,13 +17,13 @@ import polars as pl
 import pyreadstat
 from pyreadstat._readstat_parser import parser_entry_point
 
+from jaccal.codebook.codebook import Codebook, FileOptions, QuestionSpec
 from jaccal.errors import InputError
 from jaccal.formats import spss, stata
 from jaccal.formats.clocks import CALENDARS, Calendar
 from jaccal.formats.numerals import with_numbers, without_zones
 from jaccal.formats.snapshot import Snapshot
 from jaccal.formats.variables import TAG
-from jaccal.survey.codebook import Codebook, FileOptions, QuestionSpec
 from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Column, Table, unique_names
 

@@ -16,7 +16,7 @@ TAG = r"^\.[A-Za-z_]$"
 
 
 @dataclass(frozen=True)
-class Rules:
+class Naming:
     """A program, and what it allows in a variable's name."""
 
     program: str
@@ -39,7 +39,7 @@ class Variable:
     display_format: str  # Empty for the program's default.
 
 
-def variables_of(table: Table, rules: Rules) -> tuple[list[Variable], list[str]]:
+def variables_of(table: Table, rules: Naming) -> tuple[list[Variable], list[str]]:
     """Return the variables, and a note if any had to be renamed."""
     fold = str if rules.case_matters else str.casefold
     taken, variables = set[str](), []
@@ -60,7 +60,7 @@ def variables_of(table: Table, rules: Rules) -> tuple[list[Variable], list[str]]
     return variables, [note] * bool(renamed)
 
 
-def name_under(rules: Rules, name: str) -> str:
+def name_under(rules: Naming, name: str) -> str:
     """Return the name that a column is given, unless another has it."""
     return name if _is_allowed(name, rules) else _mended(name, rules)
 
@@ -70,12 +70,12 @@ def clipped(text: str, most_bytes: int) -> str:
     return text.encode()[:most_bytes].decode(errors="ignore")
 
 
-def _is_allowed(name: str, rules: Rules) -> bool:
+def _is_allowed(name: str, rules: Naming) -> bool:
     fits = re.fullmatch(rules.pattern, name) and len(name.encode()) <= rules.most_bytes
     return bool(fits) and not re.fullmatch(rules.reserved, name)
 
 
-def _mended(name: str, rules: Rules) -> str:
+def _mended(name: str, rules: Naming) -> str:
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     stem = re.sub(r"\W+", "_", plain).strip("_")[: rules.most_bytes - 7].rstrip("_")
     return stem if _is_allowed(stem, rules) else f"v{stem}"

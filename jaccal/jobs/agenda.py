@@ -8,13 +8,13 @@ from jaccal.errors import JaccalError
 from jaccal.formats.snapshot import Snapshot
 from jaccal.jobs import history, intake, quarantine
 from jaccal.jobs.job import Job
-from jaccal.system.addresses import Place
+from jaccal.places.addresses import Place
 
 Action = Literal["clean", "skip", "wait", "quarantined", "fail"]
 
 
 @dataclass(frozen=True)
-class Item:
+class Entry:
     """One input."""
 
     input: Place
@@ -32,9 +32,9 @@ class Agenda:
     errors: dict[Place, JaccalError] = field(default_factory=dict)  # Of the inputs that fail.
     snapshot: Snapshot | None = None  # Of the input that was last judged.
 
-    def __iter__(self) -> Iterator[Item]:
+    def __iter__(self) -> Iterator[Entry]:
         ready, waiting = intake.arrivals(self.job)
-        yield from (Item(source, "wait", "it is still being written") for source in waiting)
+        yield from (Entry(source, "wait", "it is still being written") for source in waiting)
         self.errors |= intake.clashes(self.job, [*ready, *waiting])
         # Outputs that may change go first, as a second delivery is judged by what they hold.
         for source in sorted(ready, key=lambda source: not history.has_output(self.job, source)):
@@ -43,26 +43,28 @@ class Agenda:
                     raise self.errors[source]
                 item = self._judged(source)
             except JaccalError as error:
-                self.errors[source], item = error, Item(source, "fail", str(error))
+                self.errors[source], item = error, Entry(source, "fail", str(error))
             yield item
 
-    def foreseen(self) -> list[Item]:
+    def foreseen(self) -> list[Entry]:
         """List what a pass would do, without doing any of it."""
         items, firsts = [], dict[str, Place]()
         for item in self:
             first = firsts.setdefault(item.digest, item.input) if item.action == "clean" else None
             if first and first != item.input and item.reason == history.NEW:
-                item = Item(item.input, "skip", f"it has the content of {first}", item.digest)
+                item = Entry(item.input, "skip", f"it has the content of {first}", item.digest)
             items.append(item)
         return items
 
-    def _judged(self, source: Place) -> Item:
+    def _judged(self, source: Place) -> Entry:
         self.snapshot = self.job.snapshot_of(source)
         digest = self.snapshot.digest
         if self.force:
-            return Item(source, "clean", "--force asks for it", digest)
+            return Entry(source, "clean", "--force asks for it", digest)
         if quarantine.holds(self.job, source, digest):
-            return Item(source, "quarantined", f"it was set aside in {self.job.quarantine}", digest)
+            return Entry(
+                source, "quarantined", f"it was set aside in {self.job.quarantine}", digest
+            )
         if reason := history.why_due(self.job, source, digest):
-            return Item(source, "clean", reason, digest)
-        return Item(source, "skip", "its content was cleaned before", digest)
+            return Entry(source, "clean", reason, digest)
+        return Entry(source, "skip", "its content was cleaned before", digest)

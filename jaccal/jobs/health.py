@@ -10,7 +10,7 @@ from cronsim import CronSim
 
 from jaccal.errors import CheckError, JaccalError
 from jaccal.jobs import history, intake
-from jaccal.jobs.agenda import Agenda, Item
+from jaccal.jobs.agenda import Agenda, Entry
 from jaccal.jobs.job import Job
 from jaccal.store import runs
 from jaccal.store.store import Store
@@ -29,7 +29,7 @@ class Status:
     last_run: int | None
     last_pass: datetime | None
     next_run: datetime | None
-    backlog: list[Item]
+    backlog: list[Entry]
     quarantined: list[str]
 
 

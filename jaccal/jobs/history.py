@@ -4,14 +4,14 @@ import hashlib
 import json
 from typing import Any
 
-from jaccal.chain.settings import Settings
-from jaccal.chain.stages import delivery_name
-from jaccal.formats.publish import digest_of
+from jaccal.codebook.codebook import FileOptions
 from jaccal.jobs.job import PATHS, Job
 from jaccal.names import FIXED_BY_THE_FIT
+from jaccal.pipeline.outputs import delivery_name
+from jaccal.pipeline.settings import Settings
+from jaccal.places.addresses import Place, is_postgres, place
+from jaccal.publishing.publish import digest_of
 from jaccal.store.store import Store
-from jaccal.survey.codebook import FileOptions
-from jaccal.system.addresses import Place, is_postgres, place
 
 # These say where and whether a result is written, and not what it is. Files go by their hashes.
 NO_PART_OF_THE_RESULT = (*PATHS, "gates", "accept_changes", "wait", "cluster")

@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from jaccal.errors import BusyError, InputError
 from jaccal.jobs.job import Job
-from jaccal.system import faults
-from jaccal.system.addresses import Address, Place
+from jaccal.places import faults
+from jaccal.places.addresses import Address, Place
 
 
 @contextmanager
@@ -51,10 +51,12 @@ def arrivals(job: Job) -> tuple[list[Place], list[Place]]:
     if isinstance(job.source, Address):
         if not job.is_pattern:
             return [job.source], []
-        from jaccal.system import objects
+        from jaccal.places import objects
 
         listed = objects.listing(job.source)
-        return [name for name, _ in sorted(listed.items(), key=lambda found: found[1][0])], []
+        return [
+            Address(name) for name, _ in sorted(listed.items(), key=lambda found: found[1][0])
+        ], []
     with faults.explaining("read"):
         if job.is_pattern:
             # A pattern would take the folder's absence for a quiet night.

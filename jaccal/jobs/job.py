@@ -18,20 +18,21 @@ from pydantic import (
     model_validator,
 )
 
-from jaccal.chain import outputs
-from jaccal.chain.settings import Settings
+from jaccal.codebook.findings import refuse_fatal
+from jaccal.codebook.strict import Location, listed, overlaid
+from jaccal.codebook.toml_file import TomlFile
+from jaccal.diagnostics.gates import Gates
 from jaccal.errors import InputError
-from jaccal.formats import files, publish
-from jaccal.formats.destinations import Destination
+from jaccal.formats import files
 from jaccal.formats.snapshot import Snapshot
-from jaccal.formats.sql.names import TableName
+from jaccal.formats.table_names import TableName
 from jaccal.names import FillName
-from jaccal.results.quality import Gates
-from jaccal.survey.findings import refuse_fatal
-from jaccal.survey.strict import Location, listed, overlaid
-from jaccal.survey.toml_file import TomlFile
-from jaccal.system import faults
-from jaccal.system.addresses import Place, is_postgres, place, within, without_secrets
+from jaccal.pipeline import outputs
+from jaccal.pipeline.settings import Settings
+from jaccal.places import faults
+from jaccal.places.addresses import Place, is_postgres, place, within, without_secrets
+from jaccal.publishing import publish
+from jaccal.publishing.destinations import Destination
 
 PLACEHOLDERS = ("stem", "name", "hash")
 BESIDE = ("flags", "report", "save_model")

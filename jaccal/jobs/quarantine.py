@@ -3,14 +3,15 @@
 import shutil
 from pathlib import Path
 
-from jaccal.formats import files, publish
+from jaccal.formats import files
 from jaccal.formats.snapshot import Snapshot
 from jaccal.jobs import history
 from jaccal.jobs.job import Job
+from jaccal.places.addresses import Place, is_postgres
+from jaccal.places.privacy import Readers
+from jaccal.publishing import publish
 from jaccal.store import copies
 from jaccal.store.store import Store
-from jaccal.system.addresses import Place, is_postgres
-from jaccal.system.privacy import Readers
 
 
 def holds(job: Job, source: Place, digest: str) -> bool:

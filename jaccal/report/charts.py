@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from jaccal.errors import brief
 from jaccal.report.graph import Node
-from jaccal.system.arrays import Floats, Ints, chunks
+from jaccal.runtime.arrays import Floats, Ints, chunks
 
 MAIN, PALE, GREY, WARM = "#1f6f8b", "#a9cbd8", "#8a939b", "#c8553d"
 WIDTH, ROW_HEIGHT, LABEL_SHARE = 8.0, 0.23, 0.56  # Inches, and a share of the width.

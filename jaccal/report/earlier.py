@@ -2,8 +2,8 @@
 
 from pydantic import TypeAdapter
 
+from jaccal.diagnostics.summary import Summary
 from jaccal.report import page
-from jaccal.results.summary import Summary
 from jaccal.store import gaps, models, runs
 from jaccal.store.store import Store
 

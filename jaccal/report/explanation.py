@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from jaccal.donors.status import DONOR_REMOVED, KEPT
 from jaccal.errors import InputError, suggest
+from jaccal.statuses import DONOR_REMOVED, KEPT
 from jaccal.store import runs
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
@@ -66,7 +66,6 @@ class Explanation:
     decided_by: str | None = None  # The rule that gave the value, if one did.
     donor_removed: bool = False  # By `jaccal forget`.
     kept: bool = False  # From an earlier run with another fit, which has the evidence.
-    blanks_judged: list[str] = field(default_factory=list)  # Such as "not asked", for any row.
 
 
 def explain(
@@ -124,7 +123,6 @@ def explain(
     described: dict[str, Any] = {"status": unlisted, "value": given}
     described |= {key: summary[key] for key in ("method", "fill", "k", "blend")}
     described |= {key: run[key] for key in ("run", "version", "input", "input_hash")}
-    decisions = summary.get("decisions", [])
     return Explanation(
         id=row["id"],
         question=question["name"],
@@ -134,7 +132,6 @@ def explain(
         context=context,
         context_filled={other: value for other, value in fills.items() if value is not None},
         imputation=imputation,
-        blanks_judged=[own["reason"] for own in decisions if own["question"] == question["name"]],
         seed=run["settings"]["seed"],
         **(described | outcome),
     )

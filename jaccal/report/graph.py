@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from jaccal.codebook import conditions
 from jaccal.errors import brief, some
 from jaccal.report.wording import worded
-from jaccal.survey import conditions
 from jaccal.survey.survey import Survey
 
 MOST_NODES, LONGEST_NAME, LONGEST_RULE = 120, 40, 66

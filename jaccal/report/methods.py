@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from jaccal.donors.status import Status
-from jaccal.results.summary import Summary
-from jaccal.similarity.responses import NOT_APPLICABLE
+from jaccal.diagnostics.summary import Summary
+from jaccal.statuses import Status
+from jaccal.survey.responses import NOT_APPLICABLE
 from jaccal.survey.survey import Survey
 
 SOURCES = {

@@ -7,22 +7,22 @@ import jinja2
 import numpy as np
 import polars as pl
 
-from jaccal import __version__
-from jaccal.donors.status import NOBODY
+from jaccal.diagnostics import blanks
+from jaccal.diagnostics.blanks import Left, Patterns
+from jaccal.diagnostics.questions import QuestionSummary
+from jaccal.diagnostics.summary import Summary
 from jaccal.errors import brief, some
-from jaccal.model.fills import Fills
+from jaccal.imputation.fills import Fills
+from jaccal.names import VERSION
 from jaccal.report import charts, graph, methods
 from jaccal.report.wording import STATUSES, amount, settling, why_left, worded
-from jaccal.results import blanks
-from jaccal.results.blanks import Left, Patterns
-from jaccal.results.questions import QuestionSummary
-from jaccal.results.summary import Summary
+from jaccal.runtime.arrays import Floats, Ints
 from jaccal.similarity import answers
 from jaccal.similarity.measures import Calibrated, Measure
-from jaccal.similarity.responses import NOT_APPLICABLE
+from jaccal.statuses import NOBODY
 from jaccal.survey.question import Question
+from jaccal.survey.responses import NOT_APPLICABLE
 from jaccal.survey.survey import Survey
-from jaccal.system.arrays import Floats, Ints
 
 MOST_MOVED, MOST_LEVELS_CHARTED = 5, 8
 SPECTRUM_ROWS = 1000
@@ -48,7 +48,7 @@ def render(
 ) -> str:
     """Return the page. `stopped` is what a gate said, if one stopped the run."""
     shown = _flat(settings | {"fill": summary.fill})  # Imputations are draws, whatever `fill` is.
-    version = settings.get("run by", f"jaccal {__version__}")
+    version = settings.get("run by", f"jaccal {VERSION}")
     is_wave = bool(settings.get("donors") or settings.get("model"))
     with charts.styled():
         sections = {
@@ -69,7 +69,7 @@ def render(
         settling=settling(summary.unsettled),
         numbers=[q for q in summary.questions if q.filled and q.held_out and q.held_out.mean_error],
         settings={key: value for key, value in shown.items() if value not in (None, [])},
-        version=__version__,
+        version=VERSION,
         **sections,
     )
 
@@ -87,7 +87,7 @@ def render_check(survey: Survey, concerns: list[str]) -> str:
         title=PurePath(survey.source).name,
         survey=survey,
         concerns=concerns,
-        version=__version__,
+        version=VERSION,
         **sections,
     )
 

@@ -6,7 +6,7 @@ STATUSES = {
     "answered": "The respondent gave this answer, and an answer is never changed.",
     "skipped": "The question did not apply to this respondent, so the cell is not a gap.",
     "imputed": "It was filled from the respondents most like this one.",
-    "deduced": "It was deduced: the rules leave no other answer.",
+    "deduced": "It was deduced: the routing or the rules leave no other answer.",
     "derived": "It was computed from the respondent's other answers and fills.",
     "prorated": "It is in a donor's proportions: to the rest of a sum, or to another amount.",
     "zero": "The codebook says that a blank there means 0.",
@@ -30,13 +30,6 @@ REASONS = {
     "unticked": "They are boxes that were not ticked.",
     "none": "A blank there seems to mean none.",
     "no question": "Such columns pass through.",
-}
-BY_A_FILTER = "It stays blank: nobody so placed answers it, so it was likely not asked."
-# For one cell that no rule between answers decided.
-BY_ROUTING = {
-    "deduced": "It was deduced: a follow-up was answered, and only this answer leads to it.",
-    "not_applicable": "It stays blank: its gate was filled with an answer that routes past it.",
-    "no_valid_value": "It stays a gap: every answer that donors gave would break a rule.",
 }
 
 

@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
+from jaccal.runtime.arrays import Floats
 from jaccal.similarity.estimate import Estimate, ratio, with_unit_diagonal
-from jaccal.similarity.responses import GAP, NOT_APPLICABLE, Responses, is_open
-from jaccal.system.arrays import Floats
+from jaccal.survey.responses import GAP, NOT_APPLICABLE, Responses, is_open
 
 
 @dataclass(frozen=True)

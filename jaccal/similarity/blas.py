@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
-from jaccal.system.arrays import Floats
+from jaccal.runtime.arrays import Floats
 
 
 def matmul(a: Floats, b: Floats) -> Floats:

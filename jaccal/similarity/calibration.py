@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaccal.errors import ConvergenceWarning, InputError
+from jaccal.runtime.arrays import Floats, chunks
 from jaccal.similarity import cone, dual, dykstra
 from jaccal.similarity.blas import matmul
 from jaccal.similarity.problem import (
@@ -18,7 +19,6 @@ from jaccal.similarity.problem import (
     Solution,
     checked_problem,
 )
-from jaccal.system.arrays import Floats, chunks
 
 Solver = Literal["auto", "dykstra"]
 MOST_ITERATIONS = {"auto": 500, "dykstra": 5000}

@@ -1,24 +1,26 @@
 """A Gaussian model of bits, which completes a row with the conditional mean of its unknown ones."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 
+from jaccal.runtime.arrays import Floats
 from jaccal.similarity import cone
-from jaccal.similarity.constants import Constants
-from jaccal.system.arrays import Floats
+
+AXES = 256  # Keeps a row's cost linear in its width. The rest is mostly noise.
+STEPS = 12  # Of conjugate gradients. The ridge keeps them few.
+RIDGE = 1.3  # In units of the noise in the covariance.
 
 
 @dataclass(frozen=True)
 class BitModel:
     """Means, and the covariance `axes @ axes.T + ridge * I` of the bits times `scale`."""
 
-    mean: Annotated[Floats, "mean"]
-    scale: Annotated[Floats, "scale"]
-    axes: Annotated[Floats, "axes"]
-    ridge: Annotated[float, "ridge"]
-    steps: Annotated[int, "steps"]
+    mean: Floats
+    scale: Floats
+    axes: Floats
+    ridge: float
+    steps: int
 
     @classmethod
     def fit(
@@ -28,7 +30,8 @@ class BitModel:
         weights: Floats,
         mean: Floats,
         scale: Floats,
-        constants: Constants,
+        most_axes: int = AXES,
+        steps: int = STEPS,
     ) -> "BitModel":
         """Estimate each covariance from the rows that have both bits.
 
@@ -42,9 +45,9 @@ class BitModel:
         rows_per_pair = known.T @ known + 1
         covariance = centred.T @ centred / rows_per_pair
         spread = max(float(covariance.diagonal().mean()), 1e-3)
-        ridge = constants.gaussian_ridge * spread * np.sqrt(len(mean) / np.median(rows_per_pair))
-        axes = np.ascontiguousarray(cone.project(covariance)[:, : constants.gaussian_axes])
-        return cls(mean, scale, axes, float(ridge), constants.gaussian_steps)
+        ridge = RIDGE * spread * np.sqrt(len(mean) / np.median(rows_per_pair))
+        axes = np.ascontiguousarray(cone.project(covariance)[:, :most_axes])
+        return cls(mean, scale, axes, float(ridge), steps)
 
     def scores(self, ones: Floats, observed: Floats) -> Floats:
         """Return each row's expected position along the axes, given its observed bits."""

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 
-from jaccal.system.arrays import Floats
+from jaccal.runtime.arrays import Floats
 
 
 def project(matrix: Floats) -> Floats:

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from jaccal.runtime.arrays import Floats
 from jaccal.similarity.lbfgs import Curvature
 from jaccal.similarity.multipliers import Point
 from jaccal.similarity.problem import OnIteration, Problem, Solution
 from jaccal.similarity.projector import Projector
-from jaccal.system.arrays import Floats
 
 LEAST_ROWS_FOR_SINGLE = 200  # Below this, double precision costs nothing that anyone notices.
 ROUNDING_MARGIN = 30  # How many times the rounding error the tolerance must be.

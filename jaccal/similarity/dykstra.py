@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaccal.runtime.arrays import Floats
 from jaccal.similarity import cone
 from jaccal.similarity.blas import matmul, squared_norm
 from jaccal.similarity.problem import Calibration, Problem
-from jaccal.system.arrays import Floats
 
 SLOWEST_RATE = 0.9995  # Past this, rounding hides how fast the steps shrink.
 

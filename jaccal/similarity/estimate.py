@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from jaccal.errors import InputError
+from jaccal.runtime.arrays import Floats, chunks
 from jaccal.similarity.problem import ROWS_AT_ONCE
 from jaccal.similarity.sets import checked_sets, inner
-from jaccal.system.arrays import Floats, chunks
 
 MOST_ROWS_IN_DOUBLE = 4096  # Three such matrices take 400 MB.
 LARGEST_SINGLE_COUNT = 2**24

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from jaccal.runtime.arrays import Floats
 from jaccal.similarity.completion import BitModel
-from jaccal.similarity.constants import Constants
 from jaccal.similarity.estimate import ratio
 from jaccal.similarity.sets import PartialSets, checked_sets, dense, inner
-from jaccal.system.arrays import Floats
 
 MOST_MODELLED = 2048  # Features, commonest first. The rarer have too few ones to learn from.
 
@@ -49,7 +48,7 @@ def _probabilities(known_ones: Floats, known: Floats) -> Floats:
     if observed.all():
         return ones
     mean = ones.sum(axis=0) / observed.sum(axis=0)
-    model = BitModel.fit(ones, observed, np.ones(len(ones)), mean, np.ones_like(mean), Constants())
+    model = BitModel.fit(ones, observed, np.ones(len(ones)), mean, np.ones_like(mean))
     return np.where(known, ones, model.means(ones, observed).clip(0, 1))
 
 

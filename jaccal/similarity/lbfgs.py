@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from jaccal.runtime.arrays import Floats
 from jaccal.similarity.multipliers import Point
-from jaccal.system.arrays import Floats
 
 MEMORY = 6
 

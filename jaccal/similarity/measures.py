@@ -1,22 +1,27 @@
 """The three similarities between respondents, each defined for any two rows, seen or new."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from jaccal.names import SimilarityName
+from jaccal.runtime.arrays import Floats, chunks
 from jaccal.similarity import answers
 from jaccal.similarity.answers import AnswerSets
 from jaccal.similarity.calibration import calibrate_factored
-from jaccal.similarity.constants import Constants
 from jaccal.similarity.estimate import Estimate, ratio
 from jaccal.similarity.gaussian import GaussianModel
 from jaccal.similarity.problem import OnIteration, Problem
-from jaccal.similarity.responses import NOT_APPLICABLE, Responses
-from jaccal.system.arrays import Floats, chunks
+from jaccal.survey.responses import NOT_APPLICABLE, Responses
 
+PLACING_AXES = 256  # Kept when most rows are placed, as the cost grows with them.
+PLACING_STEPS, PLACING_TOLERANCE = 10, 1e-6
+LEAST_LENGTH = 0.5  # A shorter point is a row that the anchors know little of.
+# Points are rounded to this grid. Their products are then exact in single precision, so that ties
+# among donors fall the same way whichever rows share the batch.
+GRID = 2.0**-11
 LEAST_EIGENVALUE = 1e-4
 Counts = tuple[Floats, Floats]  # The pairs' intersections and unions, if they are at hand.
 
@@ -54,18 +59,14 @@ class Expected:
     """Expected intersection over expected union, with gaps holding a model's probabilities."""
 
     name: ClassVar[SimilarityName] = "expected"
-    model: Annotated[GaussianModel, "model"]
-    level_ticks: Annotated[
-        Floats, "level_ticks"
-    ]  # For each level's bit, the mean ticks of the answers at that level.
+    model: GaussianModel
+    level_ticks: Floats  # For each level's bit, the mean ticks of the answers at that level.
 
     @classmethod
-    def fit(cls, responses: Responses, constants: Constants) -> "Expected":
+    def fit(cls, responses: Responses) -> "Expected":
         """Fit the model to the compared questions."""
         layout = responses.layout
-        model = GaussianModel.of(
-            _compared(responses), np.ones(len(responses), np.float32), constants
-        )
+        model = GaussianModel.of(_compared(responses), np.ones(len(responses), np.float32))
         level_ticks = np.zeros((layout.widths.sum(), len(layout.tick_questions)), np.float32)
         for tick, question in enumerate(layout.tick_questions):
             given, width = responses.levels[:, question] >= 0, layout.widths[question]
@@ -99,24 +100,20 @@ class Calibrated:
     """
 
     name: ClassVar[SimilarityName] = "calibrated"
-    anchors: Annotated[Responses, "anchors"]
-    factor: Annotated[Floats, "factor"]
-    exact: Annotated[bool, "exact"]  # Whether every row of the fitted table is an anchor.
-    converged: Annotated[bool, "converged"]
-    iterations: Annotated[int, "iterations"]
-    guaranteed_gain: Annotated[float, "guaranteed_gain"]
-    undefined_pairs: Annotated[int, "undefined_pairs"]
-    distances: Annotated[
-        Floats, "distances"
-    ]  # Left to go after each step, as estimated then. Infinite at first.
-    constants: Annotated[Constants, "constants"] = field(default_factory=Constants)
+    anchors: Responses
+    factor: Floats
+    exact: bool  # Whether every row of the fitted table is an anchor.
+    converged: bool
+    iterations: int
+    guaranteed_gain: float
+    undefined_pairs: int
+    distances: Floats  # Left to go after each step, as estimated then. Infinite at first.
 
     @classmethod
     def fit(
         cls,
         anchors: Responses,
         estimate: Estimate,
-        constants: Constants,
         exact: bool,
         tol: float,
         on_iteration: OnIteration = lambda *_: None,
@@ -134,7 +131,7 @@ class Calibrated:
         outcome = found.converged, found.iterations, found.guaranteed_gain, estimate.undefined_pairs
         # Row-major, as the store returns it: BLAS rounds the other order differently.
         factor = np.ascontiguousarray(factor, np.float32)
-        return cls(anchors, factor, exact, *outcome, np.array(distances), constants)
+        return cls(anchors, factor, exact, *outcome, np.array(distances))
 
     def points(self, responses: Responses) -> Floats:
         """Place rows so that their products are their calibrated similarities."""
@@ -150,10 +147,8 @@ class Calibrated:
     def locate(self, responses: Responses) -> Located:
         """Prepare rows for `between`, at the length of 1 that a loose tolerance leaves unmet."""
         points = self.points(responses)
-        points /= np.maximum(
-            np.linalg.norm(points, axis=1, keepdims=True), self.constants.least_length
-        )
-        points = np.round(points / self.constants.grid) * self.constants.grid
+        points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), LEAST_LENGTH)
+        points = np.round(points / GRID) * GRID
         return Located(responses, AnswerSets.of(responses), points.astype(np.float32))
 
     def between(self, a: Located, b: Located, counts: Counts | None = None) -> Floats:
@@ -166,20 +161,18 @@ class Calibrated:
         eigenvalues = (self._axes**2).sum(axis=0)
         pull, damping = initial.astype(np.float64) @ self._axes, np.zeros(len(initial))
         rows = np.arange(len(pull))
-        for _ in range(self.constants.placing_steps):
+        for _ in range(PLACING_STEPS):
             inverse = 1 / (eigenvalues + damping[rows, None])
             squares = (pull[rows] * inverse) ** 2
             length, slope = squares.sum(axis=1), np.einsum("ij,ij->i", squares, inverse)
-            outside = length > 1 + self.constants.placing_tolerance
+            outside = length > 1 + PLACING_TOLERANCE
             rows, length, slope = rows[outside], length[outside], slope[outside]
             damping[rows] += (np.sqrt(length) - 1) * length / slope
         return np.asarray(pull / (eigenvalues + damping[:, None]))
 
     @cached_property
     def _axes(self) -> Floats:
-        return self.factor[:, : None if self.exact else self.constants.placing_axes].astype(
-            np.float64
-        )
+        return self.factor[:, : None if self.exact else PLACING_AXES].astype(np.float64)
 
     @cached_property
     def _anchor_sets(self) -> AnswerSets:

@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from jaccal.runtime.arrays import Floats, Ints, chunks
 from jaccal.similarity.blas import matmul, squared_norm
 from jaccal.similarity.problem import ROWS_AT_ONCE, Problem
-from jaccal.system.arrays import Floats, Ints, chunks
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from jaccal.errors import InputError
+from jaccal.runtime.arrays import Bools, Floats, chunks
 from jaccal.similarity.blas import squared_norm
-from jaccal.system.arrays import Bools, Floats, chunks
 
 ROWS_AT_ONCE = 256  # A strip of a large matrix that stays in cache.
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 import numpy as np
 import scipy.linalg
 
+from jaccal.runtime.arrays import Floats, Ints
 from jaccal.similarity import cone, multipliers
 from jaccal.similarity.multipliers import Point
 from jaccal.similarity.problem import Problem
 from jaccal.similarity.subspace import Subspace, TooWide
-from jaccal.system.arrays import Floats, Ints
 
 LEAST_ROWS_TO_FOLLOW = 700  # Below this, a full decomposition is as quick.
 HIGH_RANK = 0.6  # A quarter-size sample with this share of rank foretells too wide a subspace.

@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike, DTypeLike
 
 from jaccal.errors import InputError
-from jaccal.system.arrays import Floats, Ints, chunks
+from jaccal.runtime.arrays import Floats, Ints, chunks
 
 CELLS_AT_ONCE = 2**25
 

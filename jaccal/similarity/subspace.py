@@ -7,9 +7,9 @@ do the work of a full decomposition.
 import numpy as np
 import scipy.linalg
 
+from jaccal.runtime.arrays import Floats
 from jaccal.similarity import cone
 from jaccal.similarity.blas import matmul, squared_norm
-from jaccal.system.arrays import Floats
 
 FIRST_WIDTH = 192
 GUARD_SHARE, LEAST_GUARD = 0.2, 32  # Spare vectors past the rank: they speed the last ones up.

@@ -1,1 +1,1 @@
-"""The DuckDB file of artefacts and runs. Nothing else imports DuckDB."""
+"""The DuckDB file of artefacts and runs."""

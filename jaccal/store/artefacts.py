@@ -8,10 +8,10 @@ from typing import Any
 import polars as pl
 
 from jaccal.errors import InputError
+from jaccal.imputation import documents
+from jaccal.runtime.arrays import chunks
 from jaccal.store.connection import Connection, insert
 from jaccal.store.store import Store
-from jaccal.system import documents
-from jaccal.system.arrays import chunks
 
 PIECE_BYTES = 2**23  # DuckDB holds several copies of a value while it writes it.
 

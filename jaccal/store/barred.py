@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from jaccal.runtime.arrays import Bools
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store
 from jaccal.survey.spelling import key_of
-from jaccal.system.arrays import Bools
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaccal.system import duckdb_files
-from jaccal.system.duckdb_files import Connection as Connection
+from jaccal.places import duckdb_files
+from jaccal.places.duckdb_files import Connection as Connection
 
 if TYPE_CHECKING:
     import polars as pl

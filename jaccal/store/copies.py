@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from jaccal.errors import JaccalError
 from jaccal.formats import files
 from jaccal.formats.snapshot import Snapshot
+from jaccal.places import text
+from jaccal.places.addresses import Place, place
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store
-from jaccal.system import text
-from jaccal.system.addresses import Place, place
 
 REPORTS, QUARANTINED = "reports", "copies in quarantine"
 

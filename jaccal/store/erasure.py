@@ -14,16 +14,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaccal.donors.status import DONOR_REMOVED
+from jaccal.encoding import erasing
 from jaccal.errors import BusyError
-from jaccal.store import artefacts, barred, copies, models, prune, runs, survey_tables
+from jaccal.imputation import documents
+from jaccal.imputation.published import Published
+from jaccal.places import faults
+from jaccal.runtime.arrays import Bools, Ints
+from jaccal.statuses import DONOR_REMOVED
+from jaccal.store import artefacts, barred, copies, prune, runs, survey_tables
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
-from jaccal.survey import erasing, respondents
+from jaccal.survey import respondents
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
-from jaccal.system import documents, faults
-from jaccal.system.arrays import Bools, Ints
 
 FITTED = ("similarity", "neighbourhoods", "tuning")
 SURVEY_TABLES = ("survey_questions", "survey_answers", "survey_rows", "survey_codes")
@@ -168,7 +171,7 @@ class _Erasure:
         )
         for key, donors in dict(stored.fetchall()).items():
             is_panel, waves = bool(self._load(donors).codebook.panel), []
-            for own in artefacts.load(self._store, key, models.EARLIER):
+            for own in artefacts.load(self._store, key, tuple[Published, ...]):
                 ids = own.rows["id"]
                 self._found.update(ids.filter(is_theirs(ids)))
                 waves.append(own.keeping(~erasing.is_named(ids, is_theirs, is_panel)))

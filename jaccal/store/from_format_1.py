@@ -20,7 +20,7 @@ RENAMED: dict[str, dict[str, str]] = {
 
 def rename_artefacts(connection: Connection) -> None:
     """Rewrite each body. The arrays beside it stay as they are."""
-    from jaccal.survey.codebook import Codebook
+    from jaccal.codebook.codebook import Codebook
 
     stored = connection.execute(
         "SELECT key, stage, body FROM artefacts WHERE stage IN ('encode', 'calibrate', 'fill')"

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from jaccal.model.fill import Place
-from jaccal.model.fills import COMPUTED, EVIDENCE, NUMBER_EVIDENCE, OUTCOME, Fills
+from jaccal.imputation.fill import BlockId
+from jaccal.imputation.fills import COMPUTED, EVIDENCE, NUMBER_EVIDENCE, OUTCOME, Fills
+from jaccal.places.duckdb_files import stream
+from jaccal.runtime.arrays import Ints
 from jaccal.store import artefacts
 from jaccal.store.connection import Connection, insert
 from jaccal.store.store import Store
 from jaccal.survey.survey import Survey
-from jaccal.system.arrays import Ints
-from jaccal.system.duckdb_files import stream
 
 
-def save(store: Store, key: str, blocks: Mapping[Place, pl.DataFrame]) -> None:
+def save(store: Store, key: str, blocks: Mapping[BlockId, pl.DataFrame]) -> None:
     """Store blocks in one transaction, but none that another run has stored meanwhile."""
     empty = OUTCOME.to_frame().with_columns(
         **dict.fromkeys(EVIDENCE, pl.lit(None, pl.List(pl.Int16))),
@@ -27,7 +27,7 @@ def save(store: Store, key: str, blocks: Mapping[Place, pl.DataFrame]) -> None:
         insert(connection, "gaps", rows.with_columns(key=pl.lit(key)))
 
 
-def finished_blocks(store: Store, key: str) -> set[Place]:
+def finished_blocks(store: Store, key: str) -> set[BlockId]:
     """Return the blocks that are stored."""
     rows = store.query("FROM finished_blocks WHERE key = ?", key)
     return {(row["imputation"], row["block"]) for row in rows}
@@ -53,7 +53,7 @@ def load(
     return fills.with_gaps(wave, [found])
 
 
-def _claim(connection: Connection, key: str, place: Place) -> bool:
+def _claim(connection: Connection, key: str, place: BlockId) -> bool:
     added = connection.execute(
         "INSERT INTO finished_blocks SELECT $1, $2, $3 WHERE NOT EXISTS "
         "(FROM finished_blocks WHERE key = $1 AND imputation = $2 AND block = $3)",

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jaccal.model.published import Published
+from jaccal.imputation.published import Published
 from jaccal.names import FIXED_BY_THE_FIT
+from jaccal.places.duckdb_files import stream
 from jaccal.store import artefacts, gaps
 from jaccal.store.store import Store
 from jaccal.survey.survey import Survey
-from jaccal.system.duckdb_files import stream
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,14 @@
 """A model in the store. Each stage's part is stored apart, so that another run can reuse it."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Any
 
-from jaccal.donors.neighbourhoods import Neighbourhoods
-from jaccal.model.model import FitSettings, Model, Tuned
-from jaccal.model.published import Published
+from jaccal.imputation.model import FitSettings, fitted_by
 from jaccal.similarity.measures import MEASURES, Measure
-from jaccal.store import artefacts, gaps
+from jaccal.store import artefacts
 from jaccal.store.store import Store
 from jaccal.survey.survey import Survey
-
-EARLIER = tuple[Published, ...]
-Keys = Mapping[str, str]
-"""By the part of the model that each holds."""
 
 
 @lru_cache(maxsize=2)
@@ -32,29 +24,10 @@ def measure(store: Store, key: str) -> Measure:
     return found
 
 
-def load(store: Store, keys: Keys) -> Model:
-    """Load a model, with the last wave that it filled if the keys name one."""
-    with store.reading():
-        model = Model(
-            survey(store, keys["donors"]),
-            measure(store, keys["similarity"]),
-            artefacts.load(store, keys["neighbourhoods"], Neighbourhoods),
-            artefacts.load(store, keys["tuning"], Tuned),
-        )
-        return with_last(store, model, keys) if "last_fills" in keys else model
-
-
-def with_last(store: Store, model: Model, keys: Keys) -> Model:
-    """Add the last wave to a model, and the earlier ones that are not runs of this store."""
-    wave = survey(store, keys["last_wave"])
-    fills = gaps.load(store, keys["last_fills"], wave, explained=True)
-    earlier = artefacts.load(store, keys["earlier"], EARLIER) if "earlier" in keys else ()
-    return replace(model, last_wave=wave, last_fills=fills, earlier=earlier)
-
-
-def as_last(run: dict[str, Any]) -> Keys:
-    """Name a run's own wave as the last."""
-    return {"last_wave": run["keys"]["encode"], "last_fills": run["keys"]["fill"]}
+def is_current(store: Store, tuning: str) -> bool:
+    """Whether a fit was made by this very code. Its classes may not even load otherwise."""
+    found = store.query("SELECT body->>'fitted_by' AS made FROM artefacts WHERE key = ?", tuning)
+    return any(json.loads(row["made"] or "null") == fitted_by() for row in found)
 
 
 def fit_settings(store: Store, run: dict[str, Any]) -> FitSettings:

@@ -7,12 +7,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from jaccal.errors import BusyError
+from jaccal.places import faults
+from jaccal.places.duckdb_files import detach, literal
+from jaccal.places.privacy import copy_access
 from jaccal.store import runs
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store
-from jaccal.system import faults
-from jaccal.system.duckdb_files import detach, literal
-from jaccal.system.privacy import copy_access
 
 # Nothing reads these once a run has ended. They only make a rerun quicker.
 HEAVY_STAGES = ["ingest", "estimate", "evaluate"]

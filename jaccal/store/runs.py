@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from jaccal import __version__
 from jaccal.errors import InputError
+from jaccal.names import VERSION
 from jaccal.store import presence
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
@@ -28,7 +28,7 @@ def under_way(store: Store, **described: str | None) -> Iterator[tuple[int, list
     row = described | {
         "state": "running",
         "started": now(),
-        "version": __version__,
+        "version": VERSION,
         "host": socket.gethostname(),
         "pid": os.getpid(),
     }

@@ -13,10 +13,10 @@ from typing import Any
 
 from jaccal.errors import InputError
 from jaccal.names import DEFAULT_WAIT
+from jaccal.places import faults
+from jaccal.places.privacy import Readers
 from jaccal.store import migrations
 from jaccal.store.connection import Connection, holding, transaction
-from jaccal.system import faults
-from jaccal.system.privacy import Readers
 
 LAST_WORD_WAIT = 5.0  # Seconds. What cannot record its end shows as interrupted.
 

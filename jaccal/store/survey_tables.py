@@ -5,12 +5,12 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
-from jaccal.donors.edits.deduction import CONSTANT
+from jaccal.codebook.codebook import Codebook
+from jaccal.codebook.conditions import in_words
+from jaccal.constraints.compiling import Compiler
+from jaccal.constraints.deduction import CONSTANT
 from jaccal.errors import some
-from jaccal.survey.blanks.decisions import Decision, by_question
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.conditions import in_words
-from jaccal.survey.edits.compiling import Compiler
+from jaccal.survey.decisions import Decision, by_question
 from jaccal.survey.survey import Survey
 
 MOST_EDITS = 20  # Of one question, in an explanation.

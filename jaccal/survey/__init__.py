@@ -1,1 +1,1 @@
-"""What a table means: its codebook, questions, cell states and coding."""
+"""The plain data: tables, questions, answers and levels, and which cells apply."""

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from jaccal.survey.blanks.decisions import Decision
-from jaccal.survey.codebook import Codebook
-from jaccal.system.arrays import Ints
+from jaccal.codebook.codebook import Codebook
+from jaccal.runtime.arrays import Ints
+from jaccal.survey.decisions import Decision
 
 DriftKind = Literal[
     "new_question",

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from jaccal.survey import lore, spelling
+from jaccal.codebook.codebook import QuestionSpec
+from jaccal.codebook.conditions import Match
+from jaccal.runtime.arrays import Bools, Ints
+from jaccal.survey import patterns, spelling
 from jaccal.survey.answers import Answers, option_names
-from jaccal.survey.codebook import QuestionSpec
-from jaccal.survey.conditions import Match
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.table import Column
-from jaccal.system.arrays import Bools, Ints
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Matcher:
         """Return each way in which answers break what a codebook says of their question."""
         found: dict[str, Bools] = {}
         if (
-            runs := pl.Series(self.answers.texts, dtype=pl.String).str.contains(lore.FORMULA)
+            runs := pl.Series(self.answers.texts, dtype=pl.String).str.contains(patterns.FORMULA)
         ).any():
             found["would run as a formula in a spreadsheet"] = runs.to_numpy()
         if spec.levels and not self.kind.is_quantity:

@@ -5,29 +5,29 @@ from typing import Annotated
 
 import numpy as np
 
-from jaccal.similarity.responses import GAP
+from jaccal.codebook.codebook import QuestionSpec
+from jaccal.runtime.arrays import Bools, Floats, Ints, nearest
 from jaccal.survey.answers import Answers
-from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.kinds.choice import Choice
+from jaccal.survey.responses import GAP
 from jaccal.survey.scale import UNSOUND, Scale
 from jaccal.survey.table import Column
-from jaccal.system.arrays import Bools, Floats, Ints, nearest
 
 
 @dataclass(frozen=True)
 class Question:
     """One question, as one table answers it."""
 
-    name: Annotated[str, "name"]
-    wording: Annotated[str, "wording"]
-    answers: Annotated[Answers, "answers"]
-    scale: Annotated[Scale, "scale"]
+    name: str
+    wording: str
+    answers: Answers
+    scale: Scale
     level_of: Annotated[Ints, "level_by_answer"]  # By answer.
     # The levels of the fitted table. Any beyond are unsound, or new in this wave.
     width: Annotated[int, "fitted_levels"]
-    fillable: Annotated[bool, "fillable"]
-    value_labels: Annotated[dict[str, str], "value_labels"] = field(default_factory=dict)
+    fillable: bool
+    value_labels: dict[str, str] = field(default_factory=dict)
 
     @property
     def column(self) -> Column:

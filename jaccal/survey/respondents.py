@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
+from jaccal.codebook.codebook import Codebook
+from jaccal.codebook.findings import Finding
 from jaccal.errors import some
-from jaccal.similarity.responses import PSU_BITS
-from jaccal.survey import lore, spelling
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.findings import Finding
+from jaccal.runtime.arrays import Bools, Floats, Ints
+from jaccal.survey import patterns, spelling
+from jaccal.survey.responses import PSU_BITS
 from jaccal.survey.table import Table
-from jaccal.system.arrays import Bools, Floats, Ints
 
 ID_JOINER = "|"
 MOST_NAMED = 20
@@ -60,7 +60,7 @@ def identifying(table: Table) -> list[str]:
         text = table.text(name).drop_nulls()
         distinct = text.n_unique()
         if distinct > MOST_LEVELS and not cells.dtype.is_temporal():
-            is_named = bool(lore.ID_NAME.search(name))
+            is_named = bool(patterns.ID_NAME.search(name))
             is_text = text.cast(pl.Float64, strict=False).has_nulls()
             is_own = distinct >= NEARLY_ALL * len(text) and not text.str.contains(r"\.").any()
             found += [name] * (

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import polars as pl
 
-from jaccal.system.arrays import Ints
+from jaccal.runtime.arrays import Ints
 
 _NUMBER, _WITH_COMMA = re.compile(r"[+-]?(0|[1-9]\d*)(\.\d*)?"), re.compile(r"[+-]?\d+,\d+")
 _FLOAT = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)

@@ -1,28 +1,27 @@
 """An encoded survey: its questions, and one number for each cell."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Annotated
+from functools import cached_property, wraps
+from graphlib import TopologicalSorter
+from typing import Annotated, TypeVar
 
 import numpy as np
 import polars as pl
 
-from jaccal.donors.eligibility import DonorPolicy
-from jaccal.donors.rules import Clause, Rules, Term
-from jaccal.donors.status import PENDING, Status
-from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, Layout, Responses, is_open
-from jaccal.survey import panel
-from jaccal.survey.blanks.decisions import Decision
+from jaccal.codebook import parsing
+from jaccal.codebook.codebook import Codebook
+from jaccal.codebook.conditions import Condition, Match
+from jaccal.codebook.findings import Finding
+from jaccal.runtime.arrays import Bools, Floats, Ints
+from jaccal.statuses import PENDING, Status
 from jaccal.survey.changes import Changes
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.conditions import Condition, Match
-from jaccal.survey.edits import staleness
-from jaccal.survey.edits.breaches import Breach, find_breaches
-from jaccal.survey.findings import Finding
+from jaccal.survey.decisions import Decision
 from jaccal.survey.question import Question
-from jaccal.system.arrays import Bools, Floats, Ints
+from jaccal.survey.responses import GAP, NOT_APPLICABLE, is_open
+from jaccal.survey.routing import Clause, DonorPolicy, Rules, Term
 
-LARGEST = 1e100  # To models, a larger number is this one, so that its square is finite.
+Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True)
@@ -32,47 +31,47 @@ class Survey:
     That order is shuffled, so the first rows are a fair sample of the whole.
     """
 
-    source: Annotated[str, "source"]
+    source: str
     # Complete: it names every question and its kind.
     codebook: Annotated[Codebook, "completed_codebook"]
-    label: Annotated[str | None, "label"]
-    questions: Annotated[tuple[Question, ...], "questions"]
+    label: str | None
+    questions: tuple[Question, ...]
     # By row and question: the number of an answer, GAP or NOT_APPLICABLE.
-    cells: Annotated[Ints, "cells"]
+    cells: Ints
     # By row and class question, numbered as in the fitted table.
-    classes: Annotated[Ints, "classes"]
-    weights: Annotated[Floats, "weights"]  # With a mean of 1.
-    ids: Annotated[pl.Series, "ids"]
-    file_rows: Annotated[Ints, "file_rows"]  # Each row's place in the table.
+    classes: Ints
+    weights: Floats  # With a mean of 1.
+    ids: pl.Series
+    file_rows: Ints  # Each row's place in the table.
     # What each gap or skip held, unless blank: respondent, question, text.
-    codes: Annotated[pl.DataFrame, "codes"]
-    table_bytes: Annotated[int, "table_bytes"]
-    guessed: Annotated[dict[str, str], "guessed"]
-    notes: Annotated[tuple[str, ...], "notes"]
-    warnings: Annotated[tuple[str, ...], "warnings"]
-    findings: Annotated[tuple[Finding, ...], "findings"] = ()
+    codes: pl.DataFrame
+    table_bytes: int
+    guessed: dict[str, str]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
     # As the user gave it.
     declared: Annotated[Codebook, "declared_codebook"] = field(default_factory=Codebook)
-    columns: Annotated[tuple[str, ...], "columns"] = ()  # All the table's, questions or not.
-    decisions: Annotated[tuple[Decision, ...], "decisions"] = ()  # About its blanks.
-    unheeded: Annotated[tuple[Decision, ...], "unheeded"] = ()  # Those that are not in force.
+    columns: tuple[str, ...] = ()  # All the table's, questions or not.
+    decisions: tuple[Decision, ...] = ()  # About its blanks.
+    unheeded: tuple[Decision, ...] = ()  # Those that are not in force.
     # By row and question, the status of a blank that needs no donor; else PENDING.
     presets: Annotated[Ints | None, "preset_statuses"] = None
-    passed_blanks: Annotated[int, "passed_blanks"] = 0  # In the columns that are no questions.
+    passed_blanks: int = 0  # In the columns that are no questions.
     trials: Annotated[Ints, "test_rows"] = field(default_factory=lambda: np.arange(0))
-    unfinished: Annotated[int | None, "unfinished"] = None  # How many, if the file says.
-    decimal_comma: Annotated[bool, "decimal_comma"] = False
+    unfinished: int | None = None  # How many, if the file says.
+    decimal_comma: bool = False
     units: Annotated[Ints | None, "design_units"] = None
-    panel_rows: Annotated[pl.DataFrame | None, "panel_rows"] = None  # Each row's person and wave.
+    panel_rows: pl.DataFrame | None = None  # Each row's person and wave.
     # A hash of what tells a wave's rows from others with the same answers, where they have no ids.
-    fingerprint: Annotated[str, "fingerprint"] = ""
-    piece: Annotated[int, "piece"] = 0  # Which of a large table's pieces it is,
-    pieces: Annotated[int, "pieces"] = 1  # and how many there are.
+    fingerprint: str = ""
+    piece: int = 0  # Which of a large table's pieces it is,
+    pieces: int = 1  # and how many there are.
     # If it is a first piece: how many of the table's rows each stands for, with a mean of 1.
-    sampling: Annotated[Floats | None, "sampling"] = None
-    changes: Annotated[Changes, "changes"] = field(default_factory=Changes)  # If it is a wave.
+    sampling: Floats | None = None
+    changes: Changes = field(default_factory=Changes)  # If it is a wave.
     # Without ids: by row, a hash of each cell that may identify it all the same, for `forget`.
-    aliases: Annotated[Ints | None, "aliases"] = None
+    aliases: Ints | None = None
 
     def __len__(self) -> int:
         """Count the respondents."""
@@ -120,66 +119,27 @@ class Survey:
         return self.panel_rows["person"].rank("dense").to_numpy().astype(np.int64) - 1
 
     @cached_property
-    def breaches(self) -> list[Breach]:
-        """The rules that its own answers break."""
-        return list(find_breaches(self))
-
-    @cached_property
     def sources(self) -> dict[int, list[int]]:
         """What each derived question is computed from. It comes after those."""
-        return staleness.sources(self)
+        named = {n: q.derived for n, q in self.codebook.questions.items() if q.derived}
+        places = {
+            self.numbers[name]: [self.numbers[own] for own in parsing.value(formula).questions]
+            for name, formula in named.items()
+            if name in self.numbers
+        }
+        return {q: places[q] for q in TopologicalSorter(places).static_order() if q in places}
 
     @cached_property
     def is_stale(self) -> Bools:
-        """Where a derived value was computed without one of its sources."""
-        return staleness.find(self)
-
-    @cached_property
-    def responses(self) -> Responses:
-        """What methods see: its questions, and then in a panel each person's other waves."""
-        return panel.with_other_waves(self)
-
-    @cached_property
-    def own_responses(self) -> Responses:
-        """Its questions. An answer that is new, unsound or against a rule counts as unknown."""
-        sizes = [len(question.scale.options) for question in self.questions]
-        fitted = np.array([question.width for question in self.questions])
-        layout = Layout(
-            widths=np.maximum(fitted, 1),
-            compared=np.array([q.name != self.label and q.width > 0 for q in self.questions]),
-            tick_questions=np.repeat(np.arange(len(sizes)), sizes),
-            tick_weights=np.repeat([q.scale.tick_weight for q in self.questions], sizes),
-            level_ranks=np.concatenate([q.ranks for q in self.questions]),
-            numbers=np.flatnonzero([q.kind.is_quantity for q in self.questions]),
-        )
-        levels = self._as_evidence(
-            np.where(self.routed >= fitted, GAP, self.routed).astype(np.int16)
-        )
-        ticks = np.zeros((len(self), sum(sizes)), bool)
-        for place in np.flatnonzero(sizes):
-            question, rows = self.questions[place], np.flatnonzero(levels[:, place] >= 0)
-            by_answer = question.scale.ticks(question.answers.keys)
-            ticks[np.ix_(rows, layout.tick_questions == place)] = by_answer[self.cells[rows, place]]
-        amounts = np.full((len(self), len(layout.numbers) + bool(self.codebook.weight)), np.nan)
-        amounts[:, len(layout.numbers) :] = self.weights[:, None]
-        for column, place in enumerate(layout.numbers):
-            rows = np.flatnonzero(levels[:, place] >= 0)
-            amounts[rows, column] = self.questions[place].answers.numbers[self.cells[rows, place]]
-        return Responses(levels, ticks, layout, amounts.clip(-LARGEST, LARGEST), self.units)
-
-    def _as_evidence(self, levels: Ints) -> Ints:
-        """Take out of some levels whatever would mislead a model."""
-        levels[self.trials] = GAP
-        levels[self.rules.shown_for_a_gap(self.routed)] = GATED
-        for place in self.sources:  # Whatever a stale value routed would tell of it too.
-            rows = self.is_stale[:, place]
-            levels[np.ix_(rows, np.array(self.rules.follow_ups(place), int))] = GATED
-            levels[rows, place] = GAP
-        levels[self.is_preset(Status.NOT_APPLICABLE)] = NOT_APPLICABLE
-        for breach in self.breaches:
-            at = np.ix_(breach.rows, np.array(breach.questions))
-            levels[at] = np.minimum(levels[at], GAP)
-        return levels
+        """Where a derived value was computed past a gap, or from the code that a gap holds."""
+        stale, coded = np.zeros((2, *self.cells.shape), bool)
+        codes = self.codes.filter(pl.col("text").str.contains(r"^\s*-?\d+\s*$"))
+        coded[codes["respondent"].to_numpy(), codes["question"].to_numpy()] = True
+        for place, own in self.sources.items():
+            spec = self.codebook.questions[self.questions[place].name]
+            lacking = is_open(self.routed[:, own]) & (coded[:, own] | bool(spec.ignores_blanks))
+            stale[:, place] = (lacking | stale[:, own]).any(axis=1) & (self.routed[:, place] >= 0)
+        return np.asarray(stale)
 
     @cached_property
     def rules(self) -> Rules:
@@ -228,12 +188,6 @@ class Survey:
     def fillable(self) -> Bools:
         """Whether each question may be filled."""
         return np.array([question.fillable for question in self.questions])
-
-    @property
-    def modelled(self) -> Bools:
-        """Which questions of `responses` methods are to predict."""
-        own = [q.fillable and not self.codebook.questions[q.name].derived for q in self.questions]
-        return np.pad(own, (0, self.responses.levels.shape[1] - len(own)))
 
     @cached_property
     def gaps(self) -> Bools:
@@ -362,3 +316,15 @@ class Survey:
         pairs = ours.filter(pl.col("id") != "").join(theirs, "id", maintain_order="left")
         now, before = pairs.drop("id").to_numpy().T
         return now, before
+
+
+def per_survey(derive: Callable[[Survey], Derived]) -> Callable[[Survey], Derived]:
+    """Work something out once for each survey, as its own cached properties are."""
+
+    @wraps(derive)
+    def cached(survey: Survey) -> Derived:
+        kept, name = vars(survey), f"{derive.__module__}.{derive.__name__}"
+        value: Derived = kept[name] if name in kept else kept.setdefault(name, derive(survey))
+        return value
+
+    return cached

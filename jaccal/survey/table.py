@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from jaccal.codebook.codebook import Codebook
 from jaccal.errors import InputError
-from jaccal.survey.codebook import Codebook
+from jaccal.runtime.arrays import Bools, Floats, Ints
 from jaccal.survey.spelling import as_text, from_text, keys_of
-from jaccal.system.arrays import Bools, Floats, Ints
 
 MOST_COLUMNS, MOST_REMEMBERED = 20_000, 1000
 Cells = tuple[str, Ints, pl.Series]  # A column's name, some rows, and their text.

@@ -11,8 +11,9 @@ import pytest
 
 from jaccal import calibrate
 from jaccal.cli.main import COMMANDS
+from jaccal.encoding import evidence
 from jaccal.similarity import answers
-from jaccal.similarity.responses import Layout, Responses
+from jaccal.survey.responses import Layout, Responses
 from support import hide, paused, read, survey, write
 
 TRUTH = survey(120)
@@ -144,13 +145,13 @@ def test_classify_fills_the_label_alone_with_probabilities_and_a_held_out_error(
 
 def test_the_label_stays_out_of_the_similarity():
     from jaccal import Settings
-    from jaccal.chain import direct
+    from jaccal.pipeline import direct
 
     _, encoded = direct.read(Path("in.csv"), Settings(), "q0")
     _, without = direct.read(write("less.csv", MASKED.drop("q0")), Settings())
     assert (
-        answers.estimate(encoded.responses).similarity
-        == answers.estimate(without.responses).similarity
+        answers.estimate(evidence.responses(encoded)).similarity
+        == answers.estimate(evidence.responses(without)).similarity
     ).all()
 
 

@@ -16,8 +16,8 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaccal import CalibratedJaccard, InputError, JaccardClassifier, JaccardImputer
-from jaccal.donors.methods import METHODS
-from jaccal.model import budget
+from jaccal.hotdeck.methods import METHODS
+from jaccal.imputation import budget
 from support import COMMUTE, COMMUTE_BOOK, clean, hide, mostly_slow, read, survey
 
 TRUTH = survey(200).drop("id")

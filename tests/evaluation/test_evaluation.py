@@ -8,7 +8,7 @@ from scipy import stats
 from jaccal import InputError, pool_shares
 from jaccal.evaluation.hiding import hidden_cells
 from jaccal.evaluation.scores import table_errors
-from jaccal.similarity.responses import Layout
+from jaccal.survey.responses import Layout
 from support import hide, measurements, survey, write
 
 

@@ -47,7 +47,7 @@ def test_a_worker_is_killed_mid_run_and_the_output_is_that_of_one_machine(cli, c
     first = Path("first").absolute()
 
     def stall_in_the_first_block(dask_worker):
-        from jaccal.donors.filling import _Pass
+        from jaccal.hotdeck.filling import _Pass
 
         def fill(self, real=_Pass.fill):
             with suppress(FileExistsError):

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from jaccal import TransientError
+from jaccal.codebook.codebook import FileOptions
 from jaccal.formats import files
-from jaccal.survey.codebook import FileOptions
-from jaccal.system import scratch
+from jaccal.places import scratch
 from support import finish, hide, paused, start, survey, write
 
 pytestmark = pytest.mark.usefixtures("server")

@@ -11,10 +11,9 @@ from prefect.client.schemas.filters import FlowRunFilter
 
 from jaccal import InputError, Settings, TransientError, tasks
 from jaccal.flows import evaluate_flow, impute_flow
-from jaccal.model import budget, fill
-from jaccal.model.fit import Fitting
-from jaccal.tasks import filling
-from jaccal.tasks.stage import VERSIONS
+from jaccal.imputation import budget, fill, fit
+from jaccal.pipeline import stored
+from jaccal.pipeline.stored import VERSIONS
 from support import (
     COMMUTE,
     COMMUTE_BOOK,
@@ -137,7 +136,7 @@ def test_a_failed_task_is_retried_and_finished_stages_are_not_recomputed(server,
     calls = Counter()
 
     def counted(name, fails):
-        real = getattr(Fitting, name)
+        real = getattr(fit, name)
 
         def call(*arguments):
             calls[name] += 1
@@ -145,7 +144,7 @@ def test_a_failed_task_is_retried_and_finished_stages_are_not_recomputed(server,
                 raise TransientError("A passing fault.")
             return real(*arguments)
 
-        monkeypatch.setattr(Fitting, name, call)
+        monkeypatch.setattr(fit, name, call)
 
     counted("estimate", fails=0)
     counted("calibrate", fails=1)
@@ -172,7 +171,7 @@ def test_bad_input_and_bugs_are_not_retried_and_a_rerun_resumes(monkeypatch, err
         raise error("No.")
 
     with monkeypatch.context() as patch, pytest.raises(error):
-        patch.setattr(Fitting, "tune", fail)
+        patch.setattr(fit, "tune", fail)
         impute_flow("in.csv", "out.csv")
     assert len(calls) == 1 and not Path("out.csv").exists()
     assert computed(impute_flow("in.csv", "out.csv")) == ["tune", "fill"]
@@ -181,7 +180,7 @@ def test_bad_input_and_bugs_are_not_retried_and_a_rerun_resumes(monkeypatch, err
 
 def test_a_rerun_resumes_among_the_blocks(cli, monkeypatch):
     monkeypatch.setattr(budget, "POOL", 40)
-    monkeypatch.setattr(filling, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(stored, "SECONDS_BETWEEN_SAVES", 0)
     real, ran = fill.fill_block, []
 
     def run_block(shared, block):
@@ -203,10 +202,8 @@ def test_a_rerun_resumes_among_the_blocks(cli, monkeypatch):
 
 def test_an_input_that_changes_mid_run_is_not_mixed_in(cli, monkeypatch):
     cli("impute", "in.csv", "-o", "expected.csv", "--direct")
-    real = Fitting.tune
-    monkeypatch.setattr(
-        Fitting, "tune", lambda *a: write("in.csv", survey(50, seed=5)) and real(*a)
-    )
+    real = fit.tune
+    monkeypatch.setattr(fit, "tune", lambda *a: write("in.csv", survey(50, seed=5)) and real(*a))
     impute_flow("in.csv", "out.csv")
     assert Path("out.csv").read_bytes() == Path("expected.csv").read_bytes()
 

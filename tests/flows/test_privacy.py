@@ -11,9 +11,9 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
 from jaccal import CheckError, InputError, JaccalError, Settings, tasks
-from jaccal.donors import filling
 from jaccal.flows import classify_flow, evaluate_flow, impute_flow, job_flow, similarity_flow
-from jaccal.model.fit import Fitting
+from jaccal.hotdeck import filling
+from jaccal.imputation import fit
 from support import hide, survey, wait_for, write
 
 MARK = "zq9mark"
@@ -57,7 +57,7 @@ def test_no_mark_reaches_prefects_database(server, prefect_home, monkeypatch):
     fails(InputError, evaluate_flow, "in.csv", None, {"id": "id"})
     for text in (f'min_donors = "{MARK}"', f'questions.q0.levels = ["{MARK}", "{MARK}"]'):
         fails(InputError, lambda text=text: impute(PEOPLE, codebook=write("bad.toml", text)))
-    for owner, name in ((Fitting, "tune"), (filling, "fill_gaps")):
+    for owner, name in ((fit, "tune"), (filling, "fill_gaps")):
         with monkeypatch.context() as patch:
             patch.setattr(owner, name, bug)
             fails(KeyError, lambda: impute(PEOPLE, seed=7))

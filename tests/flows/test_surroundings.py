@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from jaccal import InputError, TransientError
-from jaccal.system import duckdb_files
+from jaccal.places import duckdb_files
 from support import finish, free_port, hide, paused, start, survey, unprivileged, write
 
 pytestmark = pytest.mark.slow
@@ -147,7 +147,7 @@ def test_nothing_is_more_readable_than_the_input(cli, server, monkeypatch, mode,
     try:
         write("out.csv", "last night's")
         Path("in.csv").chmod(mode)
-        with_a_log = "jaccal.system.duckdb_files:detach"  # Third, the run has just been recorded.
+        with_a_log = "jaccal.places.duckdb_files:detach"  # Third, the run has just been recorded.
         process = paused(with_a_log, *WORDS, "--report", "page.html", call=3)
         seen |= {name: found for name, found in modes().items() if name != "out.csv"}
         finish(process)

@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 
 from jaccal import InputError, Settings
-from jaccal.chain import direct
+from jaccal.codebook.codebook import FileOptions
 from jaccal.formats.files import read_table
-from jaccal.survey.codebook import FileOptions
+from jaccal.pipeline import direct
 from support import COMMUTE, clean, hide, read, survey, write
 
 TABLE = hide(

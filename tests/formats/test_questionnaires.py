@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 from jaccal import JaccardImputer
-from jaccal.formats.questionnaires.expressions import translate
-from jaccal.survey.conditions import in_words
+from jaccal.codebook.conditions import in_words
+from jaccal.questionnaires.expressions import translate
 from support import clean, hide, read, write
 
 ROWS = 15  # Too few to learn any routing from, so whatever is left comes from the questionnaire.

@@ -19,9 +19,9 @@ import xlsxwriter
 from python_calamine import CalamineWorkbook
 
 from jaccal import InputError, Settings
-from jaccal.chain import direct
 from jaccal.formats import delimited
 from jaccal.formats.files import read_table
+from jaccal.pipeline import direct
 from support import mostly_slow, write
 
 ROWS, SEEDS = 24, mostly_slow(range(4))

@@ -13,13 +13,13 @@ import pytest
 import xlsxwriter
 
 from jaccal import InputError, Settings
-from jaccal.chain import direct
-from jaccal.formats.destinations import Results, destination
+from jaccal.codebook.codebook import FileOptions
 from jaccal.formats.files import read_table, take_snapshot
 from jaccal.formats.rows import Rows
-from jaccal.survey.codebook import FileOptions
+from jaccal.pipeline import direct
+from jaccal.places.privacy import Readers
+from jaccal.publishing.destinations import Results, destination
 from jaccal.survey.table import Table
-from jaccal.system.privacy import Readers
 from support import clean, hide, read, survey, write
 
 WRITABLE = [".csv", ".tsv", ".parquet", ".xlsx", ".sav", ".zsav", ".dta", ".duckdb"]

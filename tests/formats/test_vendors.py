@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from jaccal import Settings
-from jaccal.chain import direct
+from jaccal.codebook.codebook import FileOptions
 from jaccal.formats.files import read_table
-from jaccal.survey.codebook import FileOptions
+from jaccal.pipeline import direct
 from support import read, write
 
 EVERYONE = {"blank_respondents": "fill"}

@@ -12,8 +12,8 @@ import polars as pl
 import pytest
 
 from jaccal import Settings
-from jaccal.chain import direct
 from jaccal.flows import job_flow
+from jaccal.pipeline import direct
 from support import hide, survey, write
 
 pytestmark = pytest.mark.usefixtures("server")

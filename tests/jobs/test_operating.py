@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from jaccal import __version__
-from jaccal.formats import publish
 from jaccal.jobs import history
+from jaccal.publishing import publish
 from jaccal.store import runs
 from support import free_port, hide, stored_text, survey, write
 

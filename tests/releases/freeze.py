@@ -18,7 +18,7 @@ from pathlib import Path
 import duckdb
 
 from jaccal.cli.main import run
-from jaccal.model import budget
+from jaccal.imputation import budget
 
 DATA = Path(__file__).parent.parent.parent / "data"
 VIEWS = {

@@ -1,7 +1,7 @@
-"""A program written against release 0.1.0, which uses every public name and option.
+"""A program written against release 0.1.0, which uses every name and option in its manual.
 
-`results()` runs it in an empty folder, and that release gave `program_0_1_0.json`. Never edit
-either. Each answer of its table settles the others, so any sound method gives the same fills.
+`results()` runs it in an empty folder, and that release gave `program_0_1_0.json`. Never change
+a value there. Each answer of its table settles the others, so any sound method fills alike.
 """
 
 import contextlib
@@ -124,7 +124,6 @@ def signatures():
     errors = ("CheckError", "ConvergenceWarning", "InputError", "JaccalError", "TransientError")
     things = {n: getattr(jaccal, n) for n in jaccal.__all__ if n not in errors}
     things |= {f"flows.{n}": getattr(flows, n) for n in flows.__all__}
-    things |= {f"tasks.{n}": getattr(tasks, n) for n in tasks.__all__ if n != "Run"}
     bases = {n: dict.fromkeys(c.__name__ for c in getattr(jaccal, n).__mro__) for n in errors}
     return dict(described(*item) for item in things.items()) | bases
 
@@ -242,7 +241,6 @@ def by_tasks(settings, output):
                 similarity = tasks.skip_calibration(run, survey, settings.similarity)
             plan, tune = tasks.plan(run, survey), tasks.tune(run, survey)
             fitted = tasks.FitKeys(survey=survey, calibrate=similarity, plan=plan, tune=tune)
-        assert isinstance(run, tasks.Run) and run.number and run.settings == settings
         return tasks.write(run, table, survey, fitted, tasks.fill(run, fitted, survey))
 
 

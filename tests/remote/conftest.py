@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import servers
-from jaccal.system import retries
+from jaccal.places import retries
 
 
 def running(kind, library, missing):

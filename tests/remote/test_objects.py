@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from jaccal.system import objects
-from jaccal.system.addresses import place
+from jaccal.places import objects
+from jaccal.places.addresses import place
 from support import clean, hide, read, survey, write
 
 pytestmark = pytest.mark.slow

@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from jaccal.formats.sql import loading
-from jaccal.model import budget
+from jaccal.imputation import budget
+from jaccal.publishing import loading
 from support import clean, hide, survey, write
 
 pytestmark = pytest.mark.slow

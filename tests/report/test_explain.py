@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from jaccal.donors.status import Status
-from jaccal.report.wording import BY_ROUTING, STATUSES
+from jaccal.report.wording import STATUSES
+from jaccal.statuses import Status
 from support import COMMUTE, COMMUTE_BOOK, hide, measurements, read, repeated, write
 
 pytestmark = pytest.mark.usefixtures("server")
@@ -43,7 +43,7 @@ def test_filled_cells_are_explained_from_the_store_alone(cli):
             hashlib.sha256(COMMUTE.read_bytes()).hexdigest(),
         )
         words = cli("explain", id_, question).out
-        assert (STATUSES | BY_ROUTING)[status] in words
+        assert STATUSES[status] in words
         if status == "imputed":
             assert why["levels"][0]["probability"] == why["probability"] == float(probability)
             assert sum(level["probability"] for level in why["levels"]) == pytest.approx(

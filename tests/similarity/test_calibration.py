@@ -5,10 +5,9 @@ import pytest
 
 from jaccal import ConvergenceWarning, InputError, calibrate, calibrate_blocks, estimate_jaccard
 from jaccal.similarity import answers, cone, projector
-from jaccal.similarity.constants import Constants
 from jaccal.similarity.measures import Calibrated
-from jaccal.similarity.responses import GAP, Layout, Responses
 from jaccal.similarity.subspace import Subspace
+from jaccal.survey.responses import GAP, Layout, Responses
 from support import partly_observed
 
 SOLVERS = ["auto", "dykstra"]
@@ -189,7 +188,7 @@ def test_rows_placed_from_anchors_are_nearer_the_truth_than_their_estimate():
     whole = responses(500, 10, 0, 0)
     masked = whole.hiding(*np.nonzero(np.random.default_rng(1).random((500, 10)) < 0.5))
     anchors = masked.take(slice(250))
-    measure = Calibrated.fit(anchors, answers.estimate(anchors), Constants(), exact=False, tol=0.05)
+    measure = Calibrated.fit(anchors, answers.estimate(anchors), exact=False, tol=0.05)
     others = measure.locate(masked.take(slice(250, None)))
     truth, initial = (answers.estimate(r.take(slice(250, None))) for r in (whole, masked))
     placed, apart = measure.between(others, others), ~np.eye(250, dtype=bool)

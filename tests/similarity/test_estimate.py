@@ -7,7 +7,7 @@ import scipy.sparse
 
 from jaccal import Gaps, InputError, calibrate, estimate_jaccard, expected_jaccard
 from jaccal.similarity import answers
-from jaccal.similarity.responses import GAP, GATED, NOT_APPLICABLE, Layout, Responses
+from jaccal.survey.responses import GAP, GATED, NOT_APPLICABLE, Layout, Responses
 from support import partly_observed
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaccal.system import documents
+from jaccal.imputation import documents
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from jaccal.donors.status import Status
+from jaccal.statuses import Status
 from jaccal.store import migrations, runs
 from jaccal.store.store import Store
 from support import COMMUTE, COMMUTE_BOOK, hide, survey, write

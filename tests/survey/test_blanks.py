@@ -12,8 +12,8 @@ import pyreadstat
 import pytest
 
 from jaccal import InputError, JaccardImputer
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.encode import encode
+from jaccal.codebook.codebook import Codebook
+from jaccal.encoding.encode import encode
 from jaccal.survey.table import Table
 from support import clean, hide, read, write
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from jaccal import CalibratedJaccard, InputError
-from jaccal.donors.methods import METHODS
+from jaccal.hotdeck.methods import METHODS
 from support import COMMUTE, COMMUTE_BOOK, clean, hide, read, repeated, survey
 
 pytestmark = pytest.mark.parametrize("fill", ["best", "draw"])

@@ -8,7 +8,7 @@ import pyreadstat
 import pytest
 
 from jaccal import Settings
-from jaccal.chain import direct
+from jaccal.pipeline import direct
 from support import clean, hide, read, survey
 
 ROWS = 160

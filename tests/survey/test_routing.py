@@ -10,11 +10,11 @@ import polars as pl
 import pytest
 
 from jaccal import JaccardImputer, Settings
-from jaccal.chain import direct
+from jaccal.codebook.codebook import Codebook
+from jaccal.codebook.conditions import Match, all_of, any_of, opposite
+from jaccal.encoding.encode import encode
 from jaccal.errors import InputError
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.conditions import Match, all_of, any_of, opposite
-from jaccal.survey.encode import encode
+from jaccal.pipeline import direct
 from jaccal.survey.table import Table
 from support import clean, hide, read, repeated, write
 

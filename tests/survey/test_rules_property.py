@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 import tomlkit
 
-from jaccal.donors.methods import METHODS
-from jaccal.model import budget
+from jaccal.hotdeck.methods import METHODS
+from jaccal.imputation import budget
 from support import clean, mostly_slow
 
 NAMES = [f"q{i}" for i in range(7)]

@@ -9,9 +9,9 @@ import pyreadstat
 import pytest
 
 from jaccal import JaccardImputer
+from jaccal.codebook.codebook import Codebook
+from jaccal.encoding.encode import encode
 from jaccal.formats.files import read_table
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.encode import encode
 from jaccal.survey.table import Table
 from support import ROOT, clean, read
 

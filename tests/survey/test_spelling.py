@@ -2,9 +2,10 @@ import polars as pl
 import pytest
 
 from jaccal import InputError
+from jaccal.codebook.codebook import Codebook
+from jaccal.encoding.encode import encode
+from jaccal.encoding.evidence import responses
 from jaccal.formats.files import read_table
-from jaccal.survey.codebook import Codebook
-from jaccal.survey.encode import encode
 from support import clean, hide, read, repeated, survey, write
 
 
@@ -107,7 +108,7 @@ def test_a_common_value_is_a_band_of_its_own():
 def test_ten_thousand_distinct_values_do_not_blow_up_the_encoding():
     places = [f"place {i}" for i in range(10_000)]
     frame = pl.DataFrame({"place": places * 7, "amount": [i / 8 for i in range(10_000)] * 7})
-    assert encoded(frame).responses.layout.widths.tolist() == [101, 20]
+    assert responses(encoded(frame)).layout.widths.tolist() == [101, 20]
 
 
 def test_too_many_questions_are_refused():

@@ -2,16 +2,15 @@
 
 from functools import partial
 
+from jaccal.codebook.codebook import FileOptions
 from jaccal.errors import InputError, some, suggest
 from jaccal.formats import parquet
 from jaccal.formats.postgres.session import Connected, transact
 from jaccal.formats.snapshot import Snapshot
-from jaccal.formats.sql.names import TableName
-from jaccal.formats.sql.session import Relation
-from jaccal.survey.codebook import FileOptions
+from jaccal.formats.table_names import Relation, TableName
+from jaccal.places.addresses import Address
+from jaccal.places.duckdb_files import quoted
 from jaccal.survey.table import Clock, Column, unique_names
-from jaccal.system.addresses import Address
-from jaccal.system.duckdb_files import quoted
 
 # These travel as they are. Any other type travels as its text, from which it is restored.
 PLAIN = {"boolean", "smallint", "integer", "bigint", "real", "double precision", "text", "bytea"}

@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 import polars as pl
 
 from jaccal.errors import BusyError, InputError, JaccalError, TransientError, brief
-from jaccal.formats.sql.names import TableName
-from jaccal.formats.sql.session import Relation, Result
-from jaccal.system import progress
-from jaccal.system.addresses import Address, scrubbed
-from jaccal.system.duckdb_files import quoted
-from jaccal.system.retries import retried
+from jaccal.formats.table_names import Relation, TableName
+from jaccal.places.addresses import Address
+from jaccal.places.duckdb_files import quoted
+from jaccal.places.retries import retried
+from jaccal.places.secrets import scrubbed
+from jaccal.runtime import progress
 
+Result = TypeVar("Result")
 # Values are spelt alike, and rows come in the same order, whatever the server's own settings. The
 # time zone and the order of day and month stay, as they decide what a user's query selects.
 SETTINGS = {

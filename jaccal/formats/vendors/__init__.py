@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from jaccal.codebook.codebook import Codebook, FileOptions
+from jaccal.codebook.strict import overlaid
 from jaccal.formats.vendors import (
     google_forms,
     kobo,
@@ -14,8 +16,6 @@ from jaccal.formats.vendors import (
     surveymonkey,
     typeform,
 )
-from jaccal.survey.codebook import Codebook, FileOptions
-from jaccal.survey.strict import overlaid
 from jaccal.survey.table import Table
 
 Records = Sequence[Sequence[str]]

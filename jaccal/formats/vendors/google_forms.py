@@ -2,8 +2,8 @@
 
 import re
 
+from jaccal.codebook.codebook import Codebook
 from jaccal.formats.vendors.shape import ignoring
-from jaccal.survey.codebook import Codebook
 from jaccal.survey.table import Table
 
 NAME = "Google Forms"

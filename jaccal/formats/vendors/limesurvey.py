@@ -2,14 +2,15 @@
 
 import polars as pl
 
+from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.formats.vendors.shape import holds, identifying, ignoring
-from jaccal.survey import boxes, lore, spelling
-from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.inference import boxes
+from jaccal.survey import patterns, spelling
 from jaccal.survey.table import Table
 
 NAME = "LimeSurvey"
 # The response's id, when it was submitted, its last page and its language.
-OPENING = (r"^\d+$", f"{lore.MOMENT}|^[yn]$", r"^-?\d+$", r"^[a-z]{2,3}(-[a-z-]+)?$")
+OPENING = (r"^\d+$", f"{patterns.MOMENT}|^[yn]$", r"^-?\d+$", r"^[a-z]{2,3}(-[a-z-]+)?$")
 NAMES = (("response id", "date submitted", "last page"), ("id", "submitdate", "lastpage"))
 METADATA = (
     r"seed|token|Access code|startdate|datestamp|Date (started|last action)|ipaddr|IP address|"
@@ -32,7 +33,7 @@ def hints(table: Table) -> Codebook:
     own = [column.name for column in table.columns[: 3 + _is_language(table)]]
     own += [column.name for column in table.columns[4:5] if holds(table, 4, r"^\d{5,}$")]
     questions = ignoring(table, METADATA) | dict.fromkeys(own, QuestionSpec(kind="ignore"))
-    states = {*lore.BOX_STATES, *lore.UNTICKED, *spelling.keys_of(NOT_SHOWN)}
+    states = {*patterns.BOX_STATES, *patterns.UNTICKED, *spelling.keys_of(NOT_SHOWN)}
     bracketed = [name for name in table.positions if name.endswith("]") and name not in questions]
     for stem, members in boxes.families(table, bracketed).items():
         ticked = tuple(name for name, keys in members.items() if keys and keys <= states)

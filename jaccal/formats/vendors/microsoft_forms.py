@@ -1,12 +1,12 @@
 """Microsoft Forms: an id, two times, an address and a name, under headers that are translated."""
 
+from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.formats.vendors.shape import holds, identifying, ignoring
-from jaccal.survey import lore
-from jaccal.survey.codebook import Codebook, QuestionSpec
+from jaccal.survey import patterns
 from jaccal.survey.table import Table
 
 NAME = "Microsoft Forms"
-OPENING = (r"^\d+$", lore.MOMENT, lore.MOMENT, r"@|an[oóô]n[iyí]m")
+OPENING = (r"^\d+$", patterns.MOMENT, patterns.MOMENT, r"@|an[oóô]n[iyí]m")
 METADATA = r"Last modified time|Total points|Quiz feedback|(Points|Feedback) - .*"
 
 

@@ -1,7 +1,7 @@
 """REDCap: `field___code` checkboxes, `form_complete` columns, and repeating forms."""
 
+from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.formats.vendors.shape import holds, identifying, ignoring
-from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.table import Table
 
 NAME = "REDCap"

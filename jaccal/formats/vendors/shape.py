@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from jaccal.survey.codebook import QuestionSpec
+from jaccal.codebook.codebook import QuestionSpec
 from jaccal.survey.table import Table
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
+from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.formats.vendors.shape import identifying, ignoring
-from jaccal.survey.codebook import Codebook, QuestionSpec
 from jaccal.survey.table import Table
 
 NAME = "SurveyMonkey"

@@ -1,7 +1,7 @@
 """Typeform: `#` first and its dates last. A multi-select's columns hold their own names."""
 
+from jaccal.codebook.codebook import Codebook
 from jaccal.formats.vendors.shape import identifying, ignoring
-from jaccal.survey.codebook import Codebook
 from jaccal.survey.table import Table
 
 NAME = "Typeform"

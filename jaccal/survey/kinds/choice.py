@@ -1,15 +1,17 @@
 """A single choice among answers. Every other kind of question says only where it differs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from jaccal.codebook.codebook import QuestionSpec
+from jaccal.errors import some
+from jaccal.runtime.arrays import Bools, Floats, Ints
 from jaccal.survey import spelling
 from jaccal.survey.answers import Answers, Reading, Spelling
-from jaccal.survey.codebook import QuestionSpec
-from jaccal.survey.scale import RARE, Scale
+from jaccal.survey.scale import RARE, UNSOUND, Level, Scale
 from jaccal.survey.table import Column
-from jaccal.system.arrays import Floats, Ints
 
 
 class Choice:
@@ -69,6 +71,31 @@ class Choice:
         """Name the group of each answer. Those of one group share a level."""
         own = set(scale.own)
         return [RARE if scale.lumps and key not in own else key for key in answers.keys]
+
+    def assign(
+        self, scale: Scale, groups: list[str], marks: Bools, answers: Answers, column: Column
+    ) -> tuple[Scale, Ints]:
+        """Return the scale with any levels that this table adds, and each answer's level.
+
+        Answers come with their groups, and their marks by test. Unsound levels come last.
+        """
+        places = {(level.group, level.marks): place for place, level in enumerate(scale.levels)}
+        fitted, identities = len(places), list(zip(groups, map(tuple, marks.tolist()), strict=True))
+        for identity in sorted(identities, key=lambda identity: identity[0] == UNSOUND):
+            places.setdefault(identity, len(places))
+        level_of = np.array([places[identity] for identity in identities], np.int64)
+        added = []
+        for (group, marked), place in list(places.items())[fitted:]:
+            members = np.flatnonzero(level_of == place)
+            name = answers.texts[members[0]].strip()
+            if group == UNSOUND:
+                name = f"({some((answers.texts[m].strip() for m in members), 3)})"
+            elif len(members) > 1:
+                name = self.group_name(group, members, answers)
+            elif column.value_labels.get(name, name) not in ("", name):
+                name = f"{name} ({column.value_labels[name]})"
+            added.append(Level(group, marked, name))
+        return replace(scale, levels=(*scale.levels, *added)), level_of
 
     def group_name(self, group: str, members: Ints, answers: Answers) -> str:
         """Name a level of several answers."""

@@ -6,14 +6,14 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from jaccal.codebook.codebook import QuestionSpec
 from jaccal.errors import InputError
+from jaccal.runtime.arrays import Floats
 from jaccal.survey import spelling
 from jaccal.survey.answers import Answers, Reading, Spelling
-from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.scale import Scale
 from jaccal.survey.table import Column
-from jaccal.system.arrays import Floats
 
 
 class Date(Choice):

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaccal.codebook.codebook import QuestionSpec
+from jaccal.runtime.arrays import Floats, Ints
 from jaccal.survey import spelling
 from jaccal.survey.answers import Answers
-from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.scale import Scale
 from jaccal.survey.table import Column
-from jaccal.system.arrays import Floats, Ints
 
 LEAST_BANDS, MOST_BANDS = 5, 20
 

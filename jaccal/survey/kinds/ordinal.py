@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaccal.codebook.codebook import QuestionSpec
 from jaccal.survey import spelling, words
 from jaccal.survey.answers import Answers
-from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.scale import Scale
 from jaccal.survey.table import Column

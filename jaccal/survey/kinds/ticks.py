@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jaccal.survey import lore, multiselect, spelling
+from jaccal.codebook.codebook import QuestionSpec
+from jaccal.runtime.arrays import Ints
+from jaccal.survey import patterns, spelling
 from jaccal.survey.answers import JOINER, Answers, Reading, Spelling, choices_of, option_names
-from jaccal.survey.codebook import QuestionSpec
 from jaccal.survey.kinds.choice import Choice
+from jaccal.survey.options import MOST_OPTIONS, split
 from jaccal.survey.scale import Scale
 from jaccal.survey.table import Column
-from jaccal.system.arrays import Ints
 
 MOST_MIXES = 40
 
@@ -23,7 +24,7 @@ class Flag(Choice):
     ) -> Scale:
         """Find the answers that mean present."""
         present = spelling.keys_of(spec.levels[-1:]) if spec.levels else []
-        present = present or [key for key in answers.keys if key not in lore.UNTICKED] or ["1"]
+        present = present or [key for key in answers.keys if key not in patterns.UNTICKED] or ["1"]
         scale = super().scale(spec, answers, column, most_levels)
         return replace(scale, options=tuple(present), tick_weight=1.0)
 
@@ -51,15 +52,15 @@ class MultiSelect(Choice):
         boxes = option_names(name, spec)
         box_keys, shown = spelling.keys_of(boxes), spec.levels or boxes
         spelt = dict(zip(spelling.keys_of(shown), shown, strict=True))
-        unticked = set(spelling.keys_of(spec.unticked) if spec.unticked else lore.UNTICKED)
-        if not spec.unticked and not {key for row in keys for key in row} & lore.BOX_STATES:
+        unticked = set(spelling.keys_of(spec.unticked) if spec.unticked else patterns.UNTICKED)
+        if not spec.unticked and not {key for row in keys for key in row} & patterns.BOX_STATES:
             unticked = set()  # Each box holds its own label or nothing, and a label may be "No".
         silent = {None, *gaps, *skips} - unticked
-        nothing = {None, *(key for key in gaps if key in lore.PLACEHOLDERS)}
+        nothing = {None, *(key for key in gaps if key in patterns.PLACEHOLDERS)}
         first_box = 1 if spec.separator else 0
         joined = [frozenset[str]()] * len(keys)
         if spec.separator:
-            joined = multiselect.split([row[0] or "" for row in spellings], spec.separator, shown)
+            joined = split([row[0] or "" for row in spellings], spec.separator, shown)
 
         read = []
         for row, typed, listed in zip(keys, spellings, joined, strict=True):
@@ -83,7 +84,7 @@ class MultiSelect(Choice):
     ) -> tuple[str, Spelling]:
         """Tick each box, or leave it, as the other answers do."""
         boxes, first = option_names(name, spec), int(bool(spec.separator))
-        (chosen,) = multiselect.split([text], spec.separator or ";", spec.levels or boxes)
+        (chosen,) = split([text], spec.separator or ";", spec.levels or boxes)
         cells = []
         for place, option in enumerate(spelling.keys_of(boxes), first):
             spelt = {
@@ -102,9 +103,7 @@ class MultiSelect(Choice):
     ) -> Scale:
         """Choose the mixes that keep a level, and the options that count."""
         uses = self._uses(answers)
-        options = sorted(uses, key=lambda option: (-uses[option], option))[
-            : multiselect.MOST_OPTIONS
-        ]
+        options = sorted(uses, key=lambda option: (-uses[option], option))[:MOST_OPTIONS]
         # The average answer weighs as much as a single choice does, however many options there are.
         mean_ticks = max(uses.total() / max(int(answers.counts.sum()), 1), 1)
         scale = super().scale(spec, answers, column, min(most_levels, MOST_MIXES))

@@ -1,0 +1,46 @@
+"""A weighted mean and its variance under a stratified cluster design, by Taylor linearisation.
+
+PSUs are taken as drawn with replacement, as R's `survey` does when it has no population sizes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from jaccal.runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class SampleDesign:
+    """One copy's design. Every stratum has at least two PSUs, unless the copy has one row."""
+
+    weights: Floats  # By row.
+    psus: Ints  # By row.
+    strata: Ints  # By PSU.
+
+    def means(self, rows: Ints, values: Floats) -> tuple[Floats, Floats, int]:
+        """Return the means of a domain's columns, their variances and the degrees of freedom.
+
+        A PSU with nobody in the domain still counts in its stratum, with a total of 0.
+        """
+        if not (weight := self.weights[rows].sum()) > 0:
+            return np.full(values.shape[1], np.nan), np.full(values.shape[1], np.nan), 0
+        parts = self.weights[rows] / weight
+        means = parts @ values
+        psus, totals = _totals(self.psus[rows], parts[:, None] * (values - means))
+        strata, sums = _totals(self.strata[psus], totals)
+        counts = np.bincount(self.strata)
+        centres = sums / counts[strata, None]
+        _, squares = _totals(
+            self.strata[psus], (totals - centres[np.searchsorted(strata, self.strata[psus])]) ** 2
+        )
+        absent = counts[strata] - np.bincount(self.strata[psus])[strata]
+        scale = counts[strata] / np.maximum(counts[strata] - 1, 1)
+        return means, scale @ (squares + absent[:, None] * centres**2), len(psus) - len(strata)
+
+
+def _totals(groups: Ints, values: Floats) -> tuple[Ints, Floats]:
+    """Return the groups that occur, and each one's column totals."""
+    found, place = np.unique(groups, return_inverse=True)
+    return found, csr_array((np.ones(len(place)), (place, np.arange(len(place))))) @ values

@@ -1,0 +1,1 @@
+"""What the user declared: the codebook, its conditions and its formulas."""

@@ -1,0 +1,1 @@
+"""Rules between answers: what they allow, what follows from them, and who breaks them."""

@@ -1,0 +1,1 @@
+"""What filling did, and the gates that judge it."""

@@ -1,0 +1,108 @@
+"""Quality gates: reasons not to publish."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from jaccal.codebook.strict import Strict
+from jaccal.diagnostics import remarks
+from jaccal.diagnostics.summary import Summary
+from jaccal.errors import CheckError, about_the_input, some
+from jaccal.survey.changes import Drift
+from jaccal.survey.responses import NOT_APPLICABLE
+from jaccal.survey.survey import Survey
+
+
+class Gates(Strict):
+    """Limits that stop a run before it publishes anything."""
+
+    max_gap_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    max_share_shift: Annotated[float, Field(ge=0)] | None = None  # In points.
+    min_gain_over_mode: float | None = None  # In points of held-out accuracy.
+    max_drift: Annotated[int, Field(ge=0)] | None = None  # Differences from the donors' table.
+    max_row_loss: Annotated[float, Field(ge=0, le=1)] = 0.25  # Of an input that comes again.
+    stop_on_routing: bool = False
+    max_quiet_hours: Annotated[float, Field(gt=0, le=10**6)] | None = None  # Of a job's inputs.
+
+
+def check_input(gates: Gates, wave: Survey) -> None:
+    """Apply the gates that need no fills, before any long work."""
+    reasons, drift = dict[str, list[str]](), wave.changes.drift
+    if wave.pieces == 1:  # Or else the other pieces are yet to be counted.
+        reasons |= _gap_share(
+            gates, int(wave.gaps.sum()), int(np.sum(wave.routed != NOT_APPLICABLE))
+        )
+    if gates.max_drift is not None and len(drift) > gates.max_drift:
+        reasons["max_drift"] = [
+            f"{len(drift)} differences from the donors' table, over max_drift = {gates.max_drift}:",
+            *(found.message for found in drift),
+        ]
+    unchecked = [] if wave.codebook.skips == "leave" else remarks.routing(wave)
+    if gates.stop_on_routing and (found := unchecked + remarks.unheeded(wave)):
+        found.append("If everyone was asked such a question, give it `asked_if = []`.")
+        if unchecked:
+            found.append('To accept the routing as it was learnt, set `skips = "leave"`.')
+        reasons["stop_on_routing"] = found
+    _stop(wave.source, reasons)
+
+
+def check_delivery(
+    gates: Gates, source: str, broken: Sequence[Drift], rows: tuple[int, int]
+) -> None:
+    """Stop a delivery that looks broken. `rows` are those that it would replace, and its own."""
+    reasons, (before, now) = defaultdict[str, list[str]](list), rows
+    for found in broken:
+        reasons[f"the check for {found.kind}"].append(found.message)
+    if now < (1 - gates.max_row_loss) * before:
+        reasons["max_row_loss"].append(
+            f"It has {now:,} rows, and would replace an output of {before:,}, over max_row_loss = "
+            f"{gates.max_row_loss:g}."
+        )
+    _stop(source, reasons, "Mend the delivery or, if it is right, pass --accept-changes.")
+
+
+@about_the_input()
+def check_result(gates: Gates, summary: Summary) -> None:
+    """Apply the gates on the fills."""
+    gaps = sum(q.gaps for q in summary.questions)
+    asked = gaps + sum(q.answered for q in summary.questions)
+    reasons = _gap_share(gates, gaps, asked) if summary.pieces > 1 else {}
+    if gates.max_share_shift is not None and (
+        moved := [q for q in summary.questions if q.shift > gates.max_share_shift]
+    ):
+        listed = some(f"{q.name!r} by {q.shift:.1f}" for q in moved)
+        reasons["max_share_shift"] = [
+            f"Shares move by over max_share_shift = {gates.max_share_shift:g} points: {listed}."
+        ]
+    if (least := gates.min_gain_over_mode) is not None:
+        score = summary.held_out
+        if score is None:
+            reasons["min_gain_over_mode"] = [
+                "There are too few answers to measure min_gain_over_mode."
+            ]
+        elif (gain := 100 * (score.accuracy - score.mode_accuracy)) < least:
+            reasons["min_gain_over_mode"] = [
+                f"Held-out accuracy is {gain:+.1f} points on the mode's, "
+                f"under min_gain_over_mode = {least:g}."
+            ]
+    _stop(summary.input, reasons)
+
+
+def _gap_share(gates: Gates, gaps: int, asked: int) -> dict[str, list[str]]:
+    share, most = gaps / max(asked, 1), gates.max_gap_share
+    if most is None or share <= most:
+        return {}
+    return {"max_gap_share": [f"{share:.1%} of the cells are gaps, over max_gap_share = {most:g}."]}
+
+
+def _stop(source: str, reasons: Mapping[str, list[str]], *remedy: str) -> None:
+    """Raise with the reasons, which are by their gates."""
+    if reasons:
+        said = [line for lines in reasons.values() for line in lines]
+        raise CheckError(
+            "\n".join([f"A gate stopped {source}, and nothing was published.", *said, *remedy]),
+            gist=f"It did not pass {some(reasons)}.",
+        )

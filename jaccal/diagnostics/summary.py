@@ -1,0 +1,295 @@
+"""What a run did. It holds counts and shares, and no respondent's row."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from jaccal.codebook.findings import Finding
+from jaccal.diagnostics import associations, blanks, questions, remarks
+from jaccal.diagnostics.associations import Pair
+from jaccal.diagnostics.blanks import Left
+from jaccal.diagnostics.questions import QuestionSummary, Score
+from jaccal.diagnostics.totals import Totals
+from jaccal.encoding.validation import describe_unanswered
+from jaccal.errors import brief, some
+from jaccal.hotdeck.holdout import HoldoutGuesses
+from jaccal.imputation.fills import Fills
+from jaccal.imputation.model import Model
+from jaccal.similarity.measures import Calibrated, Measure
+from jaccal.statuses import Status
+from jaccal.survey.changes import Drift
+from jaccal.survey.decisions import Decision
+from jaccal.survey.survey import Survey
+
+NOTABLE_SHIFT = 1.0  # Points.
+UNFILLABLE = ("no_donor", "too_few_donors", "donors_used_up", "no_valid_value")
+
+
+@dataclass(frozen=True)
+class CalibrationSummary:
+    """How the similarity was calibrated."""
+
+    mode: str  # exact or blocked
+    anchors: int
+    converged: bool
+    iterations: int
+    guaranteed_gain: float
+    undefined_pairs: int
+    guarantee: str
+
+    @classmethod
+    def of(cls, measure: Measure) -> "CalibrationSummary | None":
+        """Describe a similarity; None if it is not calibrated."""
+        if not isinstance(measure, Calibrated):
+            return None
+        rows = len(measure.anchors)
+        guarantee = (
+            "The similarities between respondents are, in all, no farther from the true ones than "
+            "their first estimate."
+            if measure.exact
+            else f"Every similarity lies within its bounds. The gain is guaranteed among {rows:,} "
+            "anchor rows, from which the others are placed."
+        )
+        outcome = measure.converged, measure.iterations, measure.guaranteed_gain
+        return cls(
+            "exact" if measure.exact else "blocked",
+            rows,
+            *outcome,
+            measure.undefined_pairs,
+            guarantee,
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What `--json` prints, and what a flow returns. Counts of gaps are for one imputation."""
+
+    command: str
+    input: str
+    rows: int
+    guessed: dict[str, str]
+    notes: list[str]
+    warnings: list[str]
+    similarity: str = ""
+    calibration: CalibrationSummary | None = None
+    method: str = ""
+    k: int | None = None
+    blend: dict[str, float] = field(default_factory=dict)
+    fill: str = ""
+    imputations: int = 1
+    gaps: int = 0
+    filled: int = 0
+    left: int = 0
+    statuses: dict[str, int] = field(default_factory=dict)
+    held_out: Score | None = None
+    held_out_error: float | None = None
+    confusion: dict[str, dict[str, int]] | None = None  # By true label, then by label given.
+    questions: list[QuestionSummary] = field(default_factory=list)
+    drift: list[Drift] = field(default_factory=list)
+    blocks: int = 0
+    outputs: dict[str, str] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)  # SHA-256, of those and the codebook.
+    run: int | None = None
+    stages: dict[str, dict[str, Any]] = field(default_factory=dict)
+    pairs: list[Pair] = field(default_factory=list)  # Those whose correlation moved most.
+    unsettled: list[str] | None = None  # Questions whose equations did not settle, if any has one.
+    break_offs: int = 0
+    routing: dict[str, list[str]] = field(default_factory=dict)  # Each follow-up's gates.
+    loading: str = ""  # The code that loads the output in the tool that it is laid out for.
+    pieces: int = 1  # More, if the table was too large for the memory.
+    left_because: list[Left] = field(default_factory=list)  # Every blank that stays, gap or not.
+    decisions: list[Decision] = field(default_factory=list)
+    warning_kinds: list[str] = field(default_factory=list)  # They quote nobody.
+    corrected: int = 0  # The donors' answers that this wave corrected,
+    withdrawn: dict[str, list[str]] = field(default_factory=dict)  # and those that none holds now.
+
+    def warned(self, warnings: Iterable[tuple[str, str]]) -> "Summary":
+        """Add warnings, each with its kind."""
+        found = list(warnings)
+        kinds = sorted({*self.warning_kinds, *(kind for kind, _ in found)})
+        return replace(self, warnings=[*self.warnings, *(t for _, t in found)], warning_kinds=kinds)
+
+    @property
+    def sure_gaps(self) -> int:
+        """The gaps, without the blanks that turned out to be none."""
+        skips = (Status.LIKELY_SKIPPED, Status.NOT_APPLICABLE)
+        return self.gaps - sum(self.statuses.get(status.label, 0) for status in skips)
+
+    @property
+    def share_shift(self) -> float:
+        """The most that the fills moved any share, in points."""
+        return max((question.shift for question in self.questions), default=0)
+
+    @property
+    def correlation_shift(self) -> float:
+        """The most that they moved any correlation that enough answers support."""
+        return max((abs(pair.after - pair.before) for pair in self.pairs), default=0)
+
+
+def opening(
+    command: str, survey: Survey, measure: Measure, findings: Sequence[Finding] = ()
+) -> Summary:
+    """Summarise what every command shares: the reading of the table, and the similarity."""
+    calibration = CalibrationSummary.of(measure)
+    warnings = [("reading", warning) for warning in survey.warnings]
+    warnings += [("against_codebook", own.describe()) for own in findings or survey.findings]
+    if calibration and not calibration.converged:
+        steps = f"after {calibration.iterations} steps"
+        warnings.append(("calibration", f"Calibration stopped short of its tolerance {steps}."))
+    read = survey.source, len(survey), survey.guessed, list(survey.notes)
+    return Summary(command, *read, [], measure.name, calibration).warned(warnings)
+
+
+def table_warnings(wave: Survey, donors: Survey) -> dict[str, str]:
+    """Warn, by kind, of gaps that should not be filled, and of those that cannot be."""
+    found = {"routing_filled": remarks.unheeded(wave), "unanswered": describe_unanswered(donors)}
+    return {kind: text for kind, texts in found.items() for text in texts}
+
+
+def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] = ()) -> Summary:
+    """Summarise a filled wave, which may be the first of several pieces."""
+    totals = Totals.of(model, wave, fills).plus(later)
+    summary = opening("classify" if wave.label else "impute", wave, model.measure, totals.findings)
+    counts, described, method = totals.statuses, totals.questions, model.tuned.method
+    got = sum(counts[status] for status in Status if status.is_filled)
+    score = questions.overall(described)
+    summary = replace(
+        summary,
+        rows=totals.rows,
+        pieces=1 + len(later),
+        notes=summary.notes + _refilled(totals.refilled),
+        method=method.name,
+        k=method.voters,
+        blend=method.blend(is_drawn=fills.settings.fill == "draw"),
+        fill=fills.settings.fill,
+        imputations=len(fills.settings.numbers),
+        gaps=sum(counts),
+        filled=got,
+        left=sum(counts) - got,
+        statuses={status.label: counts[status] for status in Status if counts[status]},
+        held_out=score,
+        held_out_error=1 - score.accuracy if score else None,
+        confusion=_confusion(model.survey, model.tuned.held_out),
+        questions=described,
+        pairs=associations.compare(wave, model.survey, fills).pairs if got else [],
+        unsettled=model.unsettled,
+        break_offs=(stopped := totals.break_offs),
+        routing={name: gates for name in wave.numbers if (gates := wave.codebook.gates(name))},
+        drift=[*wave.changes.drift, *wave.changes.broken],
+        blocks=totals.blocks,
+        left_because=blanks.account(
+            wave, {q.name: q.left for q in described}, totals.passed_blanks
+        ),
+        decisions=list(wave.decisions),
+    )
+    if later:
+        summary.notes.append(
+            f"The table was filled in {summary.pieces:,} pieces (--memory). The donors are "
+            f"{len(model.survey):,} rows."
+        )
+    if stopped and not wave.label:
+        advice = " To leave their gaps, use --min-answered." * (not wave.codebook.min_answered)
+        summary.notes.append(f"{stopped:,} respondent(s) broke off before the end.{advice}")
+    changes = ((own.kind, own.message) for own in summary.drift)
+    return summary.warned(
+        [*table_warnings(wave, model.survey).items(), *changes, *_doubts(summary)]
+    )
+
+
+def _doubts(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Yield what the fills give reason to warn of, with its kind."""
+    if summary.fill == "best" and summary.command == "impute":
+        moved = sorted(summary.questions, key=lambda q: -q.shift)
+        if shifts := [
+            f"{brief(q.name)!r} by {q.shift:.1f} points" for q in moved if q.shift > NOTABLE_SHIFT
+        ]:
+            yield (
+                "share_shift",
+                (
+                    f"The likeliest answers move the shares of {some(shifts, 3)}. "
+                    "For tables of shares, use --fill draw."
+                ),
+            )
+        if inflated := [
+            f"{brief(p.first)!r} with {brief(p.second)!r} from {p.before:z.2f} to {p.after:z.2f}"
+            for p in summary.pairs
+            if p.is_inflated
+        ]:
+            yield (
+                "inflated_correlation",
+                (
+                    f"The likeliest answers inflate correlations: {some(inflated, 2)}. "
+                    "For correlations and regressions, use --imputations."
+                ),
+            )
+    weak = [repr(brief(q.name)) for q in summary.questions if q.is_weak]
+    if weak and summary.fill == "best":  # A draw keeps the shares, however little is known.
+        yield (
+            "weak_question",
+            (
+                f"Hidden answers to {some(weak, 5)} were restored no better than by the commonest "
+                "answer or the mean. Do not rely on any one fill there."
+            ),
+        )
+    if summary.unsettled and summary.fill == "draw":
+        yield (
+            "unsettled",
+            (
+                f"The equations for {some((repr(brief(name)) for name in summary.unsettled), 5)} "
+                "did not settle, so their relationships may come out too weak."
+            ),
+        )
+    if outdated := [
+        f"{q.outdated:,} of {brief(q.name)!r}" for q in summary.questions if q.outdated
+    ]:
+        yield (
+            "outdated_value",
+            (
+                "Some values in the file were computed without answers that are now filled. They "
+                f"stay as they were, and are out of date: {some(outdated, 3)}. Compute them "
+                "again."
+            ),
+        )
+    if count := summary.statuses.get(Status.NO_EVIDENCE.label):
+        yield (
+            "no_evidence",
+            (
+                f"Respondents who answered nothing got {count:,} of the fills, "
+                "from overall shares alone (--blank-respondents leave)."
+            ),
+        )
+    for left in (left for left in summary.left_because if left.reason in UNFILLABLE):
+        # A question that nobody answered has a warning of its own.
+        gaps = {
+            q.name: q.left[left.reason]
+            for q in summary.questions
+            if q.name in left.questions and q.answered
+        }
+        if gaps:
+            names = some((repr(brief(name)) for name in gaps), 3)
+            yield (
+                left.reason,
+                f"{sum(gaps.values()):,} gap(s) in {names} could not be filled ({left.reason}).",
+            )
+
+
+def _refilled(count: int) -> list[str]:
+    note = (
+        f"{count:,} returning respondents were filled afresh, as their last run had another --fill "
+        "or --imputations."
+    )
+    return [note] * bool(count)
+
+
+def _confusion(survey: Survey, held_out: HoldoutGuesses) -> dict[str, dict[str, int]] | None:
+    if survey.label is None:
+        return None
+    names = survey[survey.label].level_names
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (held_out.truth, held_out.guesses), 1)
+    return {
+        name: dict(zip(names, row, strict=True))
+        for name, row in zip(names, counts.tolist(), strict=True)
+    }

@@ -1,1 +1,0 @@
-"""Neighbours, votes, models and draws: arrays in, arrays out."""

@@ -1,1 +1,0 @@
-"""Edits, as statistics offices call the rules between answers. They see values, not levels."""

@@ -1,0 +1,114 @@
+"""Signs that a delivery is broken, so that filling it would give wrong answers or none."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import bdtrc
+
+from jaccal.encoding.drift import levels_changed
+from jaccal.errors import some
+from jaccal.runtime.arrays import Ints
+from jaccal.survey.changes import Drift
+from jaccal.survey.question import Question
+from jaccal.survey.responses import GAP
+from jaccal.survey.survey import Survey
+
+UNLIKELY, LEAST_ANSWERS = 1e-5, 5  # By chance, and however unlikely.
+EMPTY, MOST = 0.95, 0.5  # Shares of a question's cells.
+
+
+def find(now: Survey, before: Survey, returning: tuple[Ints, Ints] | None = None) -> list[Drift]:
+    """Compare a table with the one that it follows.
+
+    If that one is to give the answers, `returning` are its rows that come again, and their cells.
+    """
+    asked = [name for name in before.numbers if before.asked[before.numbers[name]]]
+    lost = [name for name in asked if not {*before.members(name)} <= {*now.columns}]
+    found = []
+    if len(lost) > MOST * len(asked):
+        message = f"{len(lost):,} of {len(asked):,} questions are gone: {some(map(repr, lost))}."
+        found.append(Drift("most_questions_lost", "", message))
+    for name in (name for name in before.numbers if name in now.numbers and name not in lost):
+        if now.has_columns_of(name) and name != now.label:
+            found += list(_of_question(now, before, name, returning))[:1]
+    return found
+
+
+def _of_question(
+    now: Survey, before: Survey, name: str, returning: tuple[Ints, Ints] | None
+) -> Iterator[Drift]:
+    new, old = now[name], before[name]
+    gaps, asked = _gaps(now, name)
+    gaps_before, asked_before = _gaps(before, name)
+    is_carried = now.codebook.panel and name in now.codebook.panel.constant
+    is_empty = new.fillable and not is_carried and gaps >= EMPTY * asked
+    if is_empty and _is_sure(gaps, asked, gaps_before, asked_before):
+        message = f"{name!r} is blank for {gaps:,} of {asked:,}, where most used to answer it."
+        yield Drift("empty_question", name, message)
+    # A column such as the month is new in each wave, and that harms nothing.
+    is_needed = (gaps and new.fillable) or name in now.codebook.named_by_rules()
+    if not is_needed or not old.answers.counts.sum():
+        return
+    changed, returned = _changed(before, name, returning)
+    if 0 < changed <= MOST * returned and returned >= MOST * old.answers.counts.sum():
+        return  # Some of the donors' own answers were corrected.
+    answers, strange = int(new.answers.counts.sum()), _strangers(new, old)
+    # Good and Turing: as many answers are new by chance as were given just once.
+    by_chance = 1 if old.kind.is_quantity else int((old.answers.counts == 1).sum())
+    is_recoded = strange > MOST * answers and _is_sure(
+        strange, answers, by_chance, old.answers.counts.sum()
+    )
+    is_recoded |= changed > max(MOST * returned, LEAST_ANSWERS)
+    added, gone = levels_changed(new, old)
+    count = min(sum(count for _, count in added.values()), answers)
+    is_recoded |= bool(returning and gone) and _is_sure(
+        count, answers, by_chance, old.answers.counts.sum()
+    )
+    if is_recoded:
+        was, has = (
+            [*(t for t, _ in own.values())] or _ends(q) for own, q in ((gone, old), (added, new))
+        )
+        message = (
+            f"{name!r} seems recoded, from {some(map(repr, was), 3)} to {some(map(repr, has), 3)}."
+        )
+        yield Drift(
+            "rescaled_question" if old.kind.is_quantity else "recoded_question", name, message
+        )
+
+
+def _gaps(survey: Survey, name: str) -> tuple[int, int]:
+    levels = survey.routed[:, survey.numbers[name]]
+    return int((levels == GAP).sum()), int((levels >= GAP).sum())
+
+
+def _changed(before: Survey, name: str, returning: tuple[Ints, Ints] | None) -> tuple[int, int]:
+    """Count the returning donors who now give another answer, and all who give one."""
+    if not returning:
+        return 0, 0
+    (rows, cells), place = returning, before.numbers[name]
+    then, now = before.cells[rows, place], cells[:, place]
+    both = (then >= 0) & (now >= 0)
+    return int((then != now)[both].sum()), int(both.sum())
+
+
+def _strangers(new: Question, old: Question) -> int:
+    """Count the answers that the earlier table had nothing like."""
+    known, held = (
+        {part for key in old.answers.held.keys for part in old.kind.parts(key)},
+        old.answers.held,
+    )
+    is_known = np.array([new.kind.parts(key) <= known for key in new.answers.keys], bool)
+    if old.kind.is_quantity and len(sizes := held.numbers[np.isfinite(held.numbers)]):
+        is_known |= (new.answers.numbers >= sizes.min()) & (new.answers.numbers <= sizes.max())
+    return int(new.answers.counts[~is_known].sum())
+
+
+def _ends(question: Question) -> list[str]:
+    texts = question.answers.held.texts
+    return list(dict.fromkeys([*texts[:1], *texts[-1:]]))
+
+
+def _is_sure(count: int, total: int, count_before: int, total_before: int) -> bool:
+    """Whether a count is far beyond what the earlier rate would give."""
+    rate = min((count_before + 3) / max(total_before, 1), 1)  # The rule of three.
+    return count >= LEAST_ANSWERS and bool(bdtrc(count - 1, total, rate) < UNLIKELY)

@@ -1,1 +1,0 @@
-"""Writing tables into a database: what PostgreSQL and DuckDB have in common."""

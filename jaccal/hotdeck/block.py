@@ -1,0 +1,157 @@
+"""Some recipients, and the pool of donors that they draw on."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jaccal.models.amounts import NumberDistribution
+from jaccal.runtime.arrays import Floats, Ints, chunks
+from jaccal.similarity import answers
+from jaccal.similarity.estimate import ratio
+from jaccal.similarity.measures import Measure
+from jaccal.survey.responses import Responses
+
+THIN_OVERLAP = 2  # A similarity that rests on this many shared answers counts half.
+Value = TypeVar("Value")
+STRIP_PAIRS = 2**18  # So many are compared at once, and stay in the cache.
+BARRED = np.float32(-1e12)  # Added to the closeness of a donor who may not give.
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Matrices of recipients by donors."""
+
+    similarity: Floats
+    trusted: Floats  # The similarity, lowered where it rests on few answers.
+    initial: Floats
+    overlap: Ints  # How many questions both answered.
+
+
+@dataclass(frozen=True)
+class Block:
+    """Its matrices are recipients by donors, and are computed when first wanted."""
+
+    recipients: Responses
+    donors: Responses
+    weights: Floats  # Of the donors, with a mean near 1.
+    measure: Measure
+    # What has been worked out from the donors alone. Blocks with the same donors may share it.
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+    # Under Python 3.11, a `cached_property` would let only one thread at a time compute its own.
+    _pairs: list[Pairs] = field(default_factory=list)
+
+    def of_donors(self, name: Hashable, compute: Callable[[], Value]) -> Value:
+        """Work something out once, if it depends on neither the recipients nor the weights."""
+        if name not in self.memo:
+            self.memo[name] = compute()
+        found: Value = self.memo[name]
+        return found
+
+    @property
+    def pairs(self) -> Pairs:
+        """The comparisons of the recipients with the donors."""
+        if not self._pairs:
+            self._pairs.append(self._compare())
+        return self._pairs[0]
+
+    def _compare(self) -> Pairs:
+        donors = self.of_donors("located", lambda: self.measure.locate(self.donors))
+        is_same, shape = self.recipients is self.donors, (len(self.recipients), len(self.donors))
+        recipients = donors if is_same else self.measure.locate(self.recipients)
+        similarity, trusted, initial = (np.empty(shape, np.float32) for _ in range(3))
+        overlap = np.empty(shape, np.int16)
+        for rows in chunks(shape[0], max(STRIP_PAIRS // shape[1], 64)):
+            own = recipients.take(rows)
+            counts = answers.counts(own.sets, donors.sets)
+            ratio(*counts, out=initial[rows])
+            similarity[rows] = self.measure.between(own, donors, counts)
+            overlap[rows] = both = own.sets.answered @ donors.sets.answered.T
+            both /= np.add(both, THIN_OVERLAP, out=trusted[rows])
+            np.multiply(both, similarity[rows], out=trusted[rows])
+        return Pairs(similarity, trusted, initial, overlap)
+
+    @property
+    def similarity(self) -> Floats:
+        """The chosen Jaccard similarity."""
+        return self.pairs.similarity
+
+    @property
+    def donor_bits(self) -> Floats:
+        """The donors' answers, 1-of-c."""
+        return self.of_donors("bits", lambda: self.donors.layout.one_hot(self.donors.levels))
+
+    def reweighted(self, weights: Floats) -> "Block":
+        """Return it under other weights, with the matrices that it has computed: none uses them."""
+        return replace(self, weights=weights)
+
+    def offers(self, question: int) -> Floats:
+        """Return each donor's answer, 1-of-c, times the donor's weight."""
+        return self.donor_bits[:, self.donors.layout.bits(question)] * self.weights[:, None]
+
+    def bands(self, question: int, chances: Floats) -> NumberDistribution:
+        """Spread the chance of each of a number's bands over the donors' numbers in it."""
+        numbers = self.donors.amounts_of(question)
+        assert numbers is not None
+        return NumberDistribution.of_bands(chances, self.donors.levels[:, question], numbers)
+
+    def votes(self, question: int) -> Floats:
+        """Return the offers, shared evenly among donors who differ only in this answer.
+
+        Calibration fills a recipient's gap with its likeliest answer, in effect, and so draws it
+        nearer to those who gave that one. Twins must not be told apart by what they are asked.
+        """
+        offers, column = self.offers(question), self.donors.levels[:, question]
+        twins, count = self.of_donors(("twins", question), lambda: self._twins(question))
+        if count == len(twins):
+            return offers
+        width, answered = offers.shape[1], column >= 0
+        pooled = np.bincount(twins * width + column.clip(0), self.weights * answered, count * width)
+        shares = pooled.reshape(count, width) / np.bincount(twins, answered).clip(min=1)[:, None]
+        return np.asarray(shares.astype(np.float32)[twins])
+
+    def _twins(self, question: int) -> tuple[Ints, int]:
+        """Group the donors by a hash of their rows, from which one question's term is taken."""
+        levels = self.donors.levels
+        factors = _multipliers(levels.shape[1])
+        hashes = self.of_donors("hashes", lambda: levels.astype(np.uint64) @ factors)
+        others = hashes - levels[:, question].astype(np.uint64) * factors[question]
+        distinct, twins = np.unique(others, return_inverse=True)
+        return twins, len(distinct)
+
+
+@cache
+def _multipliers(count: int) -> Ints:
+    return np.asarray(np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64))
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call for one question's probabilities."""
+
+    question: int
+    rows: Ints  # Among the block's recipients.
+    known: Responses  # Of those rows by now: answers, deductions and draws.
+    barred: Floats  # 0 or BARRED, by donor, or by row and donor.
+
+    @property
+    def levels(self) -> Ints:
+        """The levels that are known."""
+        return self.known.levels
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A method's answer to a request."""
+
+    probabilities: Floats  # By row and level.
+    closeness: Floats  # By row and donor, with `barred` added.
+    parts: tuple[Floats, ...] = ()  # Where several parts were blended, each one's probabilities.
+    numbers: NumberDistribution | None = (
+        None  # For a number, if the method knows more than its band.
+    )
+
+
+Predict = Callable[[Request], Prediction]

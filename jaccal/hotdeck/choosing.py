@@ -1,0 +1,306 @@
+"""Choose one question's fills: predict, adjust, constrain, draw, and match a donor.
+
+`best`, a single draw and each imputation take these same steps, with another `Sampler`.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jaccal.codebook.formula import sized
+from jaccal.hotdeck import eligibility, evidence, follow_ups
+from jaccal.hotdeck.block import BARRED, Predict, Prediction, Request
+from jaccal.hotdeck.state import FillState, Sampling
+from jaccal.models import amounts, draws
+from jaccal.models.amounts import NumberDistribution
+from jaccal.runtime.arrays import Bools, Floats, Ints
+from jaccal.statuses import NOBODY, Status
+from jaccal.survey.responses import Responses
+from jaccal.survey.routing import FILLED
+
+WINDOW = 0.1  # A donor's number may be this many mean deviations from the drawn one.
+JITTER = 0.1  # Where a level holds several values, a draw takes any donor this near.
+LEAST_STRAYS = 1e-3
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Picks one choice for each row from its chances."""
+
+    choice: Sampling
+    weights: Floats  # By recipient.
+    random: np.random.Generator
+
+    def __call__(self, chances: Floats, rows: Ints) -> Ints:
+        """Take the likeliest, or draw."""
+        if self.choice == "independent":
+            return draws.independent(chances, self.random)
+        if self.choice == "balanced":
+            return draws.balanced(chances, self.weights[rows], self.random)
+        return np.asarray(chances.argmax(axis=1))
+
+
+@dataclass(frozen=True)
+class Options:
+    """Some recipients of one question, and how each may be filled."""
+
+    rows: Ints
+    eligible: Bools  # By row (or one for all) and donor.
+    supply: Floats  # By row and level: the weight of eligible donors, and 0 if a rule forbids it.
+    statuses: Ints
+
+    @property
+    def able(self) -> Bools:
+        """Which rows have a way to be filled."""
+        return np.asarray(self.statuses <= Status.WIDER_CLASS)
+
+    def take(self, kept: Bools) -> "Options":
+        """Return some of the rows."""
+        eligible = self.eligible[kept] if len(self.eligible) == len(self.rows) else self.eligible
+        return Options(self.rows[kept], eligible, self.supply[kept], self.statuses[kept])
+
+
+class Chooser:
+    """Asks the method, and records its choices in the block's state."""
+
+    def __init__(self, state: FillState, predict: Predict, sampler: Sampler) -> None:
+        self._state, self._predict, self.sampler = state, predict, sampler
+        self._block, self._facts, self._how = state.block, state.facts, state.how
+        self._layout, self._is_drawn = state.block.donors.layout, state.how.choice != "best"
+
+    def in_class(self, question: int, rows: Ints) -> tuple[Bools, Bools]:
+        """Return the donors in each row's class who answered, and the rows with a wider class."""
+        answered, classes = self._block.donors.levels[:, question] >= 0, self._state.classes[rows]
+        return eligibility.in_class(answered, classes, self._facts.donor_classes, self._how.policy)
+
+    def in_proportion(self, question: int, rows: Ints, amounts: Floats) -> Bools:
+        """Return, by row and donor, which amounts suit the row, and came from no outlier."""
+        theirs, tightest = self._facts.donor_values, self._how.proportions[question][0]
+        suits = tightest.allows(sized(theirs[question]), sized(theirs[tightest.size]))
+        suits, waiting = np.tile(suits, (len(rows), 1)), np.ones((len(rows), 1), bool)
+        for own in self._how.proportions[question]:  # The tightest that the row has decides.
+            sizes = sized(self._state.rows.values(own.size)[rows, None])
+            suits &= ~waiting | own.allows(amounts, sizes)
+            waiting &= ~(sizes > 0)
+        return suits
+
+    def options(self, question: int, rows: Ints, fits: Bools | None = None) -> Options:
+        """Find each row's donors and levels. `fits` says, by row and offer, what edits allow."""
+        state, policy, rules = self._state, self._how.policy, self._how.edits.rules
+        donors, width = self._block.donors.levels, self._layout.widths[question]
+        eligible, widened = self.in_class(question, rows)
+        in_class = np.broadcast_to(eligible.sum(axis=1), len(rows))
+        valid = eligible if fits is None else eligible & state.offers(question).spread(fits)
+        if question in self._how.proportions:
+            numbers = sized(self._facts.donor_values[question])
+            suited = valid & self.in_proportion(question, rows, numbers)
+            valid = np.where(suited.any(axis=1, keepdims=True), suited, valid)
+        offered = in_class > 0
+        if group := state.links.get(question):
+            theirs, filled = state.rows.levels[rows][:, group], state.filled_in_link(rows, group)
+            theirs = np.where(theirs >= 0, theirs % FILLED, theirs)
+            for place, member in enumerate(group):
+                if member in self._how.edits.domains:  # An edit has seen its very value.
+                    same = state.rows.low[rows, member, None] == self._facts.donor_values[member]
+                    valid = valid & (same | ~filled[:, place, None])
+            valid = eligibility.fit_for_link(valid, theirs, donors[:, group], filled)
+            offered = offered & (valid.any(axis=1) | (fits is not None))
+        supply = np.broadcast_to(valid @ self._block.offers(question), (len(rows), width))
+        now = state.rows.given[rows], state.rows.levels[rows]
+        supply = supply * rules.allowed(question, *now, width)
+        verdicts: list[tuple[Bools, Status]] = [
+            (~offered, Status.NO_DONOR),
+            (in_class < policy.min_donors, Status.TOO_FEW_DONORS),
+            (supply.sum(axis=1) == 0, Status.NO_VALID_VALUE),
+            (widened, Status.WIDER_CLASS),
+            (self._facts.blank[rows], Status.NO_EVIDENCE),
+        ]
+        statuses = np.select(
+            [rule for rule, _ in verdicts], [status for _, status in verdicts], Status.IMPUTED
+        )
+        return Options(rows, valid, supply, statuses)
+
+    def impute(self, question: int, options: Options) -> None:
+        """Fill the rows that can be, and close the gaps of the rest."""
+        state, outcome = self._state, self._state.outcome
+        outcome.statuses[options.rows[~options.able], question] = options.statuses[~options.able]
+        if not len(rows := (options := options.take(options.able)).rows):
+            return
+        options, trust = self._heeding_learnt_routing(question, options)
+        predicted = self._distribution(question, options, state.known)
+        # A draw must fit the row's other draws, but those are no reason to be surer of it.
+        stated = (
+            self._distribution(question, options, state.answers) if self._is_drawn else predicted
+        )
+        levels, closeness = self._draw(question, rows, predicted)
+        donors = self._match(question, rows, closeness, predicted.probabilities, levels)
+
+        offered, served = self._block.donors.levels[:, question], donors != NOBODY
+        if self._how.keep_evidence:
+            if predicted.numbers:
+                other_band = amounts.FAR * (offered != levels[:, None])
+                stated = replace(stated, closeness=closeness - other_band)
+            outcome.evidence.append(evidence.gather(self._block, question, rows, stated))
+        outcome.statuses[rows[~served], question] = Status.DONORS_USED_UP
+        rows, donors = rows[served], donors[served]
+        chance, given_draws = (
+            p.probabilities[served, offered[donors]] for p in (stated, predicted)
+        )
+        chance = np.where(chance > 0, chance, given_draws)  # A small vote may not foresee a draw.
+        state.give(question, rows, donors, options.statuses[served], chance * trust[served])
+        if group := state.links.get(question):
+            # The latest donor matches the levels filled before, and so gives their values too.
+            at = rows[:, None], group
+            shared = state.filled_in_link(rows, group)
+            outcome.donors[at] = np.where(shared, donors[:, None], outcome.donors[at])
+        state.learn(question, rows, donors, is_sure=False)
+
+    def _heeding_learnt_routing(self, question: int, options: Options) -> tuple[Options, Floats]:
+        """Keep a gate to the levels that lead to a row's follow-ups, as often as the donors do.
+
+        Also return the chance that this is right for each row, which is never quite 1.
+        """
+        rules, rows, donors = self._how.edits.rules, options.rows, self._block.donors.levels
+        trust = np.ones(len(rows))
+        if rules.declared is rules or not rules.is_filter(question):
+            return options, trust
+        leads = rules.routable(question, self._state.rows.levels[rows], options.supply.shape[1])
+        has_choice = ((options.supply * leads).sum(axis=1) > 0) & (
+            (options.supply * ~leads).sum(axis=1) > 0
+        )
+        followed = donors[rules.is_followed(question, donors) & (donors[:, question] >= 0)]
+        strays = int(rules.strays(question, followed).sum())
+        odds = np.tile([max(len(followed) - strays, 1), strays], (has_choice.sum(), 1))
+        is_stray = np.zeros(len(rows), bool)
+        is_stray[has_choice] = (
+            self.sampler(odds / odds.sum(axis=1, keepdims=True), rows[has_choice]) > 0
+        )
+        share = max((strays + 1) / (len(followed) + 2), LEAST_STRAYS)
+        trust[has_choice] = np.where(is_stray, share, 1 - share)[has_choice]
+        kept = (leads != is_stray[:, None]) | ~has_choice[:, None]
+        return replace(options, supply=options.supply * kept), trust
+
+    def numbers(self, question: int, options: Options) -> NumberDistribution:
+        """Say which numbers some rows might give to a question under an edit."""
+        predicted = self._distribution(question, options, self._state.known)
+        offered, values = self._block.donors.levels[:, question], self._facts.donor_values[question]
+        return predicted.numbers or NumberDistribution.of_bands(
+            predicted.probabilities, offered, sized(values)
+        )
+
+    def wanted(self, question: int, options: Options) -> tuple[Floats, Floats]:
+        """Return each row's expected or drawn number, and how near to it is near enough."""
+        distribution = self.numbers(question, options)
+        if not self._is_drawn:
+            return distribution.expected, np.zeros(len(options.rows))
+        return self._drawn(distribution, options.rows), WINDOW * distribution.deviation
+
+    def _distribution(self, question: int, options: Options, known: Responses) -> Prediction:
+        """Predict, adjust and constrain."""
+        known = known.take(options.rows)
+        predicted = self._predict(
+            Request(question, options.rows, known, BARRED * ~options.eligible)
+        )
+        # With no opinion, or nothing to base one on, the shares among the eligible donors stand.
+        chances = predicted.probabilities * (options.supply > 0)
+        informed = ((known.levels >= 0) & self._layout.compared).any(axis=1, keepdims=True)
+        foreseen = np.asarray(chances.any(axis=1, keepdims=True))
+        chances = self._adjust(
+            question, options.rows, np.where(informed & foreseen, chances, options.supply)
+        )
+        return self._constrain(
+            question, options, replace(predicted, probabilities=chances), foreseen
+        )
+
+    def _adjust(self, question: int, rows: Ints, chances: Floats) -> Floats:
+        """Allow for what a model cannot see: that a row left a filter's follow-ups blank."""
+        if (rules := self._how.edits.rules).is_filter(question):
+            tables = self._block.donors.levels, self._block.recipients.levels[rows]
+            chances = chances * follow_ups.silence(rules, question, *tables, chances.shape[1])
+        chances /= chances.sum(axis=1, keepdims=True)
+        return chances
+
+    def _constrain(
+        self, question: int, options: Options, predicted: Prediction, foreseen: Bools
+    ) -> Prediction:
+        """Keep a number to the levels that its row may have, and to the range that rules leave."""
+        chances = predicted.probabilities
+        if (numbers := self._block.donors.amounts_of(question)) is None:
+            return predicted
+        bands = self._block.bands(question, chances)
+        distribution = predicted.numbers.within(chances > 0, bands) if predicted.numbers else bands
+        if question in self._how.edits.by_question or question in self._how.proportions:
+            valid = np.where(
+                np.broadcast_to(options.eligible, predicted.closeness.shape), numbers, np.nan
+            )
+            low = np.fmin.reduce(valid, axis=1, initial=np.inf)
+            high = np.fmax.reduce(valid, axis=1, initial=-np.inf)
+            whole, distribution = (
+                distribution,
+                distribution.between(np.fmin(low, high), np.fmax(low, high)),
+            )
+            before, after = (
+                o.by_level(chances.shape[1]).clip(min=1e-30) for o in (whole, distribution)
+            )
+            chances = chances * (after / before)
+            chances /= chances.sum(axis=1, keepdims=True)
+        chances = np.where(foreseen, chances, distribution.by_level(chances.shape[1]))
+        return replace(predicted, probabilities=chances, numbers=distribution)
+
+    def _draw(self, question: int, rows: Ints, predicted: Prediction) -> tuple[Ints, Floats]:
+        """Take a level for each row. For a number, rank donors by how near theirs is to one."""
+        chances, closeness = predicted.probabilities, predicted.closeness
+        levels = self.sampler(chances, rows)
+        if self._is_drawn and self._how.mixed[self._layout.bits(question)].any():
+            jitter = self.sampler.random.random(closeness.shape, np.float32) ** (
+                1 / self._block.weights
+            )
+            closeness = closeness + JITTER * jitter
+        if not (distribution := predicted.numbers):
+            return levels, closeness
+        numbers, offered = self._block.donors.amounts_of(question), self._block.donors.levels
+        assert numbers is not None
+        if self._is_drawn:
+            wanted = self._drawn(distribution.at(levels), rows)
+            window = WINDOW * distribution.deviation
+            return levels, amounts.preference(closeness, numbers, wanted, window)
+        ranks = amounts.preference(closeness, numbers, distribution.expected, np.zeros(len(rows)))
+        valid = (chances[:, offered[:, question].clip(0)] > 0) & np.isfinite(numbers)
+        nearest = offered[(ranks + BARRED * ~valid).argmax(axis=1), question]
+        return np.where(distribution.is_number, nearest, levels), ranks
+
+    def _drawn(self, distribution: NumberDistribution, rows: Ints) -> Floats:
+        return np.asarray(
+            distribution.amounts[np.arange(len(rows)), self.sampler(distribution.chances, rows)]
+        )
+
+    def _match(
+        self, question: int, rows: Ints, closeness: Floats, chances: Floats, levels: Ints
+    ) -> Ints:
+        """Take the closest donors. Under a cap, serve rows in turn, at another level if need be."""
+        state, offered = self._state, self._block.donors.levels[:, question]
+        if self._facts.allowance is None:
+            return nearest_donors(closeness, offered, levels)
+        group, left = state.links.get(question, [question]), state.uses_left(question)
+        donors, earlier_donors = np.full(len(rows), NOBODY), state.outcome.donors[rows][:, group]
+        held = np.where(state.filled_in_link(rows, group), earlier_donors, NOBODY)
+        for place, (level, earlier) in enumerate(zip(levels, held.max(axis=1), strict=True)):
+            free = (left > 0) | (np.arange(len(left)) == earlier)
+            free &= (closeness[place] > BARRED / 2) & (chances[place, offered.clip(0)] > 0)
+            if not free.any():
+                continue
+            rest = chances[place] * (np.bincount(offered[free], minlength=chances.shape[1]) > 0)
+            taken = level if rest[level] else self.sampler(rest[None], rows[[place]])[0]
+            donors[place] = np.where(free & (offered == taken), closeness[place], BARRED).argmax()
+            left[donors[place]] -= 1
+            if earlier != NOBODY:
+                left[earlier] += 1
+        return donors
+
+
+def nearest_donors(closeness: Floats, offered: Ints, levels: Ints) -> Ints:
+    """Return each row's closest donor among those who gave the row's level."""
+    wanted, place = np.unique(levels, return_inverse=True)
+    ranks = (BARRED * (offered != wanted[:, None])).astype(closeness.dtype)[place]
+    ranks += closeness
+    return np.asarray(ranks.argmax(axis=1))

@@ -1,0 +1,1 @@
+"""Fit a model to a survey, fill a wave from it, and keep it in a file."""

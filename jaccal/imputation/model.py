@@ -1,0 +1,152 @@
+"""All that is needed to fill a wave and to explain its cells. It holds donors' answers."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Annotated, Any
+
+import polars as pl
+
+from jaccal.constraints.compiling import Compiler
+from jaccal.encoding import evidence
+from jaccal.hotdeck.holdout import HoldoutGuesses
+from jaccal.hotdeck.methods import METHODS
+from jaccal.hotdeck.methods.method import Method
+from jaccal.hotdeck.neighbourhoods import Neighbourhoods
+from jaccal.imputation.budget import Budget
+from jaccal.imputation.fills import Fills
+from jaccal.imputation.published import Published, described
+from jaccal.models import MODELS, proportions
+from jaccal.models.proportions import Proportion
+from jaccal.models.training import Training
+from jaccal.names import DEFAULT_MEMORY, MethodName, SimilarityName
+from jaccal.runtime.arrays import Floats
+from jaccal.runtime.threads import one_blas_thread
+from jaccal.similarity.measures import MEASURES, Measure
+from jaccal.survey.survey import Survey
+
+FIT_VERSION = 1  # Raise it whenever a fit, or the classes that hold one, change.
+
+
+def fitted_by() -> list[str]:
+    """Say what a fit depends on in the code. One that was stored by other code is made again."""
+    return [str(FIT_VERSION), *MODELS]
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    """The settings that a fit depends on."""
+
+    method: MethodName = "auto"
+    similarity: SimilarityName = "calibrated"
+    k: int | None = None
+    seed: int = 0
+    memory: str = DEFAULT_MEMORY
+
+    def budget(self, survey: Survey) -> Budget:
+        """Return what the memory allows."""
+        return Budget.of(survey, self.memory, self.method)
+
+    def for_similarity(self) -> "FitSettings":
+        """Return them for a similarity that is used as it is, and so is calibrated at length."""
+        return replace(self, method="knn")
+
+    @property
+    def ranking(self) -> SimilarityName:
+        """The similarity to compute. Methods that take no Jaccard vote need no calibration."""
+        return self.similarity if self.method in ("auto", "knn") else "initial"
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A fitted method, and how it did on answers that were hidden from it."""
+
+    settings: FitSettings
+    method: Annotated[Method, METHODS]
+    held_out: HoldoutGuesses
+    fitted_by: list[str] = field(default_factory=fitted_by)
+
+
+@dataclass(frozen=True)
+class Model:
+    """The donors, how to find and choose among them, and the waves that they filled."""
+
+    survey: Annotated[Survey, "donors"]
+    measure: Annotated[Measure, "similarity", MEASURES]
+    neighbourhoods: Neighbourhoods
+    tuned: Annotated[Tuned, "tuning"]
+    last_wave: Survey | None = None  # None for the donors themselves.
+    last_fills: Fills | None = None  # None before any wave.
+    earlier: tuple[Published, ...] = ()  # Waves before that, newest first.
+
+    @property
+    def parts(self) -> tuple[object, ...]:
+        """Its fields, in their order."""
+        fit = self.survey, self.measure, self.neighbourhoods, self.tuned
+        return *fit, self.last_wave or self.survey, self.last_fills, self.earlier
+
+    @cached_property
+    def published(self) -> tuple[Published, ...]:
+        """All the values that it remembers, newest first."""
+        if not (self.last_fills and self.last_fills.gaps.height):
+            return self.earlier
+        return Published.of(
+            self.last_wave or self.survey, self.survey, self.last_fills
+        ), *self.earlier
+
+    def after(
+        self,
+        wave: Survey,
+        fills: Fills,
+        pieces: Iterable[Published] = (),
+        recalled: Iterable[Published] = (),
+    ) -> "Model":
+        """Remember a wave and its later pieces, beside those who were in earlier ones alone.
+
+        Without ids, a row of an older file would only be mistaken for somebody else's.
+        """
+        known, earlier = ["id", "fingerprint"], [*pieces]
+        seen = pl.concat([described(wave, wave.numbers), *(own.rows for own in earlier)])[known]
+        for own in chain(recalled, self.published) if wave.codebook.id else ():
+            is_new = ~own.rows[known].to_struct().is_in(seen.to_struct().implode())
+            if fills.settings.is_like(own.settings) and is_new.any():
+                earlier.append(own.keeping(is_new.to_numpy()).without_evidence())
+                seen = seen.vstack(earlier[-1].rows[known])
+        last_wave = None if wave is self.survey else wave
+        return replace(self, last_wave=last_wave, last_fills=fills, earlier=tuple(earlier))
+
+    def refitted(self, seed: int, resampling: Floats | None = None) -> Method:
+        """Return the method, learnt again under the survey weights times any bootstrap weights."""
+        survey = self.survey
+        weights = survey.donor_weights if resampling is None else survey.donor_weights * resampling
+        training = Training(
+            evidence.responses(survey), weights, evidence.modelled(survey), seed=seed
+        )
+        training = replace(training, classes=survey.policy.classes, resampling=resampling)
+        follow_ups = {place: survey.rules.follow_ups(place) for place in survey.rules.filters}
+        training = replace(training, computed=Compiler(survey).computed, follow_ups=follow_ups)
+        with one_blas_thread():
+            return self.tuned.method.refit(training)
+
+    @property
+    def unsettled(self) -> list[str] | None:
+        """The questions whose chained equations did not settle; None if the method has none."""
+        places = self.tuned.method.unsettled
+        names = {place: name for name, place in self.survey.numbers.items()}
+        return None if places is None else [names[place] for place in places if place in names]
+
+    @cached_property
+    def proportions(self) -> dict[int, tuple[Proportion, ...]]:
+        """The numbers that keep a proportion to others among the donors."""
+        return proportions.find(evidence.own_responses(self.survey))
+
+    @cached_property
+    def memo(self) -> dict[Hashable, Any]:
+        """What blocks work out from the donors, where all the survey is one pool."""
+        return {}
+
+    @cached_property
+    def drawing_method(self) -> Method:
+        """The method for a single draw. Its donors are not resampled, so shares stay exact."""
+        return self.refitted(self.tuned.settings.seed)

@@ -1,0 +1,1 @@
+"""All that is guessed from a table, each guess with its evidence."""

@@ -1,0 +1,127 @@
+"""Filters that no single answer shows: a date, or a count of answers to several questions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+
+from jaccal.codebook.codebook import Proof
+from jaccal.codebook.conditions import Match
+from jaccal.errors import brief, some
+from jaccal.inference import rates
+from jaccal.inference.blanks.sheet import BlankGrid
+from jaccal.runtime.arrays import Bools, Floats, Ints
+from jaccal.survey import patterns, spelling
+from jaccal.survey.table import Table
+
+MOST_LEVELS, MOST_GRIDS, MOST_DATES = 7, 4, 3
+EPOCH = date(1970, 1, 1).toordinal()
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The rows on one side of a threshold, and what those on the other side have."""
+
+    inside: Bools
+    gain: float
+    proof: Proof
+    in_words: str  # Finishes "Nobody answers it".
+
+
+class Cuts:
+    """Searches one sheet's dates and grids."""
+
+    def __init__(self, sheet: BlankGrid, table: Table) -> None:
+        self._sheet, self._table = sheet, table
+
+    def best(self, place: int, blank: Bools, answered: Bools, *, counts_too: bool) -> Cut | None:
+        """Return the cut that best parts some blanks from answers, if those were not asked."""
+        cuts = [*self._by_date(blank, answered)]
+        cuts += self._by_count(place, blank, answered) if counts_too else []
+        return max(cuts, key=lambda cut: cut.gain, default=None)
+
+    def _by_date(self, blank: Bools, answered: Bools) -> Iterator[Cut]:
+        for name, days in self._days.items():
+            for end, scores in ("min", days), ("max", -days):
+                if found := _threshold(scores, blank, answered, self._sheet.usual):
+                    day = date.fromordinal(int(abs(found[0])))
+                    test, side = (
+                        Match.model_validate({end: day}),
+                        "before" if end == "min" else "after",
+                    )
+                    said = f"if {brief(name)!r} is {side} {day}"
+                    yield Cut(
+                        ~(scores >= found[0]), found[1], Proof(questions=(name,), test=test), said
+                    )
+
+    def _by_count(self, place: int, blank: Bools, answered: Bools) -> Iterator[Cut]:
+        """Count an answer, or all that go with answering, over the most telling items of a grid."""
+        sheet = self._sheet
+        grids = (grid[grid != place] for grid in self._grids if grid[0] < place)
+        for grid in sorted(grids, key=lambda grid: place - grid[0])[:MOST_GRIDS]:
+            known, cells = sheet.states[:, grid] >= 0, sheet.survey.cells[sheet.rows][:, grid]
+            texts = [text.strip() for text in sheet.survey.questions[grid[0]].answers.texts]
+            each = [known & (cells == answer) for answer in range(len(texts))]
+            leading = [
+                at for at, own in enumerate(each) if own[answered].mean() > 2 * own[blank].mean()
+            ]
+            for chosen in dict.fromkeys(
+                [*((at,) for at in range(len(texts))), tuple(leading or [0])]
+            ):
+                gave = known & np.isin(cells, chosen)
+                lean = gave[answered].mean(axis=0) - gave[blank].mean(axis=0)
+                order = np.argsort(-lean, kind="stable")[: (lean > 0).sum()]
+                counts, is_whole = (
+                    gave[:, order].cumsum(axis=1),
+                    known[:, order].cumprod(axis=1) > 0,
+                )
+                for size in range(2, len(order) + 1):
+                    scores = np.where(is_whole[:, size - 1], counts[:, size - 1], np.nan)
+                    if found := _threshold(scores, blank, answered, sheet.usual):
+                        names, least = sheet.names(np.sort(grid[order[:size]])), int(found[0])
+                        test = Match(levels=tuple(texts[at] for at in chosen))
+                        listed = some((repr(brief(name)) for name in names), 3)
+                        said = f"unless at least {least} of {listed} are {test.in_words()}"
+                        proof = Proof(questions=names, test=test, at_least=least)
+                        yield Cut(counts[:, size - 1] < least, found[1], proof, said)
+
+    @cached_property
+    def _grids(self) -> list[Ints]:
+        """The runs of neighbouring questions that have the same few answers."""
+        keys = [q.answers.keys[: int(q.is_sound.sum())] for q in self._sheet.survey.questions]
+        runs = (list(run) for _, run in groupby(range(len(keys)), keys.__getitem__))
+        return [np.array(run) for run in runs if run[1:] and 1 < len(keys[run[0]]) <= MOST_LEVELS]
+
+    @cached_property
+    def _days(self) -> dict[str, Floats]:
+        """The first few columns that give nearly every row a date, as the numbers of the days."""
+        survey, found = self._sheet.survey, dict[str, Floats]()
+        for name, spec in survey.codebook.questions.items():
+            if spec.kind in ("ignore", "date") and len(found) < MOST_DATES:
+                text = self._table.text(name).gather(survey.file_rows[self._sheet.rows])
+                is_dated = text.str.contains(f"(?i){patterns.MOMENT}").sum() > 0.9 * len(text)
+                if is_dated and (days := spelling.days(text)) is not None:
+                    found[name] = days.cast(pl.Int32).cast(pl.Float64).to_numpy() + EPOCH
+        return found
+
+
+def _threshold(
+    scores: Floats, blank: Bools, answered: Bools, usual: float
+) -> tuple[float, float] | None:
+    """Return the least score of those who were asked, and the evidence, if those below were not."""
+    rows = (blank | answered) & ~np.isnan(scores)
+    values, ranks = np.unique(scores[rows], return_inverse=True)
+    if len(values) < 2:
+        return None
+    blanks, answers = (np.bincount(ranks, own[rows]).cumsum() for own in (blank, answered))
+    below = blanks[:-1], answers[:-1]
+    gains = rates.gain(*below, blanks[-1] - below[0], answers[-1] - below[1])
+    best = int(gains.argmax())
+    is_sure = gains[best] > rates.SURE + np.log(1000)  # About as many thresholds are tried.
+    if not is_sure or not rates.is_unasked(blanks[best], answers[best], usual):
+        return None
+    return float(values[best + 1]), float(gains[best])

@@ -1,1 +1,0 @@
-"""The fitted model: fitting it, filling a wave from it, and keeping it in a file."""

@@ -1,0 +1,102 @@
+"""The one seam for models: a question's distribution, given the rest of the row."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from jaccal.models.amounts import NumberDistribution
+from jaccal.models.draws import Draw
+from jaccal.models.training import Training
+from jaccal.runtime.arrays import Floats, Ints
+from jaccal.survey.responses import Responses
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """What some rows might answer to one question."""
+
+    chances: Floats  # By row and level. A number's levels are its bands.
+    numbers: NumberDistribution | None = (
+        None  # For a number, if the model knows more than the band.
+    )
+
+
+Ask = Callable[[int, Ints, Responses], Distribution | None]
+"""Takes a question, some rows of a table, and what is known of those by now."""
+
+
+class ConditionalModel(ABC):
+    """A frozen dataclass of arrays and numbers, so that it can be stored."""
+
+    name: ClassVar[str]  # In explanations.
+    prior: ClassVar[float]  # Its weight in the blend of `best`, before the holdout has a say,
+    large_prior: ClassVar[float] = 0.0  # and what that tends to as a table grows.
+    draw_weight: ClassVar[float] = 0.0  # Its weight in draws. It must keep relationships whole.
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, training: Training) -> Self:
+        """Learn from a table."""
+
+    @abstractmethod
+    def predict(self, question: int, known: Responses) -> Distribution | None:
+        """Say what some rows might answer, or None if it has no opinion."""
+
+    def continued(self, training: Training) -> Self:
+        """Learn from the same rows, with some hidden answers given back."""
+        return self.fit(training)
+
+    def for_draws(self, training: Training) -> Self:
+        """Learn under the survey's weights, and under one imputation's bootstrap."""
+        return self.fit(training)
+
+    def asker(self, recipients: Responses) -> Ask:
+        """Prepare to be asked many times about one table's rows."""
+        return lambda question, _, known: self.predict(question, known)
+
+    def first_draws(self, recipients: Responses, draw: Draw) -> Responses:
+        """Return a table with its gaps filled for the time being, if draws need such a start."""
+        return recipients
+
+    @property
+    def unsettled(self) -> list[int]:
+        """The questions whose fit was still improving when it ended."""
+        return []
+
+
+class RowModel(ConditionalModel):
+    """A model that predicts all the questions at once, from their levels."""
+
+    guesses_gaps: ClassVar[bool] = True  # Whether it stands in for gaps when donors are ranked.
+
+    @abstractmethod
+    def predict_bits(self, levels: Ints) -> Floats:
+        """Return a probability for every bit of every row."""
+
+    def predict(self, question: int, known: Responses) -> Distribution:
+        """Say what some rows might answer."""
+        return Distribution(self.predict_bits(known.levels)[:, known.layout.bits(question)])
+
+    def asker(self, recipients: Responses) -> "Forecast":
+        """Prepare to be asked many times about one table's rows."""
+        return Forecast(self.predict_bits, recipients)
+
+
+class Forecast:
+    """Predicts a table's rows once, and a row again only when more is known of it."""
+
+    def __init__(self, predict: Callable[[Ints], Floats], recipients: Responses) -> None:
+        self._predict, self._levels = predict, recipients.levels.copy()
+        self.predictions = predict(self._levels)
+
+    def __call__(self, question: int, rows: Ints, known: Responses) -> Distribution:
+        """Answer as an `Ask`."""
+        return Distribution(self.of_bits(rows, known, known.layout.bits(question)))
+
+    def of_bits(self, rows: Ints, known: Responses, bits: Ints | slice) -> Floats:
+        """Return probabilities by row and bit."""
+        if (changed := (self._levels[rows] != known.levels).any(axis=1)).any():
+            self._levels[rows[changed]] = known.levels[changed]
+            self.predictions[rows[changed]] = self._predict(known.levels[changed])
+        return self.predictions.take(rows, axis=0)[:, bits]

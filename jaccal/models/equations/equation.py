@@ -1,0 +1,239 @@
+"""One question's equation: the chance of each answer, from whichever of its inputs are known.
+
+The answers fall into parts, which are passed in order: each level, each heap, and each stretch of
+numbers between heaps. A regression says whether the answer is in this part or a later one, and in
+a stretch another says where.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from jaccal.models import amounts
+from jaccal.models.equations.inputs import Inputs
+from jaccal.models.equations.matching import Link, Possible, Stretch
+from jaccal.models.equations.regression import FREE, Resampling, regress
+from jaccal.models.equations.terms import HEAP, Coding, Terms
+from jaccal.runtime.arrays import Bools, Floats, Ints, chunks
+
+BATCHES, LEAST_BATCH = 6, 64  # Rows with like numbers of unknown inputs are solved together.
+STAND_IN_RIDGE = 0.3  # Steadies the estimate of an unknown input from the known.
+
+
+@dataclass(frozen=True)
+class Priors:
+    """The variances of the coefficients' priors, in squared standard errors."""
+
+    main: float = 2.0
+    curve: float = 1.0
+    departure: float = 0.3  # For an input's effect on one level of a scale, beyond the rest.
+    keeps_covariance: bool = False  # Whether a link's excess slope is taken out.
+
+
+SHRUNK, UNSHRUNK = Priors(), Priors(FREE, FREE, FREE, keeps_covariance=True)
+
+
+@dataclass(frozen=True)
+class Step:
+    """Whether the answer is in one part, given that it is in no earlier one."""
+
+    coefficients: Floats  # The constant, and then the slopes.
+    doubts: Floats  # By input: its effect's variance over the residual's.
+    link: Link
+
+
+@dataclass(frozen=True)
+class Equation:
+    """Its inputs are centred, and `precision` is the inverse of their covariance."""
+
+    inputs: Inputs
+    centre: Floats
+    precision: Floats
+    firsts: Ints
+    steps: tuple[Step, ...]  # By part but the last.
+    stretches: tuple[Stretch | None, ...]  # By part.
+    unexplained: float  # The share of the answers' variance.
+
+    @classmethod
+    def fit(
+        cls,
+        coding: Coding,
+        codes: Ints,
+        question: int,
+        inputs: Inputs,
+        priors: Priors,
+        bootstrap: Resampling | None,
+    ) -> "Equation":
+        """Fit it to donors who answered, and whose other gaps are filled."""
+        terms = coding.questions[question]
+        order, starts, firsts = _parts(terms, codes[question])
+        x = inputs.of(coding, codes[:, order])
+        centre = x.mean(axis=1)
+        widths = np.where(inputs.is_curve(coding), priors.curve, priors.main)
+        donors = _Donors(
+            x - centre[:, None], codes[question, order], priors, bootstrap and bootstrap.take(order)
+        )
+        ridge = (STAND_IN_RIDGE * len(x) / len(order) + 1e-3) * np.eye(len(x))
+        precision = np.linalg.inv(donors.covariance + ridge)
+        donors.score_sizes(terms.scaled, widths)
+        steps, stretches = zip(*(donors.take(*part) for part in pairwise(starts)), strict=True)
+        return cls(inputs, centre, precision, firsts, steps[:-1], stretches, donors.unexplained)
+
+    def linear(self) -> "Equation":
+        """Return it with each score as the chance itself. That is blunter, and steadier."""
+        straight = Link(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+        return replace(self, steps=tuple(replace(step, link=straight) for step in self.steps))
+
+    def possible(self, coding: Coding, codes: Ints, question: int) -> Possible:
+        """Say what some rows might answer, from whichever inputs each has."""
+        unknown = np.ascontiguousarray(self.inputs.unknown(coding, codes).T)
+        x = np.where(unknown, 0, self.inputs.of(coding, codes).T - self.centre)
+        wanted = [np.broadcast_to(part.slopes, x.shape) for part in self.stretches if part]
+        expected, *stood_in = self._solve(unknown, np.stack([x @ self.precision, *wanted], axis=2))
+
+        chances, edge = self._chances(x - expected, unknown), np.ones(len(x))
+        if not wanted:
+            sizes = coding.questions[question].scaled[self.firsts]
+            firsts = np.broadcast_to(self.firsts, chances.T.shape)
+            return Possible(firsts, chances.T, amounts.mean(sizes, chances.T))
+        sizes, parts = coding.questions[question].scaled, []
+        for first, stretch in zip(self.firsts, self.stretches, strict=True):
+            if stretch:  # The known inputs take over the slopes of the unknown.
+                slopes = np.where(unknown, 0, stretch.slopes - stood_in.pop(0) @ self.precision)
+                parts.append(stretch.possible(x, slopes, sizes))
+            else:
+                own = np.full((len(x), 1), first)
+                parts.append(Possible(own, edge[:, None], edge * sizes[first]))
+        return Possible(
+            np.hstack([part.codes for part in parts]),
+            np.hstack([part.chances * c[:, None] for part, c in zip(parts, chances, strict=True)]),
+            amounts.mean(np.array([part.expected for part in parts]).T, chances.T),
+        )
+
+    def _chances(self, x: Floats, unknown: Bools) -> Floats:
+        """Return them by part and row, with each unknown input at its expectation.
+
+        A score is a linear estimate of a step's chance, and stays one when inputs are unknown. The
+        link is sharper, but holds only where little is unknown.
+        """
+        stops = np.ones((len(self.steps) + 1, len(x)))
+        if self.steps:
+            coefficients = np.array([step.coefficients for step in self.steps])
+            scores = coefficients[:, :1] + coefficients[:, 1:] @ x.T
+            doubt = np.array([step.doubts for step in self.steps]) @ unknown.T
+            links = (step.link for step in self.steps)
+            linked = [np.interp(s, k.scores, k.shares) for s, k in zip(scores, links, strict=True)]
+            stops[:-1] = (linked + doubt * scores.clip(0, 1)) / (1 + doubt)
+        stops[1:] *= (1 - stops[:-1]).cumprod(axis=0)
+        return stops
+
+    def _solve(self, unknown: Bools, sides: Floats) -> Floats:
+        """Solve by the precision's block of each row's unknown inputs. Return by side first."""
+        (count, inputs), counts = unknown.shape, unknown.sum(axis=1)
+        most = counts.max(initial=0)
+        # A row with fewer unknowns than its batch has spare ones, which stand apart from all else.
+        places = np.tile(np.arange(inputs, inputs + most), (count, 1))
+        places[np.arange(most) < counts[:, None]] = np.nonzero(unknown)[1]
+        precision = np.eye(inputs + most)
+        precision[:inputs, :inputs] = self.precision
+        solved = np.zeros((count, inputs + most, sides.shape[2]))
+        solved[:, :inputs] = sides * unknown[:, :, None]
+        order = np.argsort(counts, kind="stable")[np.sum(counts == 0) :]
+        for part in chunks(len(order), max(len(order) // BATCHES, LEAST_BATCH)):
+            rows = order[part, None]
+            own = places[rows[:, 0], : counts[rows[-1, 0]]]
+            block = precision.take(own[:, :, None] * len(precision) + own[:, None])
+            solved[rows, own] = np.linalg.solve(block, solved[rows, own])
+        return solved[:, :inputs].transpose(2, 0, 1)
+
+
+class _Donors:
+    """Those who answered a question, in the order of its parts, which are taken one by one."""
+
+    def __init__(
+        self, x: Floats, answers: Ints, priors: Priors, bootstrap: Resampling | None
+    ) -> None:
+        self._answers, self._priors, self._bootstrap = answers, priors, bootstrap
+        self._weights = bootstrap.weights if bootstrap else np.ones(len(answers))
+        # The constant comes first, and last a place for the score of the answer's size.
+        self._x = np.vstack([np.ones(len(answers)), x, np.zeros(len(answers))])
+        self._gram = self._x @ self._x.T  # Of the parts that are not yet taken.
+        self.covariance = self._gram[1:-1, 1:-1] / len(answers)
+        self._errors: list[tuple[Any, Any]] = [(1e-9, 1e-9)]  # Of residuals, and of answers.
+        self._shared: Floats = np.zeros(len(self._x))
+
+    @property
+    def unexplained(self) -> float:
+        """The share of variance that is left: the size's if there is one, else the steps'."""
+        left, total = self._errors[1] if self._shared.any() else np.sum(self._errors, axis=0)
+        return float(left / total)
+
+    def score_sizes(self, sizes: Floats, widths: Floats) -> None:
+        """Where answers have an order, fit one score for their size, which every part shares."""
+        self._y, self._widths = sizes[self._answers], np.r_[FREE, widths, FREE]
+        self._departures = np.r_[FREE, np.full(len(widths), self._priors.departure), FREE]
+        self._first_sized = np.isnan(self._y).sum()
+        unsized, sized = slice(self._first_sized), slice(self._first_sized, None)
+        if len(y := self._y[sized]) and np.ptp(y):
+            gram = self._gram - self._x[:, unsized] @ self._x[:, unsized].T
+            self._shared = self._regress(sized, gram, y, self._widths)
+            self._x[-1] = self._shared @ self._x
+            self._gram[-1] = self._gram[:, -1] = self._x @ self._x[-1]
+            self._errors.append((np.var(y - self._x[-1, sized]), y.var()))
+
+    def take(self, start: int, end: int) -> tuple[Step | None, Stretch | None]:
+        """Fit the next part."""
+        part, count = slice(start, end), len(self._answers)
+        own, step, stretch = self._x[:, part] @ self._x[:, part].T, None, None
+        if end < count:
+            step = self._step(slice(start, count), (np.arange(start, count) < end).astype(float))
+        if np.ptp(self._answers[part]):
+            whole = end - start == count - self._first_sized
+            found = self._shared if whole else self._beside_score(part, own, self._y[part])
+            slopes = found[1:-1]
+            donors = self._answers[part], self._weights[part]
+            stretch = Stretch.of(self._x[1:-1, part], self._y[part], slopes, *donors)
+        self._gram -= own
+        return step, stretch
+
+    def _step(self, rows: slice, stops: Floats) -> Step:
+        found = self._beside_score(rows, self._gram, stops)[:-1]
+        scores = found @ self._x[:-1, rows]
+        left, share = stops - scores, stops.sum() / len(stops)
+        noise = left @ left / len(left)  # The constant is free, so their mean is about 0.
+        self._errors.append((noise * len(stops), share * (1 - share) * len(stops)))
+        doubts = found[1:] ** 2 * self.covariance.diagonal() / (noise + 1e-6)
+        link = Link.of(scores, stops, self._weights[rows])
+        if self._priors.keeps_covariance:
+            link = link.tilted(scores, stops)
+        return Step(found, doubts, link)
+
+    def _beside_score(self, rows: slice, gram: Floats, y: Floats) -> Floats:
+        """Regress on the size's score, and on the inputs only as far as the data insist."""
+        widths = self._departures if rows.start >= self._first_sized else self._widths
+        found = self._regress(rows, gram, y, widths)
+        return np.asarray(found + found[-1] * self._shared)
+
+    def _regress(self, rows: slice, gram: Floats, y: Floats, widths: Floats) -> Floats:
+        bootstrap = self._bootstrap and self._bootstrap.take(rows)
+        found = regress(self._x[:, rows], gram, y, widths, bootstrap)
+        found[-1] *= self._shared.any()
+        return found
+
+
+def _parts(terms: Terms, answers: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return an order of the answers, and where each part starts in it, and at which code.
+
+    Answers that have no size come first, from the commonest down.
+    """
+    codes, place, counts = np.unique(answers, return_inverse=True, return_counts=True)
+    sizes = terms.sizes[codes]
+    by_size = np.lexsort((np.where(np.isnan(sizes), -counts, sizes), np.isfinite(sizes)))
+    alone = ((codes < terms.width) | (counts >= HEAP * len(answers)))[by_size]
+    opens = np.r_[True, alone[1:] | alone[:-1]]
+    part_of = np.empty(len(codes), np.int16)
+    part_of[by_size] = opens.cumsum() - 1
+    starts = np.r_[0, np.bincount(part_of, counts).cumsum()].astype(int)
+    return np.argsort(part_of[place], kind="stable"), starts, codes[by_size][opens]

@@ -1,0 +1,105 @@
+"""From a regression's score to chances, through the donors who have like scores.
+
+So nothing is assumed of the answers' distribution.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from jaccal.runtime.arrays import Bools, Floats, Ints, nearest
+
+MATCHED_DONORS, MATCHES = 1024, 32  # Those that are kept, and those that a row is matched with.
+SAME_SCORE = 0.25  # Within this many residual deviations, a number is taken as it is.
+LOCAL_PULL = 0.2  # How far the matched donors' mean residual moves an expectation.
+
+
+@dataclass(frozen=True)
+class Possible:
+    """Codes that each row might have, and their chances. Both are by row and possibility."""
+
+    codes: Ints
+    chances: Floats
+    expected: Floats  # By row: the mean size, if the answer has one.
+
+    def where(self, rows: Bools, otherwise: "Possible") -> "Possible":
+        """Return these in some rows, and the others in the rest."""
+        chances = self.chances * rows[:, None], otherwise.chances * ~rows[:, None]
+        expected = np.where(rows, self.expected, otherwise.expected)
+        return Possible(np.hstack([self.codes, otherwise.codes]), np.hstack(chances), expected)
+
+
+@dataclass(frozen=True)
+class Link:
+    """The share of donors who stop at a part, as a rising function of their score."""
+
+    scores: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, scores: Floats, stops: Floats, weights: Floats) -> "Link":
+        """Fit it by isotonic regression. Donors with equal scores count together."""
+        distinct, place = np.unique(scores.round(9), return_inverse=True)
+        totals = np.bincount(place, weights)
+        found = isotonic_regression(np.bincount(place, weights * stops) / totals, weights=totals)
+        ends = np.column_stack([found.blocks[:-1], found.blocks[1:] - 1]).ravel()
+        return cls(distinct[ends], found.x[ends])
+
+    def tilted(self, scores: Floats, stops: Floats) -> "Link":
+        """Give it the donors' covariance with the score, which an isotonic fit overstates.
+
+        This is one step of a logistic regression, so a share of 0 or 1 stays as it is.
+        """
+        fitted = np.interp(scores, self.scores, self.shares)
+        give = fitted * (1 - fitted)
+        centre = give @ scores / (give.sum() + 1e-12)
+        slope = (stops - fitted) @ (scores - centre) / (give @ (scores - centre) ** 2 + 1e-12)
+        change = slope * (self.scores - centre) * self.shares * (1 - self.shares)
+        return Link(self.scores, (self.shares + change).clip(0, 1))
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A range of numbers, and donors in it, in groups that each span all the scores."""
+
+    slopes: Floats
+    noise: float
+    centre: Floats
+    mean: float
+    inputs: Floats  # By input, group and donor.
+    codes: Ints  # By group and donor.
+    weights: Floats
+
+    @classmethod
+    def of(cls, x: Floats, y: Floats, slopes: Floats, codes: Ints, weights: Floats) -> "Stretch":
+        """Keep the donors, or a sample that spans their residuals."""
+        scores, centre = slopes @ x, x.mean(axis=1)
+        groups = int(np.clip(np.sqrt(len(y)), 1, MATCHES))
+        count = min(len(y), MATCHED_DONORS) // groups * groups
+        evenly = (np.arange(count) * 2 + 1) * len(y) // (2 * count)
+        # Rows are in a shuffled order, so in that order equal scores fall at random.
+        kept = np.sort(np.argsort(y - scores, kind="stable")[evenly])
+        grouped = kept[np.argsort(scores[kept], kind="stable")].reshape(-1, groups).T
+        inputs = np.ascontiguousarray(x[:, grouped] - centre[:, None, None], np.float32)
+        noise = float(np.std(y - scores))
+        return cls(slopes, noise, centre, float(y.mean()), inputs, codes[grouped], weights[grouped])
+
+    def possible(self, x: Floats, slopes: Floats, sizes: Floats) -> Possible:
+        """Take each group's donor of the nearest score, moved by the difference in scores.
+
+        Each row has its own slopes, and donors are scored by those: that is, on what it answered.
+        """
+        scores, (groups, each) = np.einsum("ij,ij->i", x - self.centre, slopes), self.codes.shape
+        gaps = slopes.astype(np.float32) @ self.inputs.reshape(len(self.slopes), groups * each)
+        gaps -= scores[:, None].astype(np.float32)
+        place = np.abs(gaps).reshape(len(x), groups, each).argmin(axis=2) + each * np.arange(groups)
+        shifts, codes = -np.take_along_axis(gaps, place, axis=1), self.codes.take(place)
+        chances = self.weights.take(place)
+        chances /= chances.sum(axis=1, keepdims=True)
+        moved, (low, high) = sizes[codes] + shifts, (self.codes.min(), self.codes.max())
+        far = np.abs(shifts) > SAME_SCORE * self.noise
+        codes[far] = low + nearest(sizes[low : high + 1], moved[far])
+        line = (self.mean + scores).clip(sizes[low], sizes[high])
+        local = (sizes[codes] * chances).sum(axis=1)
+        return Possible(codes, chances, line + LOCAL_PULL * (local - line))

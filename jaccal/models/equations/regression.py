@@ -1,0 +1,76 @@
+"""Least squares with a heavy-tailed prior: chance effects shrink, and real ones keep their size.
+
+Each coefficient has a prior variance of its own, learnt as in Tipping's relevance vector machine
+(2001) and held near the coefficient's squared standard error by one pseudo-observation.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from jaccal.runtime.arrays import Floats, Ints
+
+FREE = 100.0  # A prior this wide, in squared standard errors, leaves a coefficient alone.
+PRIOR_STEPS, LEAST_NOISE = 4, 1e-9
+RIDGES = (0, 1e-10, 1e-6, 1e-2)  # Rounding can take collinear terms past the edge of definiteness.
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """One imputation's bootstrap, by donor.
+
+    All its equations share it. Were y on x and x on y shaken apart, their errors would partly
+    cancel, and the imputations would agree too well about the slope.
+    """
+
+    weights: Floats  # The Bayesian bootstrap's, for matching.
+    signs: Floats  # The wild bootstrap's, for regressions.
+    random: np.random.Generator
+
+    def take(self, rows: Ints | slice) -> "Resampling":
+        """Return some donors' bootstrap."""
+        return Resampling(self.weights[rows], self.signs[rows], self.random)
+
+
+def regress(
+    x: Floats, gram: Floats, y: Floats, widths: Floats, bootstrap: Resampling | None
+) -> Floats:
+    """Return the coefficients or, with `bootstrap`, a draw of what they might truly be.
+
+    `x` is by term and row, and its first term is the constant. `widths` are the priors' variances,
+    in squared standard errors. A draw fits answers that a wild bootstrap has shaken, so it allows
+    for noise that differs by row, and for doubt about which effects are real.
+    """
+    moments, total, count = x @ y, y @ y, len(y)
+    usual = widths / np.maximum(gram.diagonal() - gram[0] ** 2 / count, 1)
+    # Wide priors start free, or two inputs that are alike would never earn their width.
+    learnt = np.where(widths > 1, 1 / FREE, 1) / usual
+    for step in range(PRIOR_STEPS):
+        penalties = learnt
+        penalties[0] = 0
+        root = _inverse_root(gram + np.diag(penalties))
+        found = root.T @ (root @ moments)
+        decided = 1 - penalties * np.einsum("ij,ij->j", root, root)  # By the data, from 0 to 1.
+        freedom = max(count - float(decided.sum()), 1)
+        if not bootstrap or step == 0:
+            left = float(total - found @ (2 * moments - gram @ found))
+            noise = max(left / freedom, LEAST_NOISE)
+        if bootstrap and step == 0:
+            residuals = (y - found @ x) * np.sqrt(count / freedom)
+            moments += x @ (residuals * bootstrap.signs)
+        learnt = (1 + decided) / (usual + found**2 / noise) + LEAST_NOISE * count
+    if bootstrap:
+        doubt = np.sqrt(noise * penalties) * bootstrap.random.standard_normal(len(found))
+        found += root.T @ (root @ doubt)
+    return np.asarray(found)
+
+
+def _inverse_root(matrix: Floats) -> Floats:
+    """Return the inverse of a positive definite matrix's lower Cholesky factor."""
+    for ridge in RIDGES:
+        steadied = matrix + np.diag(ridge * (matrix.diagonal() + 1)) if ridge else matrix
+        factor, failure = lapack.dpotrf(steadied, lower=True)
+        if not failure and np.isfinite(factor.diagonal()).all():
+            return np.asarray(lapack.dtrtri(factor, lower=True)[0])
+    raise np.linalg.LinAlgError("A regression's matrix is not positive definite.")

@@ -1,0 +1,84 @@
+"""Latent classes, fitted by EM: the paper's mixture baseline, for 1-of-c bits."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import scipy.sparse
+
+from jaccal.models.conditional import RowModel
+from jaccal.models.training import Training
+from jaccal.runtime.arrays import Floats, Ints
+from jaccal.survey.responses import Layout
+
+CLASSES, RESTARTS, ROWS = 72, 10, 20_000
+STEPS, FURTHER_STEPS = 6, 2  # The latter once the holdout's answers are given back.
+PRIOR = 0.1  # The answers that each class starts with, by the overall shares.
+TEMPERING = 0.85  # Answers are not independent in a class, so each is damped.
+# The share of an answer on a scale that counts for the levels near it; how near, as a share of it.
+BLUR, REACH = 0.6, 0.15
+
+
+@dataclass(frozen=True)
+class LatentClasses(RowModel):
+    """Several restarts of one mixture. Their average is far better than the best of them."""
+
+    name = "latent classes"
+    prior = 0.25
+
+    layout: Layout
+    profiles: Floats  # By restart and class together, and bit.
+    sizes: Floats  # By restart, and class.
+
+    @classmethod
+    def fit(cls, training: Training) -> Self:
+        """Start each class at a random respondent, and run all restarts in the same products."""
+        layout, levels = training.responses.layout, training.responses.levels
+        shares = layout.shares(levels, training.weights)
+        sizes = np.ones((RESTARTS, CLASSES), np.float32)
+        rows = training.random("mixture").integers(min(len(levels), ROWS), size=sizes.size)
+        profiles = layout.normalised(layout.one_hot(levels[rows]) / 2 + shares)
+        return cls(layout, profiles, sizes)._stepped(training, STEPS)
+
+    def continued(self, training: Training) -> Self:
+        """Take a few more steps."""
+        return self._stepped(training, FURTHER_STEPS)
+
+    def _stepped(self, training: Training, steps: int) -> Self:
+        layout, levels = self.layout, training.responses.levels
+        shares, rows = layout.shares(levels, training.weights), slice(ROWS)
+        ones, weights, model = layout.one_hot(levels[rows]), training.weights[rows], self
+        blurred = ones @ _blur(layout, shares)
+        weighted = np.column_stack([blurred * weights[:, None], weights])
+        for _ in range(steps):
+            totals = model._memberships(ones) @ weighted
+            profiles = layout.normalised(totals[:, :-1] + PRIOR * shares)
+            model = replace(
+                model, profiles=profiles, sizes=totals[:, -1].reshape(self.sizes.shape) + 1
+            )
+        return model
+
+    def predict_bits(self, levels: Ints) -> Floats:
+        """Return a probability for every bit of every row."""
+        members = self._memberships(self.layout.one_hot(levels))
+        return members.T @ self.profiles / len(self.sizes)
+
+    def _memberships(self, ones: Floats) -> Floats:
+        logs = TEMPERING * np.log(self.profiles) @ ones.T
+        logs = logs.reshape(*self.sizes.shape, len(ones))
+        logs += np.log(self.sizes)[:, :, None]
+        logs -= logs.max(axis=1, keepdims=True)
+        odds = np.exp(np.maximum(logs, -40, out=logs), out=logs)  # Subnormal numbers are slow.
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds.reshape(self.sizes.size, len(ones))
+
+
+def _blur(layout: Layout, shares: Floats) -> scipy.sparse.csr_array:
+    """Return, by bit and bit, how an answer on a scale counts for the levels around it too."""
+    blocks = []
+    for bits in map(layout.bits, range(len(layout.widths))):
+        ranks, same = layout.ranks[bits], np.eye(bits.stop - bits.start)
+        apart = (ranks[:, None] - ranks) / (REACH * (np.isfinite(ranks).sum() or 1))
+        near = np.where(np.isnan(apart), same, np.exp(-(apart**2) / 2)) * shares[bits]
+        blocks.append((1 - BLUR) * same + BLUR * near / near.sum(axis=1, keepdims=True))
+    return scipy.sparse.csr_array(scipy.sparse.block_diag(blocks, dtype=np.float32))

@@ -1,0 +1,49 @@
+"""Response style: some people keep to the ends of every scale, and some to its middle."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.sparse
+
+from jaccal.models.conditional import RowModel
+from jaccal.models.training import Training
+from jaccal.runtime.arrays import Floats, Ints
+from jaccal.survey.responses import Layout
+
+
+@dataclass(frozen=True)
+class ResponseStyle(RowModel):
+    """A point of a scale is likelier for whoever favours it on other scales of that length.
+
+    The other models must learn this for each pair of questions. Here it is one figure for all.
+    """
+
+    name = "response style"
+    prior = 0.15
+    guesses_gaps = False
+
+    layout: Layout
+    shares: Floats
+
+    @classmethod
+    def fit(cls, training: Training) -> Self:
+        """Learn what is usual."""
+        layout = training.responses.layout
+        return cls(layout, layout.shares(training.responses.levels, training.weights))
+
+    def predict_bits(self, levels: Ints) -> Floats:
+        """Scale each share by how often the row chose that point, over how often others do."""
+        layout, ranked = self.layout, np.isfinite(self.layout.ranks)
+        lengths = layout.spread(layout.totals(ranked.astype(np.float32)))
+        bits = np.flatnonzero(ranked & (lengths > 2) & ~np.isin(layout.owners, layout.numbers))
+        _, point = np.unique(lengths[bits] * len(ranked) + layout.ranks[bits], return_inverse=True)
+        points = scipy.sparse.csr_array(
+            (np.ones(len(bits), np.float32), (bits, point)), (len(ranked), len(bits))
+        )
+        shown = layout.spread((levels >= 0) & layout.compared)
+        chosen, usual = (
+            np.asarray(by_bit * shown @ points @ points.T)
+            for by_bit in (layout.one_hot(levels), self.shares)
+        )
+        return layout.normalised(self.shares * (chosen + 1) / (usual + 1))

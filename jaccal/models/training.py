@@ -1,0 +1,34 @@
+"""What a model, or a method, is fitted to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jaccal.names import SimilarityName
+from jaccal.runtime.arrays import Bools, Floats, Ints
+from jaccal.survey.responses import Responses
+
+MOST_ROWS = 4000  # They are each other's donors, as in one block.
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a method is fitted to."""
+
+    responses: Responses
+    weights: Floats
+    targets: Bools  # The questions that may be filled.
+    similarity: SimilarityName = "calibrated"
+    k: int | None = None
+    seed: int = 0
+    holdout_rows: int = MOST_ROWS  # How many rows the memory allows a holdout.
+    classes: tuple[int, ...] = ()  # The questions on which donors must match.
+    resampling: Floats | None = None  # For one of several imputations: the bootstrap in `weights`.
+    computed: tuple[int, ...] = ()  # The questions that a rule gives from others.
+    follow_ups: dict[int, list[int]] = field(default_factory=dict)  # Of each filter question.
+    guess: Callable[[Ints], Floats] | None = None  # Other models' chance of each bit of some rows.
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """Return a stream of its own for each purpose."""
+        return np.random.default_rng([self.seed, *purpose.encode()])

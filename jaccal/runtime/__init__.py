@@ -1,0 +1,1 @@
+"""How work is run: arrays in chunks, threads, worker processes and progress."""

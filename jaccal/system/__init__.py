@@ -1,1 +1,0 @@
-"""The machine underneath: its threads, its files and their faults. It knows nothing of surveys."""

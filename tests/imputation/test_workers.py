@@ -1,0 +1,86 @@
+"""Blocks that are filled by processes, in miniature."""
+
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from jaccal import Settings, TransientError
+from jaccal.imputation import budget
+from jaccal.imputation.budget import Budget
+from jaccal.pipeline import direct
+from jaccal.runtime.workers import Workers
+from support import clean, hide, survey, write
+
+pytestmark = pytest.mark.slow
+MASKED = hide(survey(500, 5), 0.3)
+PARENT = """
+import os, time
+from jaccal.system.workers import Workers
+
+print("script", flush=True)
+with Workers(1, True).started() as delegate:
+    print(delegate(lambda _: os.getpid())(None), flush=True)
+    delegate(time.sleep)(600)
+"""
+
+
+@pytest.fixture
+def low_threshold(monkeypatch):
+    monkeypatch.setattr(budget, "PROCESS_ROWS", 100)
+    monkeypatch.setattr(budget, "cores", lambda: 2)
+
+
+@pytest.mark.usefixtures("server")
+@pytest.mark.parametrize("words", [(), ("--imputations", "2")])
+def test_processes_give_the_bytes_of_threads(cli, monkeypatch, request, words):
+    def written(*more):
+        cli("impute", "in.csv", "-o", "out.csv", *words, *more)
+        return [Path(name).read_bytes() for name in ("out.csv", "out.flags.csv")]
+
+    monkeypatch.setattr(budget, "POOL", 100)
+    encoded = direct.read(write("in.csv", MASKED), Settings())[1]
+    assert not Budget.of(encoded, "4GB").workers.are_processes
+    expected = written("--direct")
+    request.getfixturevalue("low_threshold")
+    assert Budget.of(encoded, "4GB").workers == Workers(2, True)
+    assert written("--direct") == expected
+    assert written() == expected
+
+
+@pytest.mark.usefixtures("low_threshold")
+def test_threads_serve_where_the_memory_has_no_room_for_processes():
+    encoded = direct.read(write("in.csv", MASKED), Settings())[1]
+    assert Budget.of(encoded, "0.7GB").workers == Workers(2)
+    assert clean(MASKED, memory="0.7GB", blank_respondents="fill").summary.left == 0
+
+
+@pytest.mark.usefixtures("low_threshold")
+def test_many_cores_leave_the_donors_of_a_piece_their_memory(monkeypatch):
+    monkeypatch.setattr(budget, "cores", lambda: 64)
+    whole = direct.read(write("in.csv", MASKED), Settings())[1]
+    counts = [Budget.of(own, "2GB").workers.count for own in (whole, replace(whole, pieces=3))]
+    assert counts == [10, 6]
+
+
+def test_a_killed_worker_is_a_passing_fault_and_its_own_errors_come_through():
+    with Workers(1, True).started() as delegate:
+        with pytest.raises(ValueError, match="'ten'"):
+            delegate(int)("ten")
+        worker = delegate(lambda _: os.getpid())(None)
+        assert worker != os.getpid()
+        with pytest.raises(TransientError, match="--memory"):
+            delegate(lambda number: os.kill(worker, number))(signal.SIGKILL)
+
+
+def test_workers_never_run_the_script_again_and_die_with_it():
+    words = [sys.executable, write("script.py", PARENT)]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
+        assert parent.stdout.readline() == b"script\n"
+        assert int(parent.stdout.readline()) != parent.pid
+        parent.kill()
+        assert parent.communicate(timeout=60)[0] == b""  # The pipe ends once they all have.
