@@ -67,10 +67,11 @@ def _pass(job: Job, force: bool) -> JobOutcome:
 
     def items() -> Iterator[Entry]:
         yield from agenda
-        # A correction may leave the outputs of other inputs with a value that no donor holds.
-        if any(summary.withdrawn for summary in outcome.cleaned):
-            agenda.force = False
-            yield from (item for item in agenda if item.reason == history.STALE)
+        # Cleaning one input may put another's rows out of date, and cleaning that one a third's.
+        agenda.force, seen, due = False, 0, (history.STALE, history.OVERWRITTEN)
+        while any(job.write == "merge" or own.withdrawn for own in outcome.cleaned[seen:]):
+            seen = len(outcome.cleaned)
+            yield from (item for item in agenda if item.reason in due)
 
     for item in items():
         try:

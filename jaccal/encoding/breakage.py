@@ -40,14 +40,17 @@ def _of_question(
     new, old = now[name], before[name]
     gaps, asked = _gaps(now, name)
     gaps_before, asked_before = _gaps(before, name)
-    is_carried = now.codebook.panel and name in now.codebook.panel.constant
+    panel = now.codebook.panel
+    is_carried = panel and name in panel.constant
     is_empty = new.fillable and not is_carried and gaps >= EMPTY * asked
     if is_empty and _is_sure(gaps, asked, gaps_before, asked_before):
         message = f"{name!r} is blank for {gaps:,} of {asked:,}, where most used to answer it."
         yield Drift("empty_question", name, message)
     # A column such as the month is new in each wave, and that harms nothing.
-    is_needed = (gaps and new.fillable) or name in now.codebook.named_by_rules()
-    if not is_needed or not old.answers.counts.sum():
+    is_ruled = name in now.codebook.named_by_rules() and not (panel and name == panel.wave)
+    is_needed = (gaps and new.fillable) or is_ruled
+    # Files may come by area. With no donors to give the last file's one answer, that is harmless.
+    if not is_needed or np.count_nonzero(old.answers.counts) < (1 if returning else 2):
         return
     changed, returned = _changed(before, name, returning)
     if 0 < changed <= MOST * returned and returned >= MOST * old.answers.counts.sum():

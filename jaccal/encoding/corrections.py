@@ -53,12 +53,18 @@ def withdrawn(then: Survey, now: Survey) -> dict[str, dict[str, str]]:
     """Return, by question and key, the answers that were corrected until nobody holds them.
 
     An answer whose last holder has only left the table was no mistake, and is not among them.
+    A table in pieces has each rare answer's holders among its donors, who leave once corrected.
     """
     stayed = now.paired_with(then)[1] if then.codebook.id else np.arange(len(then))
     found = {}
     for name in then.numbers.keys() & now.numbers.keys():
         old, cells = then[name].answers, then.cells[stayed, then.numbers[name]]
+        if now.pieces > 1 and not now[name].kind.is_quantity and len(old.keys) <= MOST_ANSWERS:
+            cells = then.cells[:, then.numbers[name]]
         held = now[name].answers.held.keys
         gone = {old.keys[a]: old.texts[a] for a in np.unique(cells[cells >= 0])}
         found[name] = {key: gone[key] for key in sorted(gone.keys() - {*held})}
     return {name: found[name] for name in then.numbers if found.get(name)}
+
+
+MOST_ANSWERS = 200  # A column with more is text or a quantity, in which every answer is rare.

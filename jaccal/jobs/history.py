@@ -16,6 +16,7 @@ from jaccal.store.store import Store
 # These say where and whether a result is written, and not what it is. Files go by their hashes.
 NO_PART_OF_THE_RESULT = (*PATHS, "gates", "accept_changes", "wait", "cluster")
 NEW, STALE = "it is new", "it was given a value that no donor holds any more"
+OVERWRITTEN = "an older file has since been merged over some of its rows"
 Run = dict[str, Any]
 
 
@@ -27,7 +28,9 @@ def why_due(job: Job, source: Place, digest: str) -> str | None:
     same = _runs(job, "input_hash = ?", digest)
     alike = [run for run in same if _is_made_alike(job, run)]
     if standing := next((run for run in alike if _stands(job, run, source)), None):
-        return STALE if _is_stale(job, standing) else None
+        if _is_stale(job, standing):
+            return STALE
+        return OVERWRITTEN if _is_overwritten(job, standing) else None
     if not has_output(job, source, digest):
         return None if any(_stands(job, run, place(run["input"])) for run in alike) else NEW
     if not same:
@@ -138,6 +141,20 @@ def _is_stale(job: Job, run: Run) -> bool:
     return bool(gone) and any(
         (row["question"], row["value"]) in gone for row in query(job, sql, str(run["run"]))
     )
+
+
+def _is_overwritten(job: Job, run: Run) -> bool:
+    """Whether a later run merged some of the same ids from a file that first came before it."""
+    sql = (
+        "WITH own AS (SELECT run, output, min(run) OVER (PARTITION BY input) AS arrival FROM runs "
+        "WHERE job = $1 AND state = 'completed'), "
+        "ids AS NOT MATERIALIZED (SELECT run, id FROM run_keys JOIN survey_rows ON key = survey) "
+        "SELECT 1 FROM own AS ours JOIN own AS later USING (output) "
+        "JOIN ids AS a ON a.run = ours.run JOIN ids AS b ON b.run = later.run AND b.id = a.id "
+        "WHERE ours.run = $2::INTEGER AND later.run > ours.run AND later.arrival < ours.arrival "
+        "LIMIT 1"
+    )
+    return job.write == "merge" and bool(query(job, sql, str(run["run"])))
 
 
 def _digests(run: Run) -> dict[str, str]:

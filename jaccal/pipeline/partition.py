@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from jaccal.codebook.codebook import FileOptions
+from jaccal.encoding.corrections import MOST_ANSWERS
 from jaccal.formats import files
 from jaccal.hotdeck.fallback import LEAST_DONORS
 from jaccal.imputation.budget import Room
@@ -25,7 +26,6 @@ from jaccal.survey import respondents, spelling
 from jaccal.survey.table import Piece, Table
 
 MOST_FAULTS_SHOWN = 100
-MOST_ANSWERS = 200  # A column with more is text or a quantity, in which every answer is rare.
 LEAST_IN_CLASS = 5  # On average. With fewer, the classes are bands of a quantity.
 GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread evenly from 0 to 1.
 

@@ -14,6 +14,8 @@ from jaccal.store.barred import Barred
 from jaccal.store.store import Store
 from jaccal.survey.survey import Survey
 
+RECENT_RUNS = 30
+
 
 @dataclass(frozen=True)
 class Past:
@@ -62,18 +64,30 @@ class Past:
         """What the first run of the chain read."""
         return self._family.runs[self._ancestors[-1]].input
 
-    def last_written(self, output: str) -> dict[str, Any] | None:
-        """Return the job's last run into an output: its number, its rows and its survey's key."""
-        if not self.job:
-            return None
-        found = self.store.query(
-            "SELECT run, (summary->>'rows')::BIGINT AS rows, key FROM runs "
+    def written(self, output: str) -> list[dict[str, Any]]:
+        """List the job's last runs into an output, newest first, with their rows and surveys."""
+        return self.store.query(
+            "SELECT coalesce((summary->>'rows')::BIGINT, 0) AS rows, key AS survey, "
+            "(settings->>'accept_changes') = 'true' AS is_accepted FROM runs "
             "LEFT JOIN (FROM stages WHERE stage = 'encode') USING (run) "
             "WHERE job = ? AND output = ? AND state = 'completed' "
-            "AND (settings->>'output_table') IS NOT DISTINCT FROM ? ORDER BY run DESC LIMIT 1",
-            *(self.job, output, self.settings.output_table),
+            "AND (settings->>'output_table') IS NOT DISTINCT FROM ? ORDER BY run DESC LIMIT ?",
+            *(self.job, output, self.settings.output_table, RECENT_RUNS),
         )
-        return found[0] if found else None
+
+    def standard(self, output: str) -> Survey | None:
+        """Return the delivery that the next is compared with: the last that was not small.
+
+        A small one proves nothing, and nor does any from before a change was accepted.
+        """
+        recent = []
+        for run in self.written(output):
+            recent += [run] if run["survey"] else []
+            if run["is_accepted"]:
+                break
+        enough = max((run["rows"] for run in recent), default=0) / 2
+        key = next((run["survey"] for run in recent if run["rows"] >= enough), None)
+        return models.survey(self.store, key) if key else None
 
     def load(self, key: str, kind: object) -> Any:
         """Load a stage's result."""

@@ -56,10 +56,11 @@ def screen(
     run.check_workers(wave)
     if not settings.accept_changes:
         broken, rows = list(wave.changes.broken), 0
-        output = str(run.outputs.output.absolute()) if run.outputs else ""
-        if run.past and (last := run.past.last_written(output)):
-            rows = (last["rows"] or 0) if settings.write == "replace" else 0
-            before = run.survey(last["key"]) if last["key"] and not donors else None
+        if run.job and run.past and run.outputs:
+            output = str(run.outputs.output.absolute())
+            if settings.write == "replace":
+                rows = next((last["rows"] for last in run.past.written(output)), 0)
+            before = None if donors else run.past.standard(output)
             if before and before.declared.meaning == wave.declared.meaning:
                 broken = breakage.find(wave, before)
         piece = run.table(table).piece

@@ -83,7 +83,7 @@ class Run:
         self.outputs: Destination | None = None
         if output:
             named = outputs.named(output, settings, flagged=self.fills_gaps, in_job=job is not None)
-            is_ours = bool(self.past and self.past.last_written(str(named.output.absolute())))
+            is_ours = bool(job and self.past and self.past.written(str(named.output.absolute())))
             options = self.codebook.file
             outputs.check(
                 named, source, settings, options, flagged=self.fills_gaps, is_ours=is_ours

@@ -14,6 +14,7 @@ from jaccal.pipeline.filling import Filled, recalled, result_tables
 from jaccal.pipeline.keys import FitKeys, Key
 from jaccal.pipeline.manifest import Manifest
 from jaccal.pipeline.outputs import delivery_name
+from jaccal.pipeline.pieces import LEFT_OUT
 from jaccal.pipeline.run import Run
 from jaccal.places.addresses import is_postgres
 from jaccal.places.privacy import Readers
@@ -38,6 +39,8 @@ def write(
     )
     model = replace(model, survey=wave) if survey == fitted.survey else model
     first = run.fills(fills.key, wave, explained=bool(settings.save_model))
+    if settings.write == "merge" and LEFT_OUT in cells.guesses:
+        run.notes.add("A merge deletes no row, so delete the forgotten from the table yourself.")
     summary = summarise(model, wave, first, fills.totals)
     summary = replace(summary, corrected=fitted.corrected, withdrawn=fitted.withdrawn)
     summary = replace(summary, notes=[*summary.notes, *sorted(run.notes)], digests=run.digests)
@@ -111,7 +114,8 @@ def _delivery(run: Run, table: Table, wave: Survey, result: Table) -> Delivery:
     if not (is_file or ids):
         name += f" {run.pieces.snapshot.digest[:12]}"
     most_lost = 1 if settings.accept_changes else settings.gates.max_row_loss
-    return Delivery(settings.write, name, ids, copy, is_file, most_lost)
+    questions = tuple(filter(wave.has_columns_of, wave.numbers))
+    return Delivery(settings.write, name, ids, copy, questions, is_file, most_lost)
 
 
 def _published(run: Run, summary: Summary, results: Results) -> Summary:

@@ -12,7 +12,7 @@ from itertools import count
 
 import polars as pl
 
-from jaccal.errors import CheckError, about_the_input, some
+from jaccal.errors import CheckError, InputError, about_the_input, some
 from jaccal.formats.rows import Rows
 from jaccal.formats.table_names import Relation, TableName
 from jaccal.names import WriteName
@@ -23,8 +23,10 @@ from jaccal.survey.respondents import joined_ids
 from jaccal.survey.table import Table
 
 INPUT, ROW = "jaccal_input", "jaccal_row"  # Under `append`: where a row came from, and its number.
+COPY = "imputation"
 MARK = "Written by jaccal."  # The comment on a side table that it made.
-LEAST_KEPT = 0.1  # Without ids, a corrected file has at least this share of its rows unchanged.
+# In a corrected file, most rows that come again have kept this share of their cells.
+LEAST_KEPT, MOST_COMPARED = 0.75, 200
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Delivery:
     input: str = ""
     ids: tuple[str, ...] = ()  # The columns that tell respondents apart,
     copy: tuple[str, ...] = ()  # and their imputations.
+    questions: tuple[str, ...] = ()  # Those whose flags it replaces, beside its columns'.
     is_file: bool = True  # If so, a row that it no longer has was taken out on purpose.
     most_lost: float = 1.0  # The share of its earlier rows that may go.
 
@@ -48,6 +51,7 @@ class Load:
         self._session, self._names, self._delivery = session, names, delivery
         self._input, self._earlier = delivery.input, [delivery.input]
         self._written: list[Relation] = []
+        self._id_cells: tuple[str, str] | None = None  # The id's SQL, as staged and as held.
         self.notes: list[str] = []
         self.digests: dict[str, str] = {}
 
@@ -66,6 +70,9 @@ class Load:
             unfed = some(map(repr, others))
             self.notes.append(f"The table {table.sql} also has {unfed}, which got no values.")
         gathering = self._gathering(table, output, cells)
+        if gathering and len(self._delivery.ids) == 1:
+            own = staged[output.top.positions[self._delivery.ids[0]]]
+            self._id_cells = own.cell, cells[gathering.ids[0]]
         is_empty = not session.rows(f"SELECT 1 FROM {table.sql} LIMIT 1")
         for kind, relation in found.items():
             if is_empty or mode == "replace":
@@ -79,7 +86,9 @@ class Load:
             _insert(session, table, cells, "jaccal_output")
         self.digests["output"] = session.digest(table)
         if flags:
-            self._add("flags", session.stage("jaccal_flags", flags, self.notes), mode == "append")
+            staged = session.stage("jaccal_flags", flags, self.notes)
+            self._respell("jaccal_flags", staged[flags.top.positions["id"]])
+            self._add("flags", staged, mode == "append")
         if manifest:
             row = Rows(Table.of(pl.DataFrame({"manifest": [manifest(self.digests)]})))
             (text,) = session.stage("jaccal_manifest", row, self.notes)
@@ -105,11 +114,32 @@ class Load:
             [names[output.top.positions[name]] for name in own]
             for own in (delivery.ids or (ROW,), delivery.copy)
         )
+        self._refuse_mixed_copies(table, cells, copy)
         gathering = _Gathering(self._session, table, cells, ids, copy)
         if delivery.mode == "append":
             self._input, self._earlier = _earlier_inputs(gathering, delivery)
             gathering = replace(gathering, scope=self._scope("t"), drops_absent=delivery.is_file)
         return gathering
+
+    def _refuse_mixed_copies(self, table: Relation, cells: dict[str, str], copy: list[str]) -> None:
+        """Refuse to update a respondent's one row with several imputations, or the reverse."""
+        is_numbered = COPY in self._session.columns(table) and quoted(COPY) not in cells
+        unlike = f"{copy[0]} IS NULL" if copy else f"{COPY} IS NOT NULL" if is_numbered else "false"
+        if self._session.rows(f"SELECT 1 FROM {table.sql} WHERE {unlike} LIMIT 1"):
+            raise InputError(
+                f"{table.sql} would mix single fills with multiple imputations. Name another table "
+                "with --output-table."
+            )
+
+    def _respell(self, staged: str, ids: Staged) -> None:
+        """Spell some ids as the table does. In a column of integers, 001 is 1."""
+        if self._id_cells and self._id_cells[0] != self._id_cells[1]:
+            given, held = (f"trim(({cell})::text)" for cell in self._id_cells)
+            self._session.run(
+                f"UPDATE {staged} SET {ids.cell} = jaccal_held FROM (SELECT DISTINCT {given} AS "
+                f"jaccal_given, {held} AS jaccal_held FROM jaccal_output) AS s "
+                f"WHERE {ids.cell} = jaccal_given AND jaccal_given != jaccal_held"
+            )
 
     def _scope(self, alias: str) -> str:
         inputs = ", ".join(map(literal, {self._input, *self._earlier}))
@@ -122,10 +152,16 @@ class Load:
             if INPUT not in session.columns(side):
                 session.run(f"ALTER TABLE {side.sql} ADD COLUMN {INPUT} text")
             conditions.append(self._scope("f"))
-        keeps_absent = delivery.mode == "merge" or not delivery.is_file
-        if kind == "flags" and delivery.ids and keeps_absent:
+        if kind == "flags" and delivery.ids:
             (ids,) = session.stage("jaccal_ids", output.mapped(partial(_ids, delivery.ids)), [])
-            conditions.append(f"f.id::text IN (SELECT {ids.cell} FROM jaccal_ids)")
+            self._respell("jaccal_ids", ids)
+            # A column that the delivery lacks keeps its values, and so its flags.
+            fed = ", ".join(map(literal, {*delivery.questions, *output.top.positions}))
+            drops_absent = delivery.mode == "append" and delivery.is_file
+            conditions.append(
+                f"CASE WHEN f.id::text IN (SELECT {ids.cell} FROM jaccal_ids) "
+                f"THEN f.question::text IN ({fed}) ELSE {drops_absent} END"
+            )
         session.run(f"DELETE FROM {side.own_rows} AS f WHERE {' AND '.join(conditions)}")
 
     def _add(self, kind: str, staged: Sequence[Staged], is_labelled: bool) -> None:
@@ -169,6 +205,13 @@ class _Gathering:
         t, s = (", ".join(f"{alias}.{name}::text" for name in self.cells) for alias in "ts")
         return f"(ROW({t}) IS NOT DISTINCT FROM ROW({s}))"
 
+    @property
+    def is_alike(self) -> str:
+        """Whether two rows of one key look like one respondent's."""
+        names = [name for name in self.cells if name not in (*self.ids, *self.copy)][:MOST_COMPARED]
+        changed = (f"(t.{name}::text IS DISTINCT FROM s.{name}::text)::integer" for name in names)
+        return f"{' + '.join(['0', *changed])} <= {max((1 - LEAST_KEPT) * len(names), 1)}"
+
     def write(self, input_: str | None) -> None:
         """Delete, update and insert. A row that is as it was is not touched."""
         run, table, key = self.session.run, self.table.own_rows, [*self.ids, *self.copy]
@@ -200,16 +243,17 @@ def _earlier_inputs(rows: _Gathering, delivery: Delivery) -> tuple[str, list[str
     key = [*rows.ids, *rows.copy]
     found = rows.session.rows(
         f"SELECT coalesce(t.{INPUT}, ''), count(*) AS total, count(s.{key[0]}) AS returned, "
-        f"count(*) FILTER (WHERE {rows.is_unchanged}) FROM {rows.table.own_rows} AS t "
+        f"count(*) FILTER (WHERE {rows.is_unchanged}) AS unchanged, "
+        f"count(s.{key[0]}) FILTER (WHERE {rows.is_alike}) FROM {rows.table.own_rows} AS t "
         f"LEFT JOIN {rows.staged} ON {rows.same(*key)} GROUP BY 1 ORDER BY 1"
     )
     names = (f"{delivery.input} ({number})" for number in count(2))
     own = [delivery.input, *(next(names) for _ in found)]
     earlier = []
-    for name, total, returned, unchanged in found:
+    for name, total, returned, unchanged, alike in found:
         if (name in own and returned) or unchanged > (total / 2 if delivery.ids else total - 1):
             earlier.append(name)
-            kept = returned if delivery.ids or unchanged >= LEAST_KEPT * returned else 0
+            kept = returned if alike >= returned / 2 else alike  # Ids may have started again.
             if delivery.is_file and 1 - kept / total > delivery.most_lost:
                 raise CheckError(
                     f"{delivery.input} would take the place of {total:,} rows that were appended "

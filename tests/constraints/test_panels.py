@@ -62,12 +62,14 @@ def test_other_waves_are_evidence():
 def test_a_later_file_keeps_each_persons_constants_and_learns_from_their_past():
     truth = people(years=(9, 10, 11, 12))
     table = masked(truth, 0.3)
-    first = clean(table[:360], BOOK, skips="fill", save_model="first.jaccal")
+    first = clean(table[:360], BOOK, fill="draw", save_model="first.jaccal")
     blank = table[360:].with_columns(pl.lit(None, pl.String).alias(name) for name in ANSWERS)
     with pytest.raises(CheckError, match="'party' is blank") as stopped:
         clean(blank, model="first.jaccal")
     assert "'born'" not in str(stopped.value)  # A constant need not be asked again.
-    later = clean(blank, model="first.jaccal", blank_respondents="fill", accept_changes=True)
+    is_answered = pl.int_range(120) % 10 == 0
+    blank = blank.with_columns(pl.when(is_answered).then(truth[360:]["party"]))
+    later = clean(blank, model="first.jaccal", blank_respondents="fill")
     assert not varying(pl.concat([first.table, later.table]))
     assert (later.table["party"] == truth[360:]["party"]).mean() > 0.7
 

@@ -8,6 +8,7 @@ import duckdb
 import polars as pl
 import pytest
 
+from jaccal.imputation import budget
 from support import hide, read, stored_text, survey, write
 
 pytestmark = pytest.mark.usefixtures("server")
@@ -224,3 +225,44 @@ def test_a_pass_that_is_overdue_is_unhealthy(cli, monkeypatch):
         cli("status", "job.toml")
         monkeypatch.setattr(runs, "now", lambda: real() + timedelta(minutes=31))
         assert "still under way" in cli("status", "job.toml", status=3).out
+
+
+def test_a_small_night_does_not_become_the_standard_and_files_may_come_by_area(cli):
+    set_up(cli, MERGED)
+    area = pl.when(pl.int_range(pl.len()) > 1).then
+    for name, rows in {"a": EVERYONE[:150], "b": EVERYONE[150:250], "c": EVERYONE[250:253]}.items():
+        write(f"drop/{name}.csv", rows.with_columns(area=area(pl.lit(f"town {name}"))))
+        cli(*PASS)
+    write("drop/d.csv", EVERYONE[253:].with_columns(pl.col("q0").str.replace("0", " (new)")))
+    assert "'q0' seems recoded" in cli(*PASS, status=3).err
+    assert len(published()["clean"]) == 253
+
+
+def test_correcting_an_older_file_does_not_undo_a_newer_ones_rows(cli):
+    set_up(cli, MERGED)
+    for name, rows in {"b": EVERYONE[:50], "a": EVERYONE[49:100]}.items():
+        rows = rows.clone()
+        rows[-1 if name == "b" else 0, "q0"] = f"{name}0"
+        write(f"drop/{name}.csv", rows)
+        cli(*PASS)
+    before = published()["clean"]
+    assert before["person49x"][1] == "a0"
+    write("drop/b.csv", pl.concat([read("drop/b.csv"), EVERYONE[100:101]]))
+    cli(*PASS)
+    after = published()["clean"]
+    assert len(after) == 101 and after.items() >= before.items()
+    assert "Filled" not in cli(*PASS).out
+
+
+def test_in_pieces_a_typo_that_is_corrected_over_two_nights_is_given_up(cli, monkeypatch):
+    monkeypatch.setattr(budget, "PER_ANY_CELL", 10**7)
+    monkeypatch.setattr(budget, "LEAST_PIECE_ROWS", 130)
+    set_up(cli, FILES)
+    rows = pl.int_range(400)
+    for holders in (rows % 5 == 0, rows == 5, rows < 0):
+        typed = pl.when(holders).then(pl.lit("tpyo")).otherwise("q0").alias("q0")
+        write("drop/a.csv", table := EVERYONE.with_columns(typed))
+        assert " pieces" in cli(*PASS).out
+        assert ("tpyo" in read("clean/a.csv")["q0"].filter(table["q0"].is_null())) == (
+            "tpyo" in table["q0"]
+        )

@@ -292,3 +292,33 @@ def test_a_job_gathers_its_files_and_a_dot_in_a_name_makes_no_schema(cli, either
     assert cleaned('output_table = "{stem}"\nwrite = "append"') == 2
     assert either.read('"2026.01"').height == 50 and either.read('"2026.02_flags"').height
     assert either.sql("SELECT 1 FROM information_schema.schemata WHERE schema_name = '2026'") == ""
+
+
+@pytest.mark.parametrize("mode", MODES[1:])
+def test_a_column_that_a_file_lacks_keeps_its_flags(either, load, mode):
+    load("a.csv", FIRST, mode)
+    load("a.csv", FIRST.drop("q1"), mode, "--blank-respondents", "fill")
+    assert assert_flags_follow(either) == gaps(FIRST)
+
+
+def test_flags_spell_an_id_as_the_table_does(either, load):
+    load("a.parquet", FIRST.with_columns(id=pl.int_range(50)), "merge")
+    load("a.csv", FIRST.with_columns(id=pl.int_range(50).cast(str).str.zfill(3)), "merge")
+    assert assert_flags_follow(either) == gaps(FIRST)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_single_fills_and_imputations_are_not_merged_over_each_other(either, load, order):
+    first, second = [(), ("--imputations", 2)][::order]
+    load("a.csv", FIRST, "merge", *first)
+    before = either.read("clean")
+    assert "would mix" in load("a.csv", FIRST, "merge", *second, status=2).err
+    assert either.read("clean").equals(before)
+
+
+def test_other_people_under_the_same_name_and_ids_do_not_replace_an_appended_night(either, load):
+    load("today.csv", FIRST[:40], "append")
+    others = SECOND.with_columns(FIRST["id"][:40])
+    assert "a name of its own" in load("today.csv", others, "append", status=3).err
+    load("today.csv", FIRST[:40].with_columns(batch=pl.lit("new")), "append")
+    assert either.read("clean").height == 40
