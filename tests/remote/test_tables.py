@@ -302,7 +302,8 @@ def test_a_column_that_a_file_lacks_keeps_its_flags(either, load, mode):
 
 
 def test_flags_spell_an_id_as_the_table_does(either, load):
-    load("a.parquet", FIRST.with_columns(id=pl.int_range(50)), "merge")
+    FIRST.with_columns(id=pl.int_range(50)).write_parquet("a.parquet")
+    load("a.parquet", Path("a.parquet").read_bytes(), "merge")
     load("a.csv", FIRST.with_columns(id=pl.int_range(50).cast(str).str.zfill(3)), "merge")
     assert assert_flags_follow(either) == gaps(FIRST)
 
