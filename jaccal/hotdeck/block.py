@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,7 +31,7 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Block:
-    """Its matrices are recipients by donors, and are computed when first wanted."""
+    """Recipients and their donors. The matrices that compare them are computed on first use."""
 
     recipients: Responses
     donors: Responses
@@ -47,8 +46,8 @@ class Block:
         """Work something out once, if it depends on neither the recipients nor the weights."""
         if name not in self.memo:
             self.memo[name] = compute()
-        found: Value = self.memo[name]
-        return found
+        value: Value = self.memo[name]
+        return value
 
     @property
     def pairs(self) -> Pairs:
@@ -101,7 +100,7 @@ class Block:
         """Return the offers, shared evenly among donors who differ only in this answer.
 
         Calibration fills a recipient's gap with its likeliest answer, in effect, and so draws it
-        nearer to those who gave that one. Twins must not be told apart by what they are asked.
+        nearer to those who gave that one. Donors who are otherwise identical must count alike.
         """
         offers, column = self.offers(question), self.donors.levels[:, question]
         twins, count = self.of_donors(("twins", question), lambda: self._twins(question))
@@ -114,17 +113,12 @@ class Block:
 
     def _twins(self, question: int) -> tuple[Ints, int]:
         """Group the donors by a hash of their rows, from which one question's term is taken."""
-        levels = self.donors.levels
-        factors = _multipliers(levels.shape[1])
+        levels, random = self.donors.levels, np.random.default_rng(0)
+        factors = np.asarray(random.integers(2**64, size=levels.shape[1], dtype=np.uint64))
         hashes = self.of_donors("hashes", lambda: levels.astype(np.uint64) @ factors)
         others = hashes - levels[:, question].astype(np.uint64) * factors[question]
         distinct, twins = np.unique(others, return_inverse=True)
         return twins, len(distinct)
-
-
-@cache
-def _multipliers(count: int) -> Ints:
-    return np.asarray(np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64))
 
 
 @dataclass(frozen=True)
@@ -136,22 +130,15 @@ class Request:
     known: Responses  # Of those rows by now: answers, deductions and draws.
     barred: Floats  # 0 or BARRED, by donor, or by row and donor.
 
-    @property
-    def levels(self) -> Ints:
-        """The levels that are known."""
-        return self.known.levels
-
 
 @dataclass(frozen=True)
 class Prediction:
-    """A method's answer to a request."""
+    """A method's predictive distribution, and its ranking of the donors."""
 
     probabilities: Floats  # By row and level.
     closeness: Floats  # By row and donor, with `barred` added.
     parts: tuple[Floats, ...] = ()  # Where several parts were blended, each one's probabilities.
-    numbers: NumberDistribution | None = (
-        None  # For a number, if the method knows more than its band.
-    )
+    numbers: NumberDistribution | None = None  # If the method knows more of a number than its band.
 
 
 Predict = Callable[[Request], Prediction]

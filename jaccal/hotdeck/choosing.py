@@ -87,7 +87,7 @@ class Chooser:
     def options(self, question: int, rows: Ints, fits: Bools | None = None) -> Options:
         """Find each row's donors and levels. `fits` says, by row and offer, what edits allow."""
         state, policy, rules = self._state, self._how.policy, self._how.edits.rules
-        donors, width = self._block.donors.levels, self._layout.widths[question]
+        width = self._layout.widths[question]
         eligible, widened = self.in_class(question, rows)
         in_class = np.broadcast_to(eligible.sum(axis=1), len(rows))
         valid = eligible if fits is None else eligible & state.offers(question).spread(fits)
@@ -97,28 +97,31 @@ class Chooser:
             valid = np.where(suited.any(axis=1, keepdims=True), suited, valid)
         offered = in_class > 0
         if group := state.links.get(question):
-            theirs, filled = state.rows.levels[rows][:, group], state.filled_in_link(rows, group)
-            theirs = np.where(theirs >= 0, theirs % FILLED, theirs)
-            for place, member in enumerate(group):
-                if member in self._how.edits.domains:  # An edit has seen its very value.
-                    same = state.rows.low[rows, member, None] == self._facts.donor_values[member]
-                    valid = valid & (same | ~filled[:, place, None])
-            valid = eligibility.fit_for_link(valid, theirs, donors[:, group], filled)
+            valid = self._fit_for_link(group, rows, valid)
             offered = offered & (valid.any(axis=1) | (fits is not None))
         supply = np.broadcast_to(valid @ self._block.offers(question), (len(rows), width))
         now = state.rows.given[rows], state.rows.levels[rows]
         supply = supply * rules.allowed(question, *now, width)
-        verdicts: list[tuple[Bools, Status]] = [
-            (~offered, Status.NO_DONOR),
-            (in_class < policy.min_donors, Status.TOO_FEW_DONORS),
-            (supply.sum(axis=1) == 0, Status.NO_VALID_VALUE),
-            (widened, Status.WIDER_CLASS),
-            (self._facts.blank[rows], Status.NO_EVIDENCE),
-        ]
-        statuses = np.select(
-            [rule for rule, _ in verdicts], [status for _, status in verdicts], Status.IMPUTED
-        )
+        verdicts = {  # The first that holds gives the status.
+            Status.NO_DONOR: ~offered,
+            Status.TOO_FEW_DONORS: in_class < policy.min_donors,
+            Status.NO_VALID_VALUE: supply.sum(axis=1) == 0,
+            Status.WIDER_CLASS: widened,
+            Status.NO_EVIDENCE: self._facts.blank[rows],
+        }
+        statuses = np.select([*verdicts.values()], [*verdicts], Status.IMPUTED)
         return Options(rows, valid, supply, statuses)
+
+    def _fit_for_link(self, group: list[int], rows: Ints, valid: Bools) -> Bools:
+        """Narrow the donors to those who agree with what a linked group already holds."""
+        state = self._state
+        theirs, filled = state.rows.levels[rows][:, group], state.filled_in_link(rows, group)
+        theirs = np.where(theirs >= 0, theirs % FILLED, theirs)
+        for place, member in enumerate(group):
+            if member in self._how.edits.domains:  # An edit has seen its very value.
+                same = state.rows.low[rows, member, None] == self._facts.donor_values[member]
+                valid = valid & (same | ~filled[:, place, None])
+        return eligibility.fit_for_link(valid, theirs, self._block.donors.levels[:, group], filled)
 
     def impute(self, question: int, options: Options) -> None:
         """Fill the rows that can be, and close the gaps of the rest."""
@@ -127,11 +130,9 @@ class Chooser:
         if not len(rows := (options := options.take(options.able)).rows):
             return
         options, trust = self._heeding_learnt_routing(question, options)
-        predicted = self._distribution(question, options, state.known)
-        # A draw must fit the row's other draws, but those are no reason to be surer of it.
-        stated = (
-            self._distribution(question, options, state.answers) if self._is_drawn else predicted
-        )
+        stated = predicted = self._distribution(question, options, state.known)
+        if self._is_drawn:  # The stated probability rests on answers alone, not on other draws.
+            stated = self._distribution(question, options, state.answers)
         levels, closeness = self._draw(question, rows, predicted)
         donors = self._match(question, rows, closeness, predicted.probabilities, levels)
 
@@ -143,9 +144,8 @@ class Chooser:
             outcome.evidence.append(evidence.gather(self._block, question, rows, stated))
         outcome.statuses[rows[~served], question] = Status.DONORS_USED_UP
         rows, donors = rows[served], donors[served]
-        chance, given_draws = (
-            p.probabilities[served, offered[donors]] for p in (stated, predicted)
-        )
+        chance = stated.probabilities[served, offered[donors]]
+        given_draws = predicted.probabilities[served, offered[donors]]
         chance = np.where(chance > 0, chance, given_draws)  # A small vote may not foresee a draw.
         state.give(question, rows, donors, options.statuses[served], chance * trust[served])
         if group := state.links.get(question):
@@ -165,28 +165,25 @@ class Chooser:
         if rules.declared is rules or not rules.is_filter(question):
             return options, trust
         leads = rules.routable(question, self._state.rows.levels[rows], options.supply.shape[1])
-        has_choice = ((options.supply * leads).sum(axis=1) > 0) & (
-            (options.supply * ~leads).sum(axis=1) > 0
-        )
+        can_lead = (options.supply * leads).sum(axis=1) > 0
+        has_choice = can_lead & ((options.supply * ~leads).sum(axis=1) > 0)
         followed = donors[rules.is_followed(question, donors) & (donors[:, question] >= 0)]
         strays = int(rules.strays(question, followed).sum())
         odds = np.tile([max(len(followed) - strays, 1), strays], (has_choice.sum(), 1))
         is_stray = np.zeros(len(rows), bool)
-        is_stray[has_choice] = (
-            self.sampler(odds / odds.sum(axis=1, keepdims=True), rows[has_choice]) > 0
-        )
+        is_stray[has_choice] = self.sampler(odds / odds.sum(axis=1)[:, None], rows[has_choice]) > 0
         share = max((strays + 1) / (len(followed) + 2), LEAST_STRAYS)
         trust[has_choice] = np.where(is_stray, share, 1 - share)[has_choice]
         kept = (leads != is_stray[:, None]) | ~has_choice[:, None]
         return replace(options, supply=options.supply * kept), trust
 
     def numbers(self, question: int, options: Options) -> NumberDistribution:
-        """Say which numbers some rows might give to a question under an edit."""
+        """Return the predictive distribution of a number that is under an edit."""
         predicted = self._distribution(question, options, self._state.known)
+        if predicted.numbers:
+            return predicted.numbers
         offered, values = self._block.donors.levels[:, question], self._facts.donor_values[question]
-        return predicted.numbers or NumberDistribution.of_bands(
-            predicted.probabilities, offered, sized(values)
-        )
+        return NumberDistribution.of_bands(predicted.probabilities, offered, sized(values))
 
     def wanted(self, question: int, options: Options) -> tuple[Floats, Floats]:
         """Return each row's expected or drawn number, and how near to it is near enough."""
@@ -198,19 +195,15 @@ class Chooser:
     def _distribution(self, question: int, options: Options, known: Responses) -> Prediction:
         """Predict, adjust and constrain."""
         known = known.take(options.rows)
-        predicted = self._predict(
-            Request(question, options.rows, known, BARRED * ~options.eligible)
-        )
+        request = Request(question, options.rows, known, BARRED * ~options.eligible)
+        predicted = self._predict(request)
         # With no opinion, or nothing to base one on, the shares among the eligible donors stand.
         chances = predicted.probabilities * (options.supply > 0)
         informed = ((known.levels >= 0) & self._layout.compared).any(axis=1, keepdims=True)
         foreseen = np.asarray(chances.any(axis=1, keepdims=True))
-        chances = self._adjust(
-            question, options.rows, np.where(informed & foreseen, chances, options.supply)
-        )
-        return self._constrain(
-            question, options, replace(predicted, probabilities=chances), foreseen
-        )
+        chances = np.where(informed & foreseen, chances, options.supply)
+        predicted = replace(predicted, probabilities=self._adjust(question, options.rows, chances))
+        return self._constrain(question, options, predicted, foreseen)
 
     def _adjust(self, question: int, rows: Ints, chances: Floats) -> Floats:
         """Allow for what a model cannot see: that a row left a filter's follow-ups blank."""
@@ -230,32 +223,25 @@ class Chooser:
         bands = self._block.bands(question, chances)
         distribution = predicted.numbers.within(chances > 0, bands) if predicted.numbers else bands
         if question in self._how.edits.by_question or question in self._how.proportions:
-            valid = np.where(
-                np.broadcast_to(options.eligible, predicted.closeness.shape), numbers, np.nan
-            )
+            eligible = np.broadcast_to(options.eligible, predicted.closeness.shape)
+            valid = np.where(eligible, numbers, np.nan)
             low = np.fmin.reduce(valid, axis=1, initial=np.inf)
             high = np.fmax.reduce(valid, axis=1, initial=-np.inf)
-            whole, distribution = (
-                distribution,
-                distribution.between(np.fmin(low, high), np.fmax(low, high)),
-            )
-            before, after = (
-                o.by_level(chances.shape[1]).clip(min=1e-30) for o in (whole, distribution)
-            )
+            before = distribution.by_level(chances.shape[1]).clip(min=1e-30)
+            distribution = distribution.between(np.fmin(low, high), np.fmax(low, high))
+            after = distribution.by_level(chances.shape[1]).clip(min=1e-30)
             chances = chances * (after / before)
             chances /= chances.sum(axis=1, keepdims=True)
         chances = np.where(foreseen, chances, distribution.by_level(chances.shape[1]))
         return replace(predicted, probabilities=chances, numbers=distribution)
 
     def _draw(self, question: int, rows: Ints, predicted: Prediction) -> tuple[Ints, Floats]:
-        """Take a level for each row. For a number, rank donors by how near theirs is to one."""
+        """Take a level for each row. For a number, rank donors by predictive mean matching."""
         chances, closeness = predicted.probabilities, predicted.closeness
         levels = self.sampler(chances, rows)
         if self._is_drawn and self._how.mixed[self._layout.bits(question)].any():
-            jitter = self.sampler.random.random(closeness.shape, np.float32) ** (
-                1 / self._block.weights
-            )
-            closeness = closeness + JITTER * jitter
+            uniform = self.sampler.random.random(closeness.shape, np.float32)
+            closeness = closeness + JITTER * uniform ** (1 / self._block.weights)
         if not (distribution := predicted.numbers):
             return levels, closeness
         numbers, offered = self._block.donors.amounts_of(question), self._block.donors.levels
@@ -270,9 +256,8 @@ class Chooser:
         return np.where(distribution.is_number, nearest, levels), ranks
 
     def _drawn(self, distribution: NumberDistribution, rows: Ints) -> Floats:
-        return np.asarray(
-            distribution.amounts[np.arange(len(rows)), self.sampler(distribution.chances, rows)]
-        )
+        picks = self.sampler(distribution.chances, rows)
+        return np.asarray(distribution.amounts[np.arange(len(rows)), picks])
 
     def _match(
         self, question: int, rows: Ints, closeness: Floats, chances: Floats, levels: Ints
@@ -281,10 +266,9 @@ class Chooser:
         state, offered = self._state, self._block.donors.levels[:, question]
         if self._facts.allowance is None:
             return nearest_donors(closeness, offered, levels)
-        group, left = state.links.get(question, [question]), state.uses_left(question)
-        donors, earlier_donors = np.full(len(rows), NOBODY), state.outcome.donors[rows][:, group]
-        held = np.where(state.filled_in_link(rows, group), earlier_donors, NOBODY)
-        for place, (level, earlier) in enumerate(zip(levels, held.max(axis=1), strict=True)):
+        donors, left = np.full(len(rows), NOBODY), state.uses_left(question)
+        earlier_donors = state.linked_donors(question, rows)
+        for place, (level, earlier) in enumerate(zip(levels, earlier_donors, strict=True)):
             free = (left > 0) | (np.arange(len(left)) == earlier)
             free &= (closeness[place] > BARRED / 2) & (chances[place, offered.clip(0)] > 0)
             if not free.any():

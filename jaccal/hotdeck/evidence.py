@@ -19,7 +19,7 @@ def gather(block: Block, question: int, rows: Ints, prediction: Prediction) -> E
     at, pairs = (rows[:, None], neighbours), block.pairs
     shares = {"initial": pairs.initial[at], "similarity": pairs.similarity[at]}
     shares |= {"parts": np.hstack(prediction.parts)} if prediction.parts else {}
-    found = {
+    evidence = {
         "respondent": rows,
         "question": np.full(len(rows), question),
         "chances": prediction.probabilities.astype(np.float32),
@@ -28,8 +28,8 @@ def gather(block: Block, question: int, rows: Ints, prediction: Prediction) -> E
         **{name: np.round(1000 * values).astype(np.int16) for name, values in shares.items()},
     }
     if (distribution := prediction.numbers) and np.isfinite(ends := distribution.interval).all():
-        found |= {"expected": distribution.expected, "lower": ends[0], "upper": ends[1]}
-    return found
+        evidence |= {"expected": distribution.expected, "lower": ends[0], "upper": ends[1]}
+    return evidence
 
 
 def _nearest(closeness: Floats) -> Ints:

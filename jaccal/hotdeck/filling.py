@@ -45,7 +45,7 @@ def fill_gaps(
 
 
 def _dead_ends(state: FillState) -> Ints:
-    """Return all the rows of those whose gap got no valid value, though it had one at first."""
+    """Return every row of each person with a gap that earlier fills left no valid value for."""
     stuck, persons = state.outcome.statuses == Status.NO_VALID_VALUE, state.facts.persons
     for question in np.flatnonzero(stuck.any(axis=0)).tolist():
         rows, offers = np.flatnonzero(stuck[:, question]), state.offers(question)
@@ -67,10 +67,11 @@ class _Pass:
         """Deduce all that the answers settle, and then take the questions in order."""
         state, edits = self._state, self._edits
         ruled = [question for question in self._order if question in edits.domains]
-        while sum(map(self._open_filter, self._rules.declared.filters)) + sum(
-            self._deduce(question, is_sure=True) for question in ruled
-        ):
-            pass
+        while True:
+            opened = sum(map(self._open_filter, self._rules.declared.filters))
+            deduced = sum(self._deduce(question, is_sure=True) for question in ruled)
+            if not opened + deduced:
+                break
         for question in self._order:
             while len(state.waiting(question)):  # A constant takes two turns.
                 if question in edits.domains and self._deduce(question, is_sure=False):
@@ -111,12 +112,13 @@ class _Pass:
     def _deduce(self, question: int, *, is_sure: bool) -> int:
         """Fill the gaps that edits leave no choice about."""
         state, rows = self._state, self._state.waiting(question)
-        found = deduce(self._edits, state.rows.take(rows), question, state.offers(question))
-        kept = state.once_each(question, rows[found.rows])
+        deduced = deduce(self._edits, state.rows.take(rows), question, state.offers(question))
+        deduced = replace(deduced, rows=rows[deduced.rows])
+        kept = state.once_each(question, deduced.rows)
         if kept.any():
-            found = Deduced(*(column[kept] for column in vars(found).values()))
+            deduced = Deduced(*(column[kept] for column in vars(deduced).values()))
             status = Status.DERIVED if question in self._edits.derived else Status.DEDUCED
-            state.compute(question, replace(found, rows=rows[found.rows]), status, is_sure=is_sure)
+            state.compute(question, deduced, status, is_sure=is_sure)
         return int(kept.sum())
 
     def _leave_underived(self, question: int) -> None:
@@ -150,12 +152,12 @@ class _Pass:
 
     def _can_go_on(self, rows: Ints, tried: RowState, filled: Sequence[int]) -> Bools:
         """Return which rows, as `tried`, leave valid values for the gaps that are tied to some."""
-        found = np.ones(len(rows), bool)
+        viable = np.ones(len(rows), bool)
         for place, row in enumerate(rows.tolist() if self._searching else []):
             search, later = self._search(row)
             gaps = search.tied_to(self._state.rows.take(rows[[place]]), filled, later)
-            found[place] = search.can_complete(tried.take(np.array([place])), gaps)[0]
-        return found
+            viable[place] = search.can_complete(tried.take(np.array([place])), gaps)[0]
+        return viable
 
     def _search(self, row: int) -> tuple[Search, list[int]]:
         """Return a search among the donors of a row's class, and the questions it still awaits."""

@@ -16,13 +16,12 @@ def silence(rules: Rules, question: int, donors: Ints, rows: Ints, width: int) -
     only as far as people go on after a gap there, which the donors show.
     """
     behind, gate = rules.follow_ups(question), donors[:, question]
-    answered, applies = np.any(
-        [donors[:, behind] >= 0, donors[:, behind] != NOT_APPLICABLE], axis=2
-    )
+    answered = np.asarray((donors[:, behind] >= 0).any(axis=1))
+    applies = (donors[:, behind] != NOT_APPLICABLE).any(axis=1)
     known = gate >= 0
-    found = np.ones((len(rows), width), np.float32)
+    likelihood = np.ones((len(rows), width), np.float32)
     if not (answered & known).any():
-        return found
+        return likelihood
     counts = np.bincount(gate[known], minlength=width)
     opens = np.bincount(gate[known], applies[known], width) / counts.clip(min=1)
     answering = opens / opens.max() * answered[known].sum() / applies[known].sum()
@@ -30,5 +29,5 @@ def silence(rules: Rules, question: int, donors: Ints, rows: Ints, width: int) -
     going_on = (count := answered[gate == GAP].sum()) / max(expected, 1)
     going_on = 1 if count > max(expected - 2 * expected**0.5, 0) else going_on
     is_silent = (rows[:, behind] == GATED).any(axis=1) & ~(rows[:, behind] >= 0).any(axis=1)
-    found[is_silent] = np.maximum(1 - going_on * answering, LEAST_LIKELY)
-    return found
+    likelihood[is_silent] = np.maximum(1 - going_on * answering, LEAST_LIKELY)
+    return likelihood

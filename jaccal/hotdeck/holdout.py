@@ -91,7 +91,7 @@ class Holdout:
                 yield cells[part], Request(int(question), rows, sample.take(rows), barred)
 
     def expected(self, probabilities: Floats) -> Floats:
-        """Return what the chances of its bands make of each hidden number."""
+        """Return each hidden number's expectation, from the probabilities of its bands."""
         return np.where(np.isnan(self.amounts), np.nan, mean(self._band_means, probabilities))
 
     def tune(
@@ -102,9 +102,8 @@ class Holdout:
         A prediction is the cells' probabilities, and the expectations of those that are numbers.
         """
         even = np.arange(len(self.rows)) % 2 == 0
-        (first, first_numbers), (second, second_numbers) = (
-            predict(choose(h)) for h in (~even, even)
-        )
+        first, first_numbers = predict(choose(~even))
+        second, second_numbers = predict(choose(even))
         probabilities = np.where(even[:, None], first, second)
         scored = self._scored(probabilities, np.where(even, first_numbers, second_numbers))
         return choose(np.ones_like(even)), scored
@@ -112,7 +111,7 @@ class Holdout:
     def score(self, ask: Callable[[Request], Floats]) -> HoldoutGuesses:
         """Score a method that has nothing to choose."""
         (probabilities,) = self.collect(lambda request: [ask(request)], 1)
-        return self.tune(lambda _: None, lambda _: (probabilities, self.expected(probabilities)))[1]
+        return self._scored(probabilities, self.expected(probabilities))
 
     def _scored(self, probabilities: Floats, expected: Floats) -> HoldoutGuesses:
         layout, levels = self.responses.layout, self.responses.levels
@@ -129,11 +128,9 @@ class Holdout:
             errors[cells] = (expected - self.amounts)[cells]
             usual_errors[cells] = (np.nanmean(numbers) if len(values) else 0) - self.amounts[cells]
             if len(values):
-                bands, cells = (
-                    levels[np.isfinite(numbers), question],
-                    cells[np.isfinite(errors[cells])],
-                )
-                guesses[cells] = bands[first_rows][nearest(values, expected[cells])]
+                bands = levels[np.isfinite(numbers), question][first_rows]
+                scored = cells[np.isfinite(errors[cells])]
+                guesses[scored] = bands[nearest(values, expected[scored])]
         modes = usual.argmax(axis=1)
         return HoldoutGuesses(self.questions, self.truth, guesses, modes, errors, usual_errors)
 

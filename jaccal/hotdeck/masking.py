@@ -1,4 +1,4 @@
-"""Choose answers to hide as the table's own gaps fall: together, where those come together.
+"""Choose answers to hide, in the same missingness patterns as the table's own gaps.
 
 Whoever withholds their income withholds their poverty ratio too. Hidden alone, either would be
 restored from the other, and the score would promise what no real gap can keep.

@@ -65,37 +65,34 @@ class Neighbourhoods:
             whole = one, np.zeros((1, 0)), np.array([n]), np.arange(n)
             return cls(size, None, classes[:0], none, *whole, block_rows)
         model = GaussianModel.of(responses, np.ones(n, np.float32), AXES, PLACING_STEPS)
-        points = _coordinates(model, responses, AXES)
+        points = _coordinates(model, responses)
         seen, class_of, counts = np.unique(classes, axis=0, return_inverse=True, return_counts=True)
         most = int(size * shape.recipients)
         block_rows = max(block_rows, most)
         territory_of_class = np.where(is_open(seen).any(axis=1), ANY_CLASS, _packed(counts, most))
         territory_of_row = territory_of_class[class_of]
         fallback = FallbackDonors(responses, classes, policy, size)
+        # Those of no known class are few, so their neighbourhoods may be wide.
+        strays = max(int(np.sum(territory_of_row == ANY_CLASS)), 1) / n
 
         territories, centres, pools = [], [], []
         for territory in np.unique([*territory_of_class, *[ANY_CLASS] * bool(policy.classes)]):
             anywhere = territory == ANY_CLASS
-            rows = np.flatnonzero(anywhere | (territory_of_row == territory))
-            # Those of no known class are few, so their neighbourhoods may be wide.
-            strays = max(int(np.sum(territory_of_row == ANY_CLASS)), 1) / n
-            groups = _split(points, rows, int(most / strays) if anywhere else most)
-            donors = size
-            if len(rows) <= size:
-                groups = [rows]
-            elif len(groups[0]) <= most:
-                donors = int(shape.donors * size)
+            rows: Ints = np.flatnonzero(anywhere | (territory_of_row == territory))
+            groups, donors = [rows], size
+            if len(rows) > size:
+                groups = _split(points, rows, int(most / strays) if anywhere else most)
+                if len(groups[0]) <= most:
+                    donors = int(shape.donors * size)
             middles = np.array([points[group].mean(axis=0) for group in groups])
-            served = seen[
-                ~is_open(seen).any(axis=1) if anywhere else territory_of_class == territory
-            ]
+            is_served = ~is_open(seen).any(axis=1) if anywhere else territory_of_class == territory
             for pool in in_parallel(partial(_pool, points, groups, middles, donors), middles):
-                pools.append(fallback.added_to(pool, served).astype(np.int32))
+                pools.append(fallback.added_to(pool, seen[is_served]).astype(np.int32))
             territories += [territory] * len(groups)
             centres.append(middles)
         ends = np.cumsum([len(pool) for pool in pools])
-        found = np.array(territories), np.vstack(centres), ends, np.concatenate(pools)
-        return cls(size, model, seen, territory_of_class, *found, block_rows)
+        by_neighbourhood = np.array(territories), np.vstack(centres), ends, np.concatenate(pools)
+        return cls(size, model, seen, territory_of_class, *by_neighbourhood, block_rows)
 
     def pool(self, neighbourhood: int) -> Ints:
         """Return a neighbourhood's donors."""
@@ -111,16 +108,15 @@ class Neighbourhoods:
         """
         if not len(rows):
             return []
-        _, firsts, group_of = np.unique(
-            rows if groups is None else groups[rows], return_index=True, return_inverse=True
-        )
+        keys = rows if groups is None else groups[rows]
+        _, firsts, group_of = np.unique(keys, return_index=True, return_inverse=True)
         leaders, theirs = firsts[group_of], classes[rows]
         theirs[leaders[(theirs != theirs[leaders]).any(axis=1)]] = GAP
         with one_blas_thread():
             homes = self._place(responses.take(rows), theirs)[leaders]
         order, blocks = np.lexsort((leaders, homes)), []
-        found, starts = np.unique(homes[order], return_index=True)
-        for home, members in zip(found, np.split(order, starts[1:]), strict=True):
+        distinct, starts = np.unique(homes[order], return_index=True)
+        for home, members in zip(distinct, np.split(order, starts[1:]), strict=True):
             parts = np.array_split(leaders[members], -(-len(members) // self.block_rows))
             cuts = np.unique(np.searchsorted(leaders[members], [part[0] for part in parts]))
             blocks += [(part, self.pool(home)) for part in np.split(rows[members], cuts[1:])]
@@ -131,7 +127,7 @@ class Neighbourhoods:
         homes = np.zeros(len(responses), np.int64)
         if self.model is None:
             return homes
-        points = _coordinates(self.model, responses, self.centres.shape[1])
+        points = _coordinates(self.model, responses)
         known = dict(zip(map(tuple, self.classes), self.territory_of_class, strict=True))
         kinds, kind_of = np.unique(classes, axis=0, return_inverse=True)
         territory_of_row = np.array([known.get(tuple(kind), ANY_CLASS) for kind in kinds])[kind_of]
@@ -145,11 +141,9 @@ class Neighbourhoods:
         return homes
 
 
-def _coordinates(model: GaussianModel, responses: Responses, axes: int) -> Floats:
-    parts = chunks(len(responses), 2048)
-    return np.vstack(
-        list(in_parallel(lambda p: model.coordinates(responses.levels[p], axes), parts))
-    )
+def _coordinates(model: GaussianModel, responses: Responses) -> Floats:
+    parts = (responses.levels[rows] for rows in chunks(len(responses), 2048))
+    return np.vstack(list(in_parallel(model.coordinates, parts)))
 
 
 def _packed(counts: Ints, most: int) -> Ints:
@@ -180,13 +174,9 @@ def _pool(points: Floats, groups: list[Ints], middles: Floats, size: int, middle
     Nearness is to any of a few residents. The centre alone would leave its outskirts unserved.
     """
     enough = -(-CANDIDATES_PER_DONOR * size // len(groups[0]))
-    around = np.argsort(_squared_distances(middles, middle[None])[:, 0], kind="stable")[:enough]
+    around = np.argsort(cdist(middles, middle[None], "sqeuclidean")[:, 0], kind="stable")[:enough]
     candidates = np.sort(np.concatenate([groups[index] for index in around]))
     near = points[candidates]
-    residents = near[_squared_distances(near, middles[around]).argmin(axis=1) == 0][:RESIDENTS]
-    distances = _squared_distances(near, np.vstack([middle, residents])).min(axis=1)
+    residents = near[cdist(near, middles[around], "sqeuclidean").argmin(axis=1) == 0][:RESIDENTS]
+    distances = cdist(near, np.vstack([middle, residents]), "sqeuclidean").min(axis=1)
     return candidates[np.argsort(distances, kind="stable")[:size]]
-
-
-def _squared_distances(a: Floats, b: Floats) -> Floats:
-    return np.asarray(cdist(a, b, "sqeuclidean"))

@@ -24,26 +24,25 @@ def prorate(state: FillState, chooser: Chooser, question: int, can_go_on: CanGoO
     edits = state.how.edits
     if state.facts.allowance is not None or question not in edits.systems:
         return
-    for found in sums(edits, question, {*edits.derived, *edits.constants, *state.links}):
+    for total in sums(edits, question, {*edits.derived, *edits.constants, *state.links}):
         now = state.rows.take(rows := state.waiting(question))
-        missing = now.levels[:, found.parts] == GAP
-        missing &= state.outcome.statuses[rows][:, found.parts] == PENDING
-        remainder = found.remainder(now, missing)
+        missing = now.levels[:, total.parts] == GAP
+        missing &= state.outcome.statuses[rows][:, total.parts] == PENDING
+        remainder = total.remainder(now, missing)
         if (kept := (missing.sum(axis=1) > 1) & ~np.isnan(remainder)).any():
-            _Proration(state, found, rows[kept], missing[kept], remainder[kept]).fill(
-                chooser, can_go_on
-            )
+            proration = _Proration(state, total, rows[kept], missing[kept], remainder[kept])
+            proration.fill(chooser, can_go_on)
 
 
 class _Proration:
     """Some rows that each lack several parts of one sum."""
 
     def __init__(
-        self, state: FillState, found: Sum, rows: Ints, missing: Bools, remainder: Floats
+        self, state: FillState, total: Sum, rows: Ints, missing: Bools, remainder: Floats
     ) -> None:
-        self._state, self._sum, self._rows = state, found, rows
+        self._state, self._sum, self._rows = state, total, rows
         self._missing, self._remainder = missing, remainder
-        self._offered = sized(np.column_stack([state.facts.donor_values[p] for p in found.parts]))
+        self._offered = sized(np.column_stack([state.facts.donor_values[p] for p in total.parts]))
 
     def fill(self, chooser: Chooser, can_go_on: CanGoOn) -> None:
         """Try each row's best donors in turn, until one's proportions break no other rule."""
@@ -82,9 +81,8 @@ class _Proration:
             squares[at] += np.where(suits, 0, np.nan)
             if options.able.any():
                 wanted, near = chooser.wanted(part, options.take(options.able))
-                squares[at[options.able]] += (
-                    np.nan_to_num(values[options.able] - wanted[:, None]) ** 2
-                )
+                apart = np.nan_to_num(values[options.able] - wanted[:, None])
+                squares[at[options.able]] += apart**2
                 window[at[options.able]] += near**2
         beyond = (np.sqrt(squares) - np.sqrt(window)[:, None]).clip(min=0)
         beyond /= np.abs(self._remainder[:, None]) + 1e-100
@@ -108,7 +106,6 @@ class _Proration:
             at = self._missing[waiting, place]
             rows, own = self._rows[waiting[at]], values[at, place]
             levels = self._state.how.edits.domains[part].level_of(own)
-            self._state.compute(
-                part, Deduced(rows, own, levels, self._sum.edit.text), Status.PRORATED
-            )
+            prorated = Deduced(rows, own, levels, self._sum.edit.text)
+            self._state.compute(part, prorated, Status.PRORATED)
             self._state.outcome.donors[rows, part] = donors[at]

@@ -21,7 +21,7 @@ def scale(state: FillState, chooser: Chooser, question: int) -> None:
     if amounts is None or is_bound or state.facts.allowance is not None:
         return
     rows: Ints = state.waiting(question)
-    for proportion in state.how.proportions.get(question, ()):
+    for proportion in state.how.proportions[question]:
         sizes = sized(state.rows.values(proportion.size)[rows])
         own, rows, sizes = rows[sizes > 0], rows[~(sizes > 0)], sizes[sizes > 0, None]
         ratios = logs(amounts) - logs(sizes)

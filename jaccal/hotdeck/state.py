@@ -76,20 +76,18 @@ class FillState:
         self.links = {member: list(group) for group in how.edits.rules.linked for member in group}
         self._uses: dict[int, Ints] = {}
         self._offers: dict[int, Offers] = {}
-        self._statuses = facts.presets
         self.outcome = Outcome(
             facts.flagged,
-            self._statuses.astype(np.int8),
+            facts.presets.astype(np.int8),
             np.full(shape, NOBODY, np.int32),
             np.full(shape, np.nan, np.float32),
             {},
             [],
         )
-        self.start = how.edits.rows(
-            facts.given, facts.values, self._statuses == PENDING, facts.carried
-        )
+        pending = facts.presets == PENDING
+        self.start = how.edits.rows(facts.given, facts.values, pending, facts.carried)
         self.rows, self._first_known = self.start.take(np.arange(shape[0])), known
-        self._pinned_as = {question: found.copy() for question, found in facts.carried_as.items()}
+        self._pinned_as = {question: own.copy() for question, own in facts.carried_as.items()}
 
     def waiting(self, question: int) -> Ints:
         """Return the rows in which a question applies, and is still to be filled."""
@@ -118,9 +116,15 @@ class FillState:
         return self._uses.setdefault(first, self.facts.allowance[:, first].copy())
 
     def filled_in_link(self, rows: Ints, group: list[int]) -> Bools:
-        """Return which of a group's cells are a donor's gift."""
+        """Return which of a linked group's cells were filled from a donor."""
         at, outcome = (rows[:, None], group), self.outcome
         return np.asarray((outcome.donors[at] != NOBODY) & (outcome.statuses[at] != Status.DEDUCED))
+
+    def linked_donors(self, question: int, rows: Ints) -> Ints:
+        """Return each row's donor for a question's linked group so far, or NOBODY."""
+        group = self.links.get(question, [question])
+        donors = self.outcome.donors[rows][:, group]
+        return np.asarray(np.where(self.filled_in_link(rows, group), donors, NOBODY).max(axis=1))
 
     def give(
         self, question: int, rows: Ints, donors: Ints, status: Ints | Status, chance: Floats | float
@@ -129,7 +133,9 @@ class FillState:
         offers = self.offers(question)
         picks = offers.by_donor[donors]
         self.outcome.donors[rows, question] = donors
-        self._record(question, rows, offers.values[picks], offers.levels[picks], status, chance)
+        self.outcome.statuses[rows, question] = status
+        self.outcome.probabilities[rows, question] = chance
+        self._put(question, rows, offers.values[picks], offers.levels[picks])
         self._join_class(question, rows, donors)
 
     def skip_derived(self, question: int, rows: Ints) -> None:
@@ -140,16 +146,14 @@ class FillState:
         self.how.edits.put(self.rows, rows, question, *nothing)
 
     def close(self) -> None:
-        """Give each blank that routing has the last word on its status, and write the zeros."""
+        """Set the statuses of the blanks that routing decides, and write the zeros."""
         statuses, levels = self.outcome.statuses, self.rows.levels
-        statuses[(levels == GATED) & np.isin(statuses, (PENDING, Status.ZERO))] = (
-            Status.GATE_UNKNOWN
-        )
+        is_waiting = np.isin(statuses, (PENDING, Status.ZERO))
+        statuses[(levels == GATED) & is_waiting] = Status.GATE_UNKNOWN
         statuses[levels == NOT_APPLICABLE] = Status.LIKELY_SKIPPED
         given = np.where(self.facts.presets == Status.LIKELY_SKIPPED, GAP, self.rows.given)
-        statuses[self.how.edits.rules.declared.route(given) == NOT_APPLICABLE] = (
-            Status.NOT_APPLICABLE
-        )
+        routed = self.how.edits.rules.declared.route(given)
+        statuses[routed == NOT_APPLICABLE] = Status.NOT_APPLICABLE
         for question in np.flatnonzero((statuses == Status.ZERO).any(axis=0)).tolist():
             rows = statuses[:, question] == Status.ZERO
             self._said(question)[rows], self.outcome.probabilities[rows, question] = ("0", ZERO), 1
@@ -159,24 +163,26 @@ class FillState:
         return self.outcome.computed.setdefault(question, np.full((len(self.rows), 2), None))
 
     def compute(
-        self, question: int, found: Deduced, status: Status, *, is_sure: bool = False
+        self, question: int, deduced: Deduced, status: Status, *, is_sure: bool = False
     ) -> None:
         """Fill with values that follow from rules. They are sure if they rest on answers alone."""
-        rows, edits, statuses = found.rows, self.how.edits, np.full(len(found.rows), status)
+        rows, edits, statuses = deduced.rows, self.how.edits, np.full(len(deduced.rows), status)
         if question in edits.constants:
             is_pinned = ~np.isnan(self.rows.pins[rows, question])
             statuses[is_pinned] = self._pinned_as[question][rows[is_pinned]]
         said = self._said(question)
-        said[rows, 0], said[rows, 1] = edits.domains[question].spell(found.values), found.rules
-        chances = np.where(is_sure & (statuses != Status.IMPUTED), 1, np.nan)
-        self._record(question, rows, found.values, found.levels, statuses, chances)
+        said[rows, 0], said[rows, 1] = edits.domains[question].spell(deduced.values), deduced.rules
+        self.outcome.statuses[rows, question] = statuses
+        is_certain = is_sure & (statuses != Status.IMPUTED)
+        self.outcome.probabilities[rows, question] = np.where(is_certain, 1, np.nan)
+        self._put(question, rows, deduced.values, deduced.levels)
         offers = self.offers(question)
         if not len(offers.levels):
             return
         # To the models and the classes, it is the nearest answer that a donor gave.
-        picks = nearest(offers.values, found.values)
+        picks = nearest(offers.values, deduced.values)
         is_number = question in self.block.donors.layout.numbers
-        is_near = (offers.values[picks] == found.values) | is_number
+        is_near = (offers.values[picks] == deduced.values) | is_number
         twins = np.unique(offers.by_donor, return_index=True)[1][-len(offers.levels) :][picks]
         self._join_class(question, rows[is_near], twins[is_near])
         if question not in edits.derived:
@@ -193,13 +199,11 @@ class FillState:
         """Undo all of some rows' fills."""
         outcome, recipients = self.outcome, self.block.recipients
         for first, left in self._uses.items():
-            group = self.links.get(first, [first])
-            held = np.where(
-                self.filled_in_link(rows, group), outcome.donors[rows][:, group], NOBODY
-            )
-            np.add.at(left, held.max(axis=1)[held.max(axis=1) != NOBODY], 1)
+            donors = self.linked_donors(first, rows)
+            np.add.at(left, donors[donors != NOBODY], 1)
         self.rows.restore(rows, self.start)
-        self.classes[rows], outcome.statuses[rows] = self.facts.classes[rows], self._statuses[rows]
+        self.classes[rows] = self.facts.classes[rows]
+        outcome.statuses[rows] = self.facts.presets[rows]
         outcome.donors[rows], outcome.probabilities[rows] = NOBODY, np.nan
         for table, first_table in (self.known, self._first_known), (self.answers, recipients):
             for question in range(self.rows.levels.shape[1]):
@@ -212,19 +216,11 @@ class FillState:
             statuses[rows] = self.facts.carried_as[question][rows]
         for evidence in outcome.evidence:
             kept = ~np.isin(evidence["respondent"], rows)
-            evidence.update({name: found[kept] for name, found in evidence.items()})
+            evidence.update({name: column[kept] for name, column in evidence.items()})
 
-    def _record(
-        self,
-        question: int,
-        rows: Ints,
-        values: Floats,
-        levels: Ints,
-        status: Ints | Status,
-        chance: Floats | float,
-    ) -> None:
+    def _put(self, question: int, rows: Ints, values: Floats, levels: Ints) -> None:
+        """Write fills, whose statuses are set. Pin a constant in its person's other rows too."""
         at, persons = (rows, question), self.facts.persons
-        self.outcome.statuses[at], self.outcome.probabilities[at] = status, chance
         self.how.edits.put(self.rows, rows, question, values, levels)
         if question in self.how.edits.constants:
             place = np.full(persons.max() + 1, -1)

@@ -1,6 +1,6 @@
 """Where an equation has two unknowns, which to take from a donor, and which to solve for.
 
-With the BMI given, a height is foreseen better than a weight. Solving for the height would pass
+With the BMI given, a height is predicted better than a weight. Solving for the height would pass
 the weight's error on to it.
 """
 
@@ -33,13 +33,12 @@ def better_known(state: FillState, chooser: Chooser, question: int) -> Iterator[
 def _doubts(
     state: FillState, chooser: Chooser, edit: Edit, rows: Ints, pair: tuple[int, int]
 ) -> Iterator[Floats]:
-    """Yield how far apart the doubt about each unknown puts the equation's sides."""
+    """Yield how far apart the uncertainty of each unknown puts the equation's sides."""
     distributions = {q: chooser.numbers(q, chooser.options(q, rows)) for q in pair}
     usual = {q: state.rows.values(q)[rows] for q in edit.questions}
     usual |= {q: distribution.expected for q, distribution in distributions.items()}
     for question, distribution in distributions.items():
-        ends = usual | {
-            question: distribution.expected + distribution.deviation * np.array([[-1], [1]])
-        }
+        spread = distribution.deviation * np.array([[-1], [1]])
+        ends = usual | {question: distribution.expected + spread}
         left, right = (side(ends.__getitem__) for side in edit.sides)
         yield np.ptp(left - right, axis=0)

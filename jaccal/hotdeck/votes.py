@@ -18,8 +18,8 @@ def cutoffs(closeness: Floats, ks: Sequence[int]) -> Floats:
     best = np.partition(closeness, -most, axis=1)[:, -most:]
     best = np.sort(best, axis=1)[:, ::-1]
     allowed = (best > BARRED / 2).sum(axis=1, keepdims=True)
-    found = np.take_along_axis(best, np.minimum(ks, allowed.clip(min=1)) - 1, axis=1)
-    return np.asarray(np.where(allowed > 0, found, 0), np.float32)
+    kth = np.take_along_axis(best, np.minimum(ks, allowed.clip(min=1)) - 1, axis=1)
+    return np.asarray(np.where(allowed > 0, kth, 0), np.float32)
 
 
 def equal(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
@@ -29,14 +29,12 @@ def equal(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
 
 def steep(closeness: Floats, offers: Floats, ks: Sequence[int], tie: float) -> list[Floats]:
     """For each K, weigh the K nearest by the square of how much closer they are than the last."""
-    return [
-        _shares(_squared_lead(closeness, cut - tie) @ offers) for cut in cutoffs(closeness, ks).T
-    ]
-
-
-def _squared_lead(closeness: Floats, cut: Floats) -> Floats:
-    lead = closeness - cut[:, None]
-    return np.square(np.maximum(lead, 0, out=lead), out=lead)
+    shares = []
+    for cut in cutoffs(closeness, ks).T:
+        lead = closeness - (cut - tie)[:, None]
+        np.maximum(lead, 0, out=lead)
+        shares.append(_shares(np.square(lead, out=lead) @ offers))
+    return shares
 
 
 def _shares(tally: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Numbers: what a recipient's might be, and which donor has one like it."""
+"""A number's predictive distribution, and the ranking of donors by nearness to a draw from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ FAR = 1e7  # So that no closeness makes up for an amount's being farther from th
 
 @dataclass(frozen=True)
 class NumberDistribution:
-    """Some answers that each row might give. The matrices are by row and possible answer."""
+    """Each row's predictive distribution. The matrices are by row and possible answer."""
 
     levels: Ints
     amounts: Floats  # NaN for an answer that is no number.
@@ -99,7 +99,7 @@ class NumberDistribution:
 
 
 def fenced(amounts: Floats) -> Floats:
-    """Bring outliers in, so that a typing error cannot decide a slope or a mean."""
+    """Winsorise outliers, so that a typing error cannot decide a slope or a mean."""
     if len(values := np.unique(amounts[np.isfinite(amounts)])) <= 5:
         return amounts
     tail = int(np.ceil(TAIL * len(values)))

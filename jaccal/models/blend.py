@@ -57,13 +57,13 @@ def mix(own: Floats, other: Floats, trust: Floats) -> Floats:
 
 def trust(count: int, questions: Ints, truth: Floats, own: Floats, other: Floats) -> Floats:
     """Return, for each of `count` questions, the weight in `mix` that restores its cells best."""
-    found, usable = np.full(count, USUAL_TRUST), np.isfinite(truth + own + other)
+    weights, usable = np.full(count, USUAL_TRUST), np.isfinite(truth + own + other)
     for question in np.unique(questions[usable]):
         cells = usable & (questions == question)
-        apart, left = (own - other)[cells], (truth - mix(own, other, found[question]))[cells]
+        apart, left = (own - other)[cells], (truth - mix(own, other, weights[question]))[cells]
         firmness = np.mean(left**2) / TRUST_DEVIATION**2 + 1e-300
-        found[question] += apart @ left / (apart @ apart + firmness)
-    return found.clip(0, 1)
+        weights[question] += apart @ left / (apart @ apart + firmness)
+    return weights.clip(0, 1)
 
 
 def _logs(opinions: Floats) -> tuple[Floats, Floats]:

@@ -14,12 +14,10 @@ from jaccal.survey.responses import Responses
 
 @dataclass(frozen=True)
 class Distribution:
-    """What some rows might answer to one question."""
+    """The predictive distribution of one question, for some rows."""
 
     chances: Floats  # By row and level. A number's levels are its bands.
-    numbers: NumberDistribution | None = (
-        None  # For a number, if the model knows more than the band.
-    )
+    numbers: NumberDistribution | None = None  # If the model knows more of a number than its band.
 
 
 Ask = Callable[[int, Ints, Responses], Distribution | None]
@@ -32,7 +30,7 @@ class ConditionalModel(ABC):
     name: ClassVar[str]  # In explanations.
     prior: ClassVar[float]  # Its weight in the blend of `best`, before the holdout has a say,
     large_prior: ClassVar[float] = 0.0  # and what that tends to as a table grows.
-    draw_weight: ClassVar[float] = 0.0  # Its weight in draws. It must keep relationships whole.
+    draw_weight: ClassVar[float] = 0.0  # Its weight in draws. It must not shrink associations.
 
     @classmethod
     @abstractmethod
@@ -41,7 +39,7 @@ class ConditionalModel(ABC):
 
     @abstractmethod
     def predict(self, question: int, known: Responses) -> Distribution | None:
-        """Say what some rows might answer, or None if it has no opinion."""
+        """Return some rows' predictive distribution, or None if it has none for this question."""
 
     def continued(self, training: Training) -> Self:
         """Learn from the same rows, with some hidden answers given back."""
@@ -75,7 +73,7 @@ class RowModel(ConditionalModel):
         """Return a probability for every bit of every row."""
 
     def predict(self, question: int, known: Responses) -> Distribution:
-        """Say what some rows might answer."""
+        """Return some rows' predictive distribution."""
         return Distribution(self.predict_bits(known.levels)[:, known.layout.bits(question)])
 
     def asker(self, recipients: Responses) -> "Forecast":

@@ -20,7 +20,7 @@ def independent(probabilities: Floats, random: np.random.Generator) -> Ints:
 def balanced(probabilities: Floats, weights: Floats, random: np.random.Generator) -> Ints:
     """Draw so that each level's weighted total lands beside its expectation.
 
-    Levels are dealt one at a time, each by systematic sampling among the recipients still waiting,
+    Levels are assigned one at a time, each by systematic sampling among the recipients still left,
     in order of their chance of it. Every recipient keeps exactly their own probabilities.
     """
     chosen = np.zeros(len(probabilities), np.int64)

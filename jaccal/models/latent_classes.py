@@ -53,9 +53,8 @@ class LatentClasses(RowModel):
         for _ in range(steps):
             totals = model._memberships(ones) @ weighted
             profiles = layout.normalised(totals[:, :-1] + PRIOR * shares)
-            model = replace(
-                model, profiles=profiles, sizes=totals[:, -1].reshape(self.sizes.shape) + 1
-            )
+            sizes = totals[:, -1].reshape(self.sizes.shape) + 1
+            model = replace(model, profiles=profiles, sizes=sizes)
         return model
 
     def predict_bits(self, levels: Ints) -> Floats:

@@ -46,8 +46,7 @@ class Network(RowModel):
         """Train one network or, for a large table, a few side by side whose units are pooled."""
         rows = len(training.responses)
         is_large = rows >= LARGE
-        steps = PASSES * rows // BATCHES[is_large]
-        steps = int(np.clip(steps, *STEPS))
+        steps = int(np.clip(PASSES * rows // BATCHES[is_large], *STEPS))
 
         def member(number: int) -> Any:
             random = training.random(f"network {number}")
@@ -83,20 +82,16 @@ class Network(RowModel):
         inner = random.standard_normal((len(shares), width), np.float32)
         inner /= 2 * len(layout.widths) ** 0.5
         outer = np.zeros_like(inner.T, order="C")
-        # Steps of each weight's own size do better on bits as they are.
+        # A large table has a step size for each weight, which does better on uncentred bits.
         centre = shares * (len(training.responses) < LARGE)
         return cls(layout, centre, inner, np.zeros_like(inner[0]), outer, np.log(shares))
 
     def _trained(self, training: Training, steps: int, random: np.random.Generator) -> Self:
         """Train by Adam, and keep the average of the second half's parameters."""
         layout, levels = self.layout, training.responses.levels
-        weights = training.weights
         is_large = len(levels) >= LARGE
         parameters = [p.copy() for p in (self.inner, self.inner_bias, self.outer, self.outer_bias)]
-        network, batch = (
-            type(self)(layout, self.centre, *parameters),
-            BATCHES[is_large],
-        )
+        network = type(self)(layout, self.centre, *parameters)
         rate = RATE * min(STEPS[0] / steps, 1) ** 0.25
         steps = min(steps, 2 * len(levels))  # A tiny table is learnt by heart long before.
         answers = max(np.count_nonzero(levels >= 0) / levels.shape[1], 10)
@@ -105,7 +100,8 @@ class Network(RowModel):
         importance = np.where(training.targets, 1, SIDE_TASK).astype(np.float32)
         # A label is never known when it is wanted, and so is never shown.
         hide = np.where(layout.compared, HIDDEN[is_large], 1)[:, None]
-        batches = random.choice(len(levels), (steps, batch), p=weights / weights.sum(dtype=float))
+        chances = training.weights / training.weights.sum(dtype=float)
+        batches = random.choice(len(levels), (steps, BATCHES[is_large]), p=chances)
         kept = range(steps - 1, steps // 2 - 1, -max(steps // (2 * AVERAGED), 1))
         averages = [np.zeros_like(parameter) for parameter in parameters]
         for step, rows in enumerate(batches):

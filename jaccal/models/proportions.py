@@ -44,16 +44,19 @@ def find(donors: Responses) -> dict[int, tuple[Proportion, ...]]:
         is_amount = (amounts > 0).sum() >= max(LEAST_ROWS, 20 * (amounts < 0).sum())
         if is_amount and len(skewed) < MOST_AMOUNTS and _spread(logs(amounts)) > SKEWED:
             skewed[question] = logs(amounts)
-    found = {}
-    for question, own in skewed.items():
-        ranked = []
-        for size, theirs in skewed.items():
-            both = np.isfinite(ratios := own - theirs)
-            if size != question and both.sum() >= LEAST_ROWS:
-                ranked.append((_spread(ratios) / max(_spread(own[both]), 1e-9), size, ratios[both]))
-        tight = [found for found in sorted(ranked, key=lambda r: r[:2]) if found[0] < TIGHT]
-        found[question] = tuple(_proportion(*own[1:]) for own in tight[:MOST_SIZES])
-    return {question: own for question, own in found.items() if own}
+    return {question: own for question in skewed if (own := _tightest(question, skewed))}
+
+
+def _tightest(question: int, skewed: dict[int, Floats]) -> tuple[Proportion, ...]:
+    """Return the proportions that vary least, from the logarithms of the skewed amounts."""
+    own, tight = skewed[question], []
+    for size, theirs in skewed.items():
+        both = np.isfinite(ratios := own - theirs)
+        if size != question and both.sum() >= LEAST_ROWS:
+            looseness = _spread(ratios) / max(_spread(own[both]), 1e-9)
+            if looseness < TIGHT:
+                tight.append((looseness, size, ratios[both]))
+    return tuple(_proportion(size, ratios) for _, size, ratios in sorted(tight)[:MOST_SIZES])
 
 
 def _spread(values: Floats) -> float:

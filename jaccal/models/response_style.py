@@ -28,7 +28,7 @@ class ResponseStyle(RowModel):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        """Learn what is usual."""
+        """Learn each level's overall share."""
         layout = training.responses.layout
         return cls(layout, layout.shares(training.responses.levels, training.weights))
 
@@ -38,12 +38,9 @@ class ResponseStyle(RowModel):
         lengths = layout.spread(layout.totals(ranked.astype(np.float32)))
         bits = np.flatnonzero(ranked & (lengths > 2) & ~np.isin(layout.owners, layout.numbers))
         _, point = np.unique(lengths[bits] * len(ranked) + layout.ranks[bits], return_inverse=True)
-        points = scipy.sparse.csr_array(
-            (np.ones(len(bits), np.float32), (bits, point)), (len(ranked), len(bits))
-        )
+        marks = np.ones(len(bits), np.float32)
+        points = scipy.sparse.csr_array((marks, (bits, point)), (len(ranked), len(bits)))
         shown = layout.spread((levels >= 0) & layout.compared)
-        chosen, usual = (
-            np.asarray(by_bit * shown @ points @ points.T)
-            for by_bit in (layout.one_hot(levels), self.shares)
-        )
+        chosen = np.asarray(layout.one_hot(levels) * shown @ points @ points.T)
+        usual = np.asarray(self.shares * shown @ points @ points.T)
         return layout.normalised(self.shares * (chosen + 1) / (usual + 1))

@@ -14,7 +14,7 @@ MOST_ROWS = 4000  # They are each other's donors, as in one block.
 
 @dataclass(frozen=True)
 class Training:
-    """What a method is fitted to."""
+    """A table, its weights, and the settings of a fit."""
 
     responses: Responses
     weights: Floats

@@ -84,8 +84,10 @@ def calibrate_blocks(
     matrix = np.clip(problem.start, problem.lower, problem.upper)
     fits = []
     for rows in chunks(len(matrix), block_size):
-        fits.append(_calibrate(problem.part(rows), tol, solver, None))
-        matrix[rows, rows] = fits[-1].matrix
+        at = rows, rows
+        block = Problem(problem.start[at], problem.lower[at], problem.upper[at])
+        fits.append(_calibrate(block, tol, solver, None))
+        matrix[at] = fits[-1].matrix
     return Calibration(
         _mirrored_within(matrix, problem),
         all(fit.converged for fit in fits),
@@ -114,9 +116,9 @@ def _calibrate(problem: Problem, tol: float, solver: Solver, max_iter: int | Non
     elif solver == "dykstra":
         fit = dykstra.solve(problem, tol, most)
     else:
-        found = dual.solve(problem, tol, most, lambda *_: None)
-        product = matmul(found.factor, found.factor.T)
-        fit = Calibration(product, found.converged, found.iterations, found.guaranteed_gain)
+        solved = dual.solve(problem, tol, most, lambda *_: None)
+        product = matmul(solved.factor, solved.factor.T)
+        fit = Calibration(product, solved.converged, solved.iterations, solved.guaranteed_gain)
     if not fit.converged:
         warnings.warn(
             f"Calibration stopped after {fit.iterations} iterations, short of tol={tol}. Raise "

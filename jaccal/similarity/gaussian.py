@@ -40,7 +40,7 @@ class GaussianModel:
         means = self.bits.means(self.layout.one_hot(levels), self.layout.spread(levels >= 0))
         return self.layout.normalised(np.maximum(means, LEAST_SHARE * self.bits.mean))
 
-    def coordinates(self, levels: Ints, count: int) -> Floats:
-        """Place rows, with their gaps completed, along the first few principal axes."""
+    def coordinates(self, levels: Ints) -> Floats:
+        """Place rows, with their gaps completed, along the model's principal axes."""
         scores = self.bits.scores(self.layout.one_hot(levels), self.layout.spread(levels >= 0))
-        return np.asarray(scores[:, :count] * np.linalg.norm(self.bits.axes[:, :count], axis=0))
+        return np.asarray(scores * np.linalg.norm(self.bits.axes, axis=0))

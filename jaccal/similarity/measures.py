@@ -126,12 +126,12 @@ class Calibrated:
             distances.append(left)
             on_iteration(count, left)
 
-        found = calibrate_factored(problem, tol, watch)
-        factor = found.factor[:, (found.factor**2).sum(axis=0) > LEAST_EIGENVALUE]
-        outcome = found.converged, found.iterations, found.guaranteed_gain, estimate.undefined_pairs
+        solved = calibrate_factored(problem, tol, watch)
+        factor = solved.factor[:, (solved.factor**2).sum(axis=0) > LEAST_EIGENVALUE]
         # Row-major, as the store returns it: BLAS rounds the other order differently.
         factor = np.ascontiguousarray(factor, np.float32)
-        return cls(anchors, factor, exact, *outcome, np.array(distances))
+        outcome = solved.converged, solved.iterations, solved.guaranteed_gain
+        return cls(anchors, factor, exact, *outcome, estimate.undefined_pairs, np.array(distances))
 
     def points(self, responses: Responses) -> Floats:
         """Place rows so that their products are their calibrated similarities."""
@@ -145,7 +145,7 @@ class Calibrated:
         return points
 
     def locate(self, responses: Responses) -> Located:
-        """Prepare rows for `between`, at the length of 1 that a loose tolerance leaves unmet."""
+        """Prepare rows for `between`. A loose tolerance leaves points off unit length: rescale."""
         points = self.points(responses)
         points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), LEAST_LENGTH)
         points = np.round(points / GRID) * GRID

@@ -51,7 +51,7 @@ class Point:
 def evaluate(problem: Problem, factor: Floats, positions: Ints, multipliers: Floats) -> Point:
     """Form `W = factor @ factor.T` a strip at a time, keeping the entries that matter."""
     n = len(factor)
-    moved, found = 0.0, []
+    moved, entries = 0.0, []
     for rows in chunks(n, ROWS_AT_ONCE):
         first, height = rows.start, rows.stop - rows.start
         strip = matmul(factor[rows], factor[first:].T)
@@ -62,18 +62,12 @@ def evaluate(problem: Problem, factor: Floats, positions: Ints, multipliers: Flo
         i, j = np.divmod(positions[begin:end], n)
         keep[i - first, j - first] = True
         i, j = np.divmod(np.flatnonzero(keep), n - first)
-        found.append(((i + first) * n + j + first, strip[i, j], lower[i, j], upper[i, j]))
+        entries.append(((i + first) * n + j + first, strip[i, j], lower[i, j], upper[i, j]))
         strip -= problem.start[rows, first:]
         moved += 2 * squared_norm(strip) - squared_norm(strip[:, :height])
-    kept, values, lowers, uppers = (np.concatenate(part) for part in zip(*found, strict=True))
+    kept, values, lowers, uppers = (np.concatenate(part) for part in zip(*entries, strict=True))
     spread = np.zeros_like(values)
     spread[np.searchsorted(kept, positions)] = multipliers
     weights = np.where(kept % (n + 1) == 0, 1, 2).astype(values.dtype)
     lowers, uppers = lowers.astype(values.dtype), uppers.astype(values.dtype)
     return Point(kept, weights, spread, values, lowers, uppers, moved)
-
-
-def apply(matrix: Floats, problem: Problem, positions: Ints, multipliers: Floats) -> None:
-    """Set `matrix` to `start + Y` at the positions, and at their mirror images."""
-    i, j = np.divmod(positions, len(matrix))
-    matrix[i, j] = matrix[j, i] = problem.start[i, j] + multipliers

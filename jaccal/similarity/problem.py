@@ -69,10 +69,6 @@ class Problem:
         """The largest trace of a feasible matrix, which bounds each of its norms."""
         return float(self.upper.diagonal().sum(dtype=np.float64))
 
-    def part(self, rows: slice) -> "Problem":
-        """Return the problem of one diagonal block."""
-        return Problem(self.start[rows, rows], self.lower[rows, rows], self.upper[rows, rows])
-
     def refuse_if_unbounded(self, dual_value: float) -> None:
         """Raise if a dual value exceeds the squared distance to any possible feasible matrix."""
         if dual_value > (self.norm + self.most_trace) ** 2 * 1.001:
@@ -123,11 +119,8 @@ def _check_strip(problem: Problem, rows: slice) -> None:
     refuse(~(lower < np.inf), "`lower` is NaN or +inf at {at}. Use -inf for no bound.")
     refuse(~(upper > -np.inf), "`upper` is NaN or -inf at {at}. Use inf for no bound.")
     refuse(lower > upper, "The bounds cross: `lower` exceeds `upper` at {at}.")
-    for name, whole in [
-        ("similarity", problem.start),
-        ("lower", problem.lower),
-        ("upper", problem.upper),
-    ]:
+    matrices = {"similarity": problem.start, "lower": problem.lower, "upper": problem.upper}
+    for name, whole in matrices.items():
         strip, mirror = whole[rows, : rows.stop], whole[: rows.stop, rows].T
         if not np.array_equal(strip, mirror):
             rounding = 100 * float(np.finfo(whole.dtype).eps)

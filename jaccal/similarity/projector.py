@@ -43,8 +43,8 @@ class Projector:
 
     def at(self, positions: Ints, values: Floats, accuracy: float) -> Point:
         """Evaluate the dual, with a projection whose error is about `accuracy` or less."""
-        multipliers.apply(self._matrix, self.problem, self._applied, np.zeros(1))
-        multipliers.apply(self._matrix, self.problem, positions, values)
+        self._set(self._applied, np.zeros(1))
+        self._set(positions, values)
         self._applied = positions
         if self._subspace:
             try:
@@ -77,6 +77,11 @@ class Projector:
                 self._subspace.refine(degree=3)
                 return
         self._subspace = None
+
+    def _set(self, positions: Ints, values: Floats) -> None:
+        """Set the matrix to `start + Y` at the positions, and at their mirror images."""
+        i, j = np.divmod(positions, len(self._matrix))
+        self._matrix[i, j] = self._matrix[j, i] = self.problem.start[i, j] + values
 
     def _worth_following(self) -> bool:
         n, trace = len(self._matrix), self.problem.most_trace

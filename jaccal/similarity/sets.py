@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike, DTypeLike
+from scipy.sparse import csr_array, issparse
 
 from jaccal.errors import InputError
 from jaccal.runtime.arrays import Floats, Ints, chunks
@@ -65,12 +65,12 @@ class PartialSets:
             return self.ones
         rows, features = self.ones.nonzero()
         counts = (np.ones(len(rows)), (rows, self.groups[features]))
-        return scipy.sparse.csr_array(counts, shape=self.mask.shape)
+        return csr_array(counts, shape=self.mask.shape)
 
 
 def is_sparse(matrix: Matrix) -> bool:
-    """Tell a SciPy sparse array from a NumPy one."""
-    return scipy.sparse.issparse(matrix)
+    """Call SciPy's test, without its narrowing of the type to a class that has no methods."""
+    return issparse(matrix)
 
 
 def dense(matrix: Matrix) -> Matrix:
@@ -96,30 +96,33 @@ def checked_sets(bits: Any, observed: Any) -> PartialSets:
     n, d = bits.shape
     if observed is None:
         observed = Gaps(np.zeros((n, 1), bool), np.zeros(d, np.int8))
-    listed, groups = isinstance(observed, Gaps), None
-    mask = _matrix(observed.unknown if listed else observed, "observed")
+    marks_gaps, groups = isinstance(observed, Gaps), None
+    mask = _matrix(observed.unknown if marks_gaps else observed, "observed")
     _refuse_unless_binary(mask.data if is_sparse(mask) else mask, "The mask")
     mask = mask.astype(bool, copy=False)
-    if listed and observed.groups is not None:
+    if marks_gaps and observed.groups is not None:
         groups = np.asarray(observed.groups)
         fits = groups.shape == (d,) and groups.dtype.kind in "iu"
         if not fits or groups.min() < 0 or groups.max() >= mask.shape[1]:
             raise InputError(f"`groups` must hold {d} integers, each a column of `unknown`.")
     if mask.shape[0] != n or (groups is None and mask.shape[1] != d):
         raise InputError(f"The mask has shape {mask.shape}, but `bits` has shape {bits.shape}.")
+    return PartialSets(_known_ones(bits, mask, groups, marks_gaps), mask, not marks_gaps, groups)
+
+
+def _known_ones(bits: Matrix, mask: Matrix, groups: Ints | None, marks_gaps: bool) -> Matrix:
+    """Return the observed bits that are 1, sparse if `bits` is."""
     if is_sparse(bits):
         entries = bits.tocoo()
         columns = entries.col if groups is None else groups[entries.col]
-        seen = dense(mask[entries.row, columns]) != listed if entries.nnz else np.zeros(0, bool)
+        seen = dense(mask[entries.row, columns]) != marks_gaps if entries.nnz else np.zeros(0, bool)
         _refuse_unless_binary(entries.data[seen], "`bits`")
         kept = seen & (entries.data == 1)
         at = (entries.row[kept], entries.col[kept])
-        ones = scipy.sparse.csr_array((np.ones(kept.sum(), bool), at), shape=bits.shape)
-    else:
-        seen = dense(mask if groups is None else mask[:, groups]) != listed
-        _refuse_unless_binary(bits[seen], "`bits`")
-        ones = seen & (bits == 1)
-    return PartialSets(ones, mask, not listed, groups)
+        return csr_array((np.ones(kept.sum(), bool), at), shape=bits.shape)
+    seen = dense(mask if groups is None else mask[:, groups]) != marks_gaps
+    _refuse_unless_binary(bits[seen], "`bits`")
+    return seen & (bits == 1)
 
 
 def _matrix(values: Any, name: str) -> Matrix:
@@ -127,7 +130,7 @@ def _matrix(values: Any, name: str) -> Matrix:
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise InputError(f"`{name}` must have rows and columns, but has shape {matrix.shape}.")
     if is_sparse(matrix):
-        matrix = scipy.sparse.csr_array(matrix, copy=True)
+        matrix = csr_array(matrix, copy=True)
         matrix.sum_duplicates()
     return matrix
 

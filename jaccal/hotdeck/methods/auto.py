@@ -1,6 +1,6 @@
 """`auto`: a vote of the donors who agree where it matters, blended with models of the table.
 
-A blend that is tuned for hits shrinks relationships, so draws come from those models alone that
+A blend that is tuned for accuracy shrinks relationships, so draws come from those models alone that
 have a `draw_weight`.
 """
 
@@ -45,10 +45,8 @@ class Ensemble:
     @classmethod
     def of(cls, models: Sequence[ConditionalModel], training: Training) -> "Ensemble":
         """Take models that were fitted to a table."""
-        table = training.responses
-        return cls(
-            (*models,), relevance(table), table.layout.shares(table.levels, training.weights)
-        )
+        shares = training.responses.layout.shares(training.responses.levels, training.weights)
+        return cls(tuple(models), relevance(training.responses), shares)
 
     @classmethod
     def fit(cls, training: Training) -> "Ensemble":
@@ -111,16 +109,8 @@ class Auto(Method):
         ks, rows = (training.k,) if training.k else KS, len(training.responses)
         priors = np.array([(VOTE_PRIOR, 0), *((m.prior, m.large_prior) for m in ensemble.models)])
         lean, has_models = rows / (rows + LARGE_ROWS), rows >= LEAST_ROWS_FOR_MODELS
-        prior, sources = (
-            priors[:, 0] * (1 - lean) + priors[:, 1] * lean,
-            _Sources(ensemble, holdout.block),
-        )
-        opinions = np.zeros((len(ks) + len(prior), *holdout.shape), np.float32)
-        own = np.full(len(holdout.truth), np.nan)
-        for cells, asked in holdout.requests():
-            _, said, numbers = sources.ask(asked, ks)
-            opinions[:, cells, : said[0].shape[1]] = said
-            own[cells] = numbers.expected if numbers else np.nan
+        prior = priors[:, 0] * (1 - lean) + priors[:, 1] * lean
+        opinions, own = _held_out_opinions(ensemble, holdout, ks)
 
         def parts(index: int) -> Floats:
             return opinions[[index, *range(len(ks), len(opinions))]]
@@ -146,9 +136,8 @@ class Auto(Method):
     def refit(self, training: Training) -> Self:
         """Refit the models that draws come from."""
         guided, drawing = replace(training, guess=self.ensemble.guess), self._drawing
-        models = (
-            m.for_draws(guided) if m.draw_weight or not drawing else m for m in self.ensemble.models
-        )
+        fitted = self.ensemble.models
+        models = (m.for_draws(guided) if m.draw_weight or not drawing else m for m in fitted)
         return replace(self, ensemble=replace(self.ensemble, models=tuple(models)))
 
     def predictor(self, block: Block) -> Predict:
@@ -158,7 +147,9 @@ class Auto(Method):
         def predict(asked: Request) -> Prediction:
             closeness, parts, numbers = sources.ask(asked, (self.k,))
             pooled = blend.pool(np.stack(parts), self.weights)
-            if numbers := numbers if self.has_models else None:
+            if not self.has_models:
+                numbers = None
+            elif numbers:
                 bands = block.bands(asked.question, pooled).expected
                 expected = blend.mix(numbers.expected, bands, self.trust[asked.question])
                 numbers = replace(numbers, expected=expected)
@@ -214,6 +205,20 @@ class Auto(Method):
         return {model.name: model.draw_weight / total for model in self._drawing}
 
 
+def _held_out_opinions(
+    ensemble: Ensemble, holdout: Holdout, ks: tuple[int, ...]
+) -> tuple[Floats, Floats]:
+    """Return the opinions on the hidden cells, and the models' expectation of each number."""
+    sources = _Sources(ensemble, holdout.block)
+    opinions = np.zeros((len(ks) + len(ensemble.models) + 1, *holdout.shape), np.float32)
+    expected = np.full(len(holdout.truth), np.nan)
+    for cells, asked in holdout.requests():
+        _, said, numbers = sources.ask(asked, ks)
+        opinions[:, cells, : said[0].shape[1]] = said
+        expected[cells] = numbers.expected if numbers else np.nan
+    return opinions, expected
+
+
 class _Sources:
     """One block's donors and models, ready to be asked about any question."""
 
@@ -247,7 +252,7 @@ class _Sources:
         layout, ensemble, block = self._layout, self._ensemble, self._block
         weights = layout.spread(ensemble.relevance[asked.question])
         bits = np.flatnonzero(weights)
-        questions, levels = layout.owners[bits], asked.levels
+        questions, levels = layout.owners[bits], asked.known.levels
         guesses = [own.of_bits(asked.rows, asked.known, bits) for own in self._guessers]
         said = levels[:, questions] == bits - layout.starts[questions]
         completed = np.where(is_open(levels[:, questions]), ensemble.averaged(guesses, bits), said)

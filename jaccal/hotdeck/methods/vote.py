@@ -42,7 +42,7 @@ class Vote(Method):
         is_needless = np.r_[False, changes < SAME_VOTE]
 
         def choose(cells: Bools) -> int:
-            """Take the least error, and among equals the truest probabilities."""
+            """Take the least error, and among equals the least Brier score."""
             scores = brier[:, cells].sum(axis=1), -right[:, cells].sum(axis=1)
             return int(np.lexsort((*scores, is_needless))[0])
 
@@ -72,16 +72,15 @@ class Knn(Vote):
     @staticmethod
     def count(block: Block, asked: Request, ks: tuple[int, ...]) -> tuple[Floats, list[Floats]]:
         """Rank by the block's similarity, and by agreement with what was drawn since."""
-        closeness = block.similarity[asked.rows]
-        drawn = (asked.levels >= 0) & (block.recipients.levels[asked.rows] < 0)
+        closeness, levels = block.similarity[asked.rows], asked.known.levels
+        drawn = (levels >= 0) & (block.recipients.levels[asked.rows] < 0)
         if drawn.any():
             # Each drawn answer counts as one more question, so a row's draws hang together.
-            bits = block.donors.layout.one_hot(np.where(drawn, asked.levels, -1))
-            bits /= np.maximum((asked.levels >= 0).sum(axis=1, keepdims=True), 1)
+            bits = block.donors.layout.one_hot(np.where(drawn, levels, -1))
+            bits /= np.maximum((levels >= 0).sum(axis=1, keepdims=True), 1)
             closeness += bits @ block.donor_bits.T
         closeness = closeness + asked.barred
-        offers = block.votes(asked.question)
-        return closeness, votes.steep(closeness, offers, ks, EXACT_TIE)
+        return closeness, votes.steep(closeness, block.votes(asked.question), ks, EXACT_TIE)
 
 
 class Hamming(Vote):
@@ -92,9 +91,9 @@ class Hamming(Vote):
     @staticmethod
     def count(block: Block, asked: Request, ks: tuple[int, ...]) -> tuple[Floats, list[Floats]]:
         """Rank by the negated count of differing bits: 2 for another answer, 1 for none."""
-        layout = block.donors.layout
-        answered = (asked.levels >= 0) & layout.compared
-        signs = (2 * layout.one_hot(asked.levels) - 1) * layout.spread(answered)
+        layout, levels = block.donors.layout, asked.known.levels
+        answered = (levels >= 0) & layout.compared
+        signs = (2 * layout.one_hot(levels) - 1) * layout.spread(answered)
         counts = answered.sum(axis=1, keepdims=True, dtype=np.float32)
         closeness = signs @ block.donor_bits.T - counts + asked.barred
         return closeness, votes.equal(closeness, block.votes(asked.question), ks)

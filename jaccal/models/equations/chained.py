@@ -1,7 +1,8 @@
 """A whole table's equations, fitted by filling its gaps and fitting again until they settle."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -23,13 +24,14 @@ from jaccal.survey.responses import GAP, Responses
 
 RESAMPLED_ROUNDS = 3  # Of refitting, for each imputation.
 SWEEPS = 2  # Of draws over a recipient's gaps, before the one that counts.
-# The power of the bootstrap's weights in matching. At 1 they would count again the doubt that the
-# shaken regressions already carry.
+# The power of the bootstrap's weights in matching. At 1 they would count again the uncertainty
+# that the bootstrapped regressions already carry.
 MATCHING_POWER = 0.6
 MOST_CELLS, LEAST_ROWS = 2**23, 5000  # Rows times bits to learn from.
 ROWS_FOR_THREADS = 10_000  # With fewer, threads would mostly wait for the interpreter.
 NUMBERS_ROUNDS, MOST_ROUNDS = 2, 16
 SETTLED = 0.85  # An equation that leaves less than this of its best residual is still improving.
+Chosen = Sequence[Inputs | None]  # By question: its inputs, or None to leave its equation alone.
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,11 @@ class Equations(ConditionalModel):
     completed: Ints  # The donors, with their gaps as last drawn.
     history: Floats  # By round and question.
     priors: Priors = SHRUNK
-    echoes: tuple[int, ...] = ()  # Only draws know of any.
+    echoes: tuple[int, ...] = ()  # Set only by `for_draws`.
     plain: tuple[Plain | None, ...] = ()  # By question.
 
     @classmethod
-    def fit(cls, training: Training) -> "Equations":
+    def fit(cls, training: Training) -> Self:
         """Learn from a table, with its gaps first drawn from the other models' guesses.
 
         Those say little of a number, so numbers have some rounds of their own first.
@@ -57,84 +59,80 @@ class Equations(ConditionalModel):
         responses, random = _first_rows(training), training.random("equations")
         coding, count = Coding.of(responses), responses.levels.shape[1]
         given, is_number = coding.codes(responses), _is_number(responses)
-        start = _at_random(_guessed(given, responses, ~is_number, training.guess, random), random)
-        found = cls(coding, (None,) * count, start, np.zeros((0, count)))
-        if is_number.any():
-            chosen = found._choose(training, given, is_number, with_products=False)
+        start = _at_random(_guessed(given, training, random), random)
+        model = cls(coding, (None,) * count, start, np.zeros((0, count)))
+        if len(numbers := np.flatnonzero(is_number)):
+            chosen = model._choose(training, given, is_number, with_products=False)
             for number in range(NUMBERS_ROUNDS):
-                found = found._round(given, chosen, random)
-                # The first equations saw noise, and are not asked to build on it.
-                start = found.completed if number else _reopened(start, given, is_number)
-                found = replace(found, completed=found._drawn(given, start, _freely(random)))
-        chosen = found._choose(training, given, np.ones(count, bool))
-        return found._round(given, chosen, random)._settled(given, chosen, random)
+                model = model._round(given, chosen, random)
+                if number == 0:  # The first fills of numbers were noise: do not draw from them.
+                    model.completed[numbers] = given[numbers]
+                model = model._redrawn(given, random)
+        chosen = model._choose(training, given, np.ones(count, bool))
+        return model._round(given, chosen, random)._settled(given, chosen, random)
 
-    def continued(self, training: Training) -> "Equations":
+    def continued(self, training: Training) -> Self:
         """Go on learning from the same rows, with some hidden answers given back."""
         responses, random = _first_rows(training), training.random("more equations")
         given = self.coding.codes(responses)
-        drawn = self._drawn(given, np.where(given < 0, self.completed, given), _freely(random))
+        restored = replace(self, completed=np.where(given < 0, self.completed, given))
+        drawn = restored._redrawn(given, random).completed
         coding = Coding.of(responses)
         start = _at_random(coding.codes(self.coding.filled(responses, drawn)), random)
-        found, given = replace(self, coding=coding, completed=start), coding.codes(responses)
+        model, given = replace(self, coding=coding, completed=start), coding.codes(responses)
         # The first inputs were chosen on guesses, which blur the weaker relationships.
-        every = np.ones(len(self.equations), bool)
-        chosen = found._choose(training, given, every)
-        found = replace(found, equations=(None,) * len(chosen))._round(given, chosen, random)
+        chosen = model._choose(training, given, np.ones(len(self.equations), bool))
+        model = replace(model, equations=(None,) * len(chosen))._round(given, chosen, random)
         if (is_number := _is_number(responses)).any():  # Numbers gain from one more round.
-            found = found._redrawn(given, random)._round(given, _only(chosen, is_number), random)
-        return found._settled(given, chosen, random)
+            model = model._redrawn(given, random)._round(given, _only(chosen, is_number), random)
+        return model._settled(given, chosen, random)
 
-    def for_draws(self, training: Training) -> "Equations":
-        """Fit some more rounds. One of several imputations does so with bootstrap of its own.
+    def for_draws(self, training: Training) -> Self:
+        """Fit some more rounds, under its own bootstrap if this is one of several imputations.
 
-        Its equations might then as well have been the true ones. A single draw has no other to
-        differ from, so bootstrap would only take it further from the truth. It keeps to the donors'
-        covariances instead, as far as it can.
+        The bootstrap carries the equations' uncertainty into the variance between imputations.
+        It would only add error to a single draw, which instead leaves the coefficients unshrunk,
+        so as to keep the donors' covariances.
         """
         random, bootstrap = training.random("equations"), None
         given = self.coding.codes(training.responses.take(slice(self.completed.shape[1])))
-        found, every = self, np.ones(len(self.equations), bool)
+        model, every = self, np.ones(len(self.equations), bool)
         chosen = [equation.inputs if equation else None for equation in self.equations]
         if (weights := training.resampling) is None:
-            found = replace(self, priors=UNSHRUNK)
+            model = replace(self, priors=UNSHRUNK)
         else:
             signs = random.choice([-1.0, 1.0], len(weights))
             bootstrap = Resampling(weights**MATCHING_POWER, signs, random)
         has_gaps = (given[: len(chosen)] == GAP).any(axis=1)
         heard = echoes.find(self.coding, given, self.completed, training.computed)
         left_out = echoes.by_question(heard, training.follow_ups, len(chosen))
-        found, plain = replace(found, echoes=tuple(heard)), list[Inputs | None]()
+        model = replace(model, echoes=tuple(heard))
+        is_filter = np.isin(np.arange(len(chosen)), [*training.follow_ups])
         for number in range(RESAMPLED_ROUNDS):
             if number:
-                found = found._redrawn(given, random)
+                model = model._redrawn(given, random)
             if number == 1:  # Which inputs matter is in doubt too, so each copy chooses its own.
-                chosen = found._choose(training, given, every)
+                chosen = model._choose(training, given, every)
             if number < 2:
                 owners = (self.coding.owners[own.terms] if own else () for own in chosen)
                 is_echoed = [np.isin(*pair).any() for pair in zip(owners, left_out, strict=True)]
-                plain = found._choose(training, given, np.array(is_echoed), without=left_out)
+                plain = model._choose(training, given, np.array(is_echoed), without=left_out)
             # Until the last round, an equation serves only to fill the donors' own gaps.
             needed = has_gaps | (number + 1 == RESAMPLED_ROUNDS)
-            found = found._refitted(given, _only(chosen, needed), random, bootstrap, for_draws=True)
+            model = model._refitted(given, _only(chosen, needed), random, bootstrap, for_draws=True)
             # A filter's chances are weighed again by its follow-ups, which magnifies their noise.
-            is_filter = np.isin(np.arange(len(chosen)), [*training.follow_ups])
-            apart = replace(found, equations=(None,) * len(chosen))
-            for priors, own in (found.priors, ~is_filter), (self.priors, is_filter):
+            apart = replace(model, equations=(None,) * len(chosen))
+            for priors, own in (model.priors, ~is_filter), (self.priors, is_filter):
                 due, apart = _only(plain, needed & own), replace(apart, priors=priors)
                 apart = apart._refitted(given, due, random, bootstrap, for_draws=True)
-            found = replace(
-                found, plain=found._as_plain(apart.equations, given, left_out, training)
-            )
-        return found
+            model = model._with_plain(apart, given, left_out, training)
+        return model
 
-    def _as_plain(
-        self,
-        fitted: Sequence[Equation | None],
-        given: Ints,
-        left_out: list[Ints],
-        training: Training,
-    ) -> tuple[Plain | None, ...]:
+    def _with_plain(
+        self, apart: Self, given: Ints, left_out: list[Ints], training: Training
+    ) -> Self:
+        """Keep the equations of `apart`, which were fitted without echoes, beside its own."""
+
         def plain(question: int, equation: Equation) -> Plain:
             whole, follow_ups = self.equations[question], training.follow_ups.get(question, [])
             assert whole
@@ -143,7 +141,8 @@ class Equations(ConditionalModel):
             equation = equation.linear() if follow_ups else equation
             return Plain(equation, heard, heard[np.isin(heard, [*rivals, *follow_ups])])
 
-        return tuple(plain(q, own) if own else None for q, own in enumerate(fitted))
+        plains = (plain(q, own) if own else None for q, own in enumerate(apart.equations))
+        return replace(self, plain=tuple(plains))
 
     @property
     def unsettled(self) -> list[int]:
@@ -152,26 +151,21 @@ class Equations(ConditionalModel):
         return np.flatnonzero(self.history[-1] + 1e-5 < SETTLED * best).tolist()
 
     def predict(self, question: int, known: Responses) -> Distribution | None:
-        """Say what some rows might answer, if any donor did."""
+        """Return some rows' predictive distribution, if any donor answered the question."""
         if not self.equations[question]:
             return None
         codes, terms = self.coding.codes(known), self.coding.questions[question]
         possible = self._possible(question, codes, codes)
-        amounts, expected = (
-            terms.amounts[possible.codes],
-            terms.origin + terms.unit * possible.expected,
-        )
+        levels, amounts = terms.levels[possible.codes], terms.amounts[possible.codes]
+        expected = terms.origin + terms.unit * possible.expected
         if terms.is_logged:
             expected = mean(amounts, possible.chances)
-        answers = NumberDistribution(
-            terms.levels[possible.codes], amounts, possible.chances, expected
-        )
-        return Distribution(
-            answers.by_level(terms.width), answers if question in known.layout.numbers else None
-        )
+        answers = NumberDistribution(levels, amounts, possible.chances, expected)
+        is_number = question in known.layout.numbers
+        return Distribution(answers.by_level(terms.width), answers if is_number else None)
 
     def first_draws(self, recipients: Responses, draw: Draw) -> Responses:
-        """Draw each gap but an echo's from the answers, and again from each other, by no rule."""
+        """Start the chain with a few sweeps of draws that ignore the rules. Echoes stay gaps."""
         codes = given = self.coding.codes(recipients)
         for _ in range(SWEEPS):
             codes = self._drawn(given, codes, draw)
@@ -186,13 +180,12 @@ class Equations(ConditionalModel):
             return equation.possible(self.coding, codes, question)
         codes, lacking = codes.copy(), plain.suits(given)
         codes[plain.echoes] = given[plain.echoes]
-
-        def ask(own: Equation) -> Possible:
-            return own.possible(self.coding, codes, question)
-
-        if lacking.all() or not lacking.any():
-            return ask(plain.equation if lacking.all() else equation)
-        return ask(plain.equation).where(lacking, ask(equation))
+        if lacking.all():
+            return plain.equation.possible(self.coding, codes, question)
+        whole = equation.possible(self.coding, codes, question)
+        if not lacking.any():
+            return whole
+        return plain.equation.possible(self.coding, codes, question).where(lacking, whole)
 
     def _choose(
         self,
@@ -205,13 +198,14 @@ class Equations(ConditionalModel):
     ) -> list[Inputs | None]:
         if not wanted.any():
             return [None] * len(wanted)
-        table = inputs.Completed(
-            self.coding, given, self.completed, training.responses.layout.compared
-        )
+        compared = training.responses.layout.compared
+        table = inputs.Completed(self.coding, given, self.completed, compared)
 
         def choose(question: int) -> Inputs | None:
-            how = training.classes, without[question] if without else np.arange(0), with_products
-            return table.inputs(question, *how) if wanted[question] else None
+            if not wanted[question]:
+                return None
+            barred = without[question] if without else np.arange(0)
+            return table.inputs(question, training.classes, barred, with_products)
 
         return list(in_parallel(choose, range(len(wanted)), self._workers))
 
@@ -219,55 +213,52 @@ class Equations(ConditionalModel):
     def _workers(self) -> int | None:
         return None if self.completed.shape[1] >= ROWS_FOR_THREADS else 1
 
-    def _round(
-        self, given: Ints, chosen: Sequence[Inputs | None], random: np.random.Generator
-    ) -> "Equations":
-        found = self._refitted(given, chosen, random, None, for_draws=False)
-        left = [equation.unexplained if equation else np.nan for equation in found.equations]
-        return replace(found, history=np.vstack([found.history, left]))
+    def _round(self, given: Ints, chosen: Chosen, random: np.random.Generator) -> Self:
+        model = self._refitted(given, chosen, random, None, for_draws=False)
+        left = [equation.unexplained if equation else np.nan for equation in model.equations]
+        return replace(model, history=np.vstack([model.history, left]))
 
-    def _settled(
-        self, given: Ints, chosen: Sequence[Inputs | None], random: np.random.Generator
-    ) -> "Equations":
+    def _settled(self, given: Ints, chosen: Chosen, random: np.random.Generator) -> Self:
         """Fit again, on fresh draws, the equations that still improve."""
-        found = self
+        model = self
         for _ in range(MOST_ROUNDS):
-            if not (due := np.isin(np.arange(len(chosen)), found.unsettled)).any():
+            if not (due := np.isin(np.arange(len(chosen)), model.unsettled)).any():
                 break
-            found = found._redrawn(given, random, due)._round(given, _only(chosen, due), random)
-        return found
+            model = model._redrawn(given, random, due)._round(given, _only(chosen, due), random)
+        return model
 
-    def _redrawn(
-        self, given: Ints, random: np.random.Generator, due: Bools | None = None
-    ) -> "Equations":
-        return replace(self, completed=self._drawn(given, self.completed, _freely(random), due))
+    def _redrawn(self, given: Ints, random: np.random.Generator, due: Bools | None = None) -> Self:
+        def draw(chances: Floats, _: Ints) -> Ints:
+            return draws.independent(chances, random)
+
+        return replace(self, completed=self._drawn(given, self.completed, draw, due))
 
     def _drawn(self, given: Ints, start: Ints, draw: Draw, due: Bools | None = None) -> Ints:
         codes = start.copy()
         for question, equation in enumerate(self.equations):
-            gaps = np.flatnonzero(given[question] == GAP)
-            for rows in (gaps[part] for part in chunks(len(gaps), 2048)):
-                if equation and (due is None or due[question]):
-                    found = self._possible(question, codes[:, rows], given[:, rows])
-                    picks = np.arange(len(rows)), draw(found.chances, rows)
-                    codes[question, rows] = found.codes[picks]
+            if equation and (due is None or due[question]):
+                gaps = np.flatnonzero(given[question] == GAP)
+                for rows in (gaps[part] for part in chunks(len(gaps), 2048)):
+                    possible = self._possible(question, codes[:, rows], given[:, rows])
+                    picks = np.arange(len(rows)), draw(possible.chances, rows)
+                    codes[question, rows] = possible.codes[picks]
         return codes
 
     def _refitted(
         self,
         given: Ints,
-        chosen: Sequence[Inputs | None],
+        chosen: Chosen,
         random: np.random.Generator,
         bootstrap: Resampling | None,
         *,
         for_draws: bool,
-    ) -> "Equations":
+    ) -> Self:
         def fitted(question: int) -> Equation | None:
-            if not (found := chosen[question]):
+            if not (selected := chosen[question]):
                 return self.equations[question]
             rows = self.coding.answered(given, question)
             codes, own = self.completed[:, rows], bootstrap and bootstrap.take(rows)
-            expected, drawn = found.in_clusters(self.coding, codes, question, random)
+            expected, drawn = selected.in_clusters(self.coding, codes, question, random)
             equation = Equation.fit(self.coding, codes, question, drawn, self.priors, own)
             return equation if for_draws else replace(equation, inputs=expected)
 
@@ -287,40 +278,23 @@ def _is_number(responses: Responses) -> Bools:
     return np.isin(np.arange(responses.levels.shape[1]), responses.layout.numbers)
 
 
-def _only(chosen: Sequence[Inputs | None], wanted: Bools) -> list[Inputs | None]:
+def _only(chosen: Chosen, wanted: Bools) -> list[Inputs | None]:
     return [own if wanted[question] else None for question, own in enumerate(chosen)]
 
 
-def _guessed(
-    given: Ints,
-    responses: Responses,
-    questions: Bools,
-    guess: Callable[[Ints], Floats] | None,
-    random: np.random.Generator,
-) -> Ints:
-    """Draw some questions' gaps from guessed probabilities, among the levels that were given."""
-    codes, layout = given.copy(), responses.layout
-    if guess is None:
-        return codes
+def _guessed(given: Ints, training: Training, random: np.random.Generator) -> Ints:
+    """Draw all gaps but those of numbers from other models' guesses, among the levels given."""
+    if (guess := training.guess) is None:
+        return given
+    codes, responses = given.copy(), _first_rows(training)
     chances = np.vstack([guess(responses.levels[rows]) for rows in chunks(len(responses), 2048)])
-    for question in np.flatnonzero(questions).tolist():
-        column, width = responses.levels[:, question], layout.widths[question]
+    for question in np.flatnonzero(~_is_number(responses)).tolist():
+        column, width = responses.levels[:, question], responses.layout.widths[question]
         if (seen := np.bincount(column[column >= 0], minlength=width) > 0).any():
             gaps = np.flatnonzero(column == GAP)
-            codes[question, gaps] = draws.independent(
-                chances[gaps, layout.bits(question)] * seen, random
-            )
+            own = chances[gaps, responses.layout.bits(question)] * seen
+            codes[question, gaps] = draws.independent(own, random)
     return codes
-
-
-def _reopened(codes: Ints, given: Ints, questions: Bools) -> Ints:
-    codes, places = codes.copy(), np.flatnonzero(questions)
-    codes[places] = given[places]
-    return codes
-
-
-def _freely(random: np.random.Generator) -> Draw:
-    return lambda chances, _: draws.independent(chances, random)
 
 
 def _at_random(given: Ints, random: np.random.Generator) -> Ints:

@@ -14,7 +14,7 @@ LEAST_NOISE = 1e-9
 def intercepts(
     residuals: Floats, units: Ints, strata: Ints, random: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Return each cluster's expected intercept, and a draw of what it might be.
+    """Return each cluster's expected intercept, and a draw from its posterior.
 
     `units` has each residual's cluster, and `strata` each cluster's stratum, counted from 0.
     """
@@ -32,15 +32,15 @@ def intercepts(
     centres -= np.average(centres, weights=totals / (1 + totals * of_strata))
     means = means - np.average(means, weights=weights)
 
-    def shrunk(found: Floats, precision: Floats, spread: float, bootstrap: float) -> Floats:
-        left = spread / (1 + precision * spread)
-        return left * precision * found + bootstrap * np.sqrt(left) * random.standard_normal(
-            len(found)
-        )
+    def shrunk(observed: Floats, precision: Floats, spread: float, noise: float) -> Floats:
+        """Return the posterior mean, plus `noise` times a draw of its error."""
+        variance = spread / (1 + precision * spread)
+        error = noise * np.sqrt(variance) * random.standard_normal(len(observed))
+        return variance * precision * observed + error
 
-    def both(bootstrap: float) -> Floats:
-        upper = shrunk(centres, totals, of_strata, bootstrap)[strata]
-        return upper + shrunk(means - upper, precisions, of_clusters, bootstrap)
+    def both(noise: float) -> Floats:
+        upper = shrunk(centres, totals, of_strata, noise)[strata]
+        return upper + shrunk(means - upper, precisions, of_clusters, noise)
 
     return both(0), both(1)
 
@@ -55,5 +55,5 @@ def _spread(means: Floats, precisions: Floats, groups: Ints, random: np.random.G
     scatter = precisions @ (means - centres[groups]) ** 2
     scale = precisions.sum() - (np.bincount(groups, precisions**2) / totals).sum()
     # Two more degrees of freedom keep the draw finite where there are very few clusters.
-    bootstrap = (freedom + 2) / random.chisquare(freedom + 2)
-    return float(max(scatter * bootstrap - freedom, 0) / scale)
+    inflation = (freedom + 2) / random.chisquare(freedom + 2)
+    return float(max(scatter * inflation - freedom, 0) / scale)

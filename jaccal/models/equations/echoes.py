@@ -44,9 +44,8 @@ def rivals(coding: Coding, given: Ints, question: int, echoes: Ints, unexplained
         covariance = np.cov(coding.terms(both, firsts))
         return float(covariance[0, 1] ** 2 / (covariance.diagonal().prod() + 1e-12))
 
-    return np.array(
-        [e for e in echoes.tolist() if 1 - explained(e) < unexplained - LEAST_LEAD], int
-    )
+    better = [echo for echo in echoes.tolist() if 1 - explained(echo) < unexplained - LEAST_LEAD]
+    return np.array(better, int)
 
 
 def by_question(echoes: list[int], follow_ups: dict[int, list[int]], count: int) -> list[Ints]:
@@ -69,12 +68,12 @@ def find(coding: Coding, given: Ints, completed: Ints, computed: Sequence[int]) 
     order = sorted({*sized} - {*computed}, key=lambda question: (gaps[question], question))
     firsts = np.array([coding.targets(question)[0] for question in order], int)
     table = coding.terms(completed[:, :MOST_ROWS], firsts)
-    rows, found = table.shape[1], list[int]()
+    rows, echoes = table.shape[1], list[int]()
     basis, count = np.zeros((min(len(order), rows // ROWS_A_SOURCE), rows)), 0
     for question, column in zip(order, table - table.mean(axis=1, keepdims=True), strict=True):
         left = column - (basis[:count] @ column) @ basis[:count]
         if left @ left / max(rows - 1 - count, 1) < MOST_NEW * column.var():
-            found.append(question)
+            echoes.append(question)
         elif count < len(basis) and left.any():
             basis[count], count = left / np.linalg.norm(left), count + 1
-    return [*found, *computed]
+    return [*echoes, *computed]

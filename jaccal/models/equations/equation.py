@@ -72,9 +72,8 @@ class Equation:
         x = inputs.of(coding, codes[:, order])
         centre = x.mean(axis=1)
         widths = np.where(inputs.is_curve(coding), priors.curve, priors.main)
-        donors = _Donors(
-            x - centre[:, None], codes[question, order], priors, bootstrap and bootstrap.take(order)
-        )
+        bootstrap = bootstrap and bootstrap.take(order)
+        donors = _Donors(x - centre[:, None], codes[question, order], priors, bootstrap)
         ridge = (STAND_IN_RIDGE * len(x) / len(order) + 1e-3) * np.eye(len(x))
         precision = np.linalg.inv(donors.covariance + ridge)
         donors.score_sizes(terms.scaled, widths)
@@ -87,18 +86,17 @@ class Equation:
         return replace(self, steps=tuple(replace(step, link=straight) for step in self.steps))
 
     def possible(self, coding: Coding, codes: Ints, question: int) -> Possible:
-        """Say what some rows might answer, from whichever inputs each has."""
+        """Return some rows' predictive distribution, from whichever inputs each has."""
         unknown = np.ascontiguousarray(self.inputs.unknown(coding, codes).T)
         x = np.where(unknown, 0, self.inputs.of(coding, codes).T - self.centre)
         wanted = [np.broadcast_to(part.slopes, x.shape) for part in self.stretches if part]
         expected, *stood_in = self._solve(unknown, np.stack([x @ self.precision, *wanted], axis=2))
 
         chances, edge = self._chances(x - expected, unknown), np.ones(len(x))
-        if not wanted:
-            sizes = coding.questions[question].scaled[self.firsts]
-            firsts = np.broadcast_to(self.firsts, chances.T.shape)
-            return Possible(firsts, chances.T, amounts.mean(sizes, chances.T))
         sizes, parts = coding.questions[question].scaled, []
+        if not wanted:
+            firsts = np.broadcast_to(self.firsts, chances.T.shape)
+            return Possible(firsts, chances.T, amounts.mean(sizes[self.firsts], chances.T))
         for first, stretch in zip(self.firsts, self.stretches, strict=True):
             if stretch:  # The known inputs take over the slopes of the unknown.
                 slopes = np.where(unknown, 0, stretch.slopes - stood_in.pop(0) @ self.precision)
@@ -113,7 +111,7 @@ class Equation:
         )
 
     def _chances(self, x: Floats, unknown: Bools) -> Floats:
-        """Return them by part and row, with each unknown input at its expectation.
+        """Return the chances by part and row, with each unknown input at its expectation.
 
         A score is a linear estimate of a step's chance, and stays one when inputs are unknown. The
         link is sharper, but holds only where little is unknown.
@@ -191,36 +189,35 @@ class _Donors:
             step = self._step(slice(start, count), (np.arange(start, count) < end).astype(float))
         if np.ptp(self._answers[part]):
             whole = end - start == count - self._first_sized
-            found = self._shared if whole else self._beside_score(part, own, self._y[part])
-            slopes = found[1:-1]
+            coefficients = self._shared if whole else self._beside_score(part, own, self._y[part])
             donors = self._answers[part], self._weights[part]
-            stretch = Stretch.of(self._x[1:-1, part], self._y[part], slopes, *donors)
+            stretch = Stretch.of(self._x[1:-1, part], self._y[part], coefficients[1:-1], *donors)
         self._gram -= own
         return step, stretch
 
     def _step(self, rows: slice, stops: Floats) -> Step:
-        found = self._beside_score(rows, self._gram, stops)[:-1]
-        scores = found @ self._x[:-1, rows]
+        coefficients = self._beside_score(rows, self._gram, stops)[:-1]
+        scores = coefficients @ self._x[:-1, rows]
         left, share = stops - scores, stops.sum() / len(stops)
         noise = left @ left / len(left)  # The constant is free, so their mean is about 0.
         self._errors.append((noise * len(stops), share * (1 - share) * len(stops)))
-        doubts = found[1:] ** 2 * self.covariance.diagonal() / (noise + 1e-6)
+        doubts = coefficients[1:] ** 2 * self.covariance.diagonal() / (noise + 1e-6)
         link = Link.of(scores, stops, self._weights[rows])
         if self._priors.keeps_covariance:
             link = link.tilted(scores, stops)
-        return Step(found, doubts, link)
+        return Step(coefficients, doubts, link)
 
     def _beside_score(self, rows: slice, gram: Floats, y: Floats) -> Floats:
-        """Regress on the size's score, and on the inputs only as far as the data insist."""
+        """Regress on the size's score, with the inputs' own effects shrunk towards zero."""
         widths = self._departures if rows.start >= self._first_sized else self._widths
-        found = self._regress(rows, gram, y, widths)
-        return np.asarray(found + found[-1] * self._shared)
+        coefficients = self._regress(rows, gram, y, widths)
+        return np.asarray(coefficients + coefficients[-1] * self._shared)
 
     def _regress(self, rows: slice, gram: Floats, y: Floats, widths: Floats) -> Floats:
         bootstrap = self._bootstrap and self._bootstrap.take(rows)
-        found = regress(self._x[:, rows], gram, y, widths, bootstrap)
-        found[-1] *= self._shared.any()
-        return found
+        coefficients = regress(self._x[:, rows], gram, y, widths, bootstrap)
+        coefficients[-1] *= self._shared.any()
+        return coefficients
 
 
 def _parts(terms: Terms, answers: Ints) -> tuple[Ints, Ints, Ints]:

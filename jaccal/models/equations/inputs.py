@@ -61,9 +61,9 @@ class Inputs:
         y = coding.terms(codes, targets)
         left = y - np.linalg.solve(x @ x.T + np.eye(len(x)), x @ y.T).T @ x
         _, strata = np.unique(coding.units >> PSU_BITS, return_inverse=True)
-        found = np.array([clusters.intercepts(own, codes[-1], strata, random) for own in left])
-        found /= found[:, 1:, codes[-1]].std(axis=2, keepdims=True) + 1e-9
-        return replace(self, intercepts=found[:, 0]), replace(self, intercepts=found[:, 1])
+        effects = np.array([clusters.intercepts(own, codes[-1], strata, random) for own in left])
+        effects /= effects[:, 1:, codes[-1]].std(axis=2, keepdims=True) + 1e-9
+        return replace(self, intercepts=effects[:, 0]), replace(self, intercepts=effects[:, 1])
 
     @property
     def _clustered(self) -> int:
@@ -109,8 +109,8 @@ class Completed:
         least = float(chdtri(len(targets), min(BY_CHANCE / len(free), 1))) / rows
         is_copy = (covariance[np.ix_(free, targets)] ** 2).sum(axis=1) > COPY
         others = free[~is_copy & ~coding.is_skip[free]]
-        taken = set(islice(_one_by_one(covariance, others, targets, least), room // 4))
-        for term in _one_by_one(covariance, free, targets, least):
+        taken = set(islice(_forward_steps(covariance, others, targets, least), room // 4))
+        for term in _forward_steps(covariance, free, targets, least):
             if len(taken) == room:
                 break
             taken.add(term)
@@ -118,8 +118,8 @@ class Completed:
         return np.array(sorted(taken.union(asked_for[-room:] if room else ())), int)
 
 
-def _one_by_one(covariance: Floats, free: Ints, targets: Ints, least: float) -> Iterator[int]:
-    """Yield the term that adds most, and take it out of the others: a pivoted Cholesky."""
+def _forward_steps(covariance: Floats, free: Ints, targets: Ints, least: float) -> Iterator[int]:
+    """Yield terms by forward selection, which here is a pivoted Cholesky factorisation."""
     shared = covariance[np.ix_(free, targets)].astype(np.float64)
     left, unexplained = (covariance.diagonal()[at] + np.float64(STEADY) for at in (free, targets))
     factor = np.zeros((min(MOST_TERMS, len(free)), len(free)))

@@ -1,6 +1,6 @@
-"""From a regression's score to chances, through the donors who have like scores.
+"""Predictive mean matching: from a regression's score to chances, by donors of similar score.
 
-So nothing is assumed of the answers' distribution.
+Nothing is assumed of the answers' distribution.
 """
 
 from dataclasses import dataclass
@@ -42,9 +42,9 @@ class Link:
         """Fit it by isotonic regression. Donors with equal scores count together."""
         distinct, place = np.unique(scores.round(9), return_inverse=True)
         totals = np.bincount(place, weights)
-        found = isotonic_regression(np.bincount(place, weights * stops) / totals, weights=totals)
-        ends = np.column_stack([found.blocks[:-1], found.blocks[1:] - 1]).ravel()
-        return cls(distinct[ends], found.x[ends])
+        fit = isotonic_regression(np.bincount(place, weights * stops) / totals, weights=totals)
+        ends = np.column_stack([fit.blocks[:-1], fit.blocks[1:] - 1]).ravel()
+        return cls(distinct[ends], fit.x[ends])
 
     def tilted(self, scores: Floats, stops: Floats) -> "Link":
         """Give it the donors' covariance with the score, which an isotonic fit overstates.

@@ -20,7 +20,7 @@ RIDGES = (0, 1e-10, 1e-6, 1e-2)  # Rounding can take collinear terms past the ed
 class Resampling:
     """One imputation's bootstrap, by donor.
 
-    All its equations share it. Were y on x and x on y shaken apart, their errors would partly
+    All its equations share it. Were y on x and x on y resampled apart, their errors would partly
     cancel, and the imputations would agree too well about the slope.
     """
 
@@ -36,11 +36,11 @@ class Resampling:
 def regress(
     x: Floats, gram: Floats, y: Floats, widths: Floats, bootstrap: Resampling | None
 ) -> Floats:
-    """Return the coefficients or, with `bootstrap`, a draw of what they might truly be.
+    """Return the coefficients or, with `bootstrap`, a draw from their distribution.
 
     `x` is by term and row, and its first term is the constant. `widths` are the priors' variances,
-    in squared standard errors. A draw fits answers that a wild bootstrap has shaken, so it allows
-    for noise that differs by row, and for doubt about which effects are real.
+    in squared standard errors. A draw fits a wild bootstrap of the answers, so it allows for
+    heteroscedastic noise, and for uncertainty about which effects are real.
     """
     moments, total, count = x @ y, y @ y, len(y)
     usual = widths / np.maximum(gram.diagonal() - gram[0] ** 2 / count, 1)
@@ -50,20 +50,20 @@ def regress(
         penalties = learnt
         penalties[0] = 0
         root = _inverse_root(gram + np.diag(penalties))
-        found = root.T @ (root @ moments)
+        beta = root.T @ (root @ moments)
         decided = 1 - penalties * np.einsum("ij,ij->j", root, root)  # By the data, from 0 to 1.
         freedom = max(count - float(decided.sum()), 1)
         if not bootstrap or step == 0:
-            left = float(total - found @ (2 * moments - gram @ found))
+            left = float(total - beta @ (2 * moments - gram @ beta))
             noise = max(left / freedom, LEAST_NOISE)
         if bootstrap and step == 0:
-            residuals = (y - found @ x) * np.sqrt(count / freedom)
+            residuals = (y - beta @ x) * np.sqrt(count / freedom)
             moments += x @ (residuals * bootstrap.signs)
-        learnt = (1 + decided) / (usual + found**2 / noise) + LEAST_NOISE * count
+        learnt = (1 + decided) / (usual + beta**2 / noise) + LEAST_NOISE * count
     if bootstrap:
-        doubt = np.sqrt(noise * penalties) * bootstrap.random.standard_normal(len(found))
-        found += root.T @ (root @ doubt)
-    return np.asarray(found)
+        doubt = np.sqrt(noise * penalties) * bootstrap.random.standard_normal(len(beta))
+        beta += root.T @ (root @ doubt)
+    return np.asarray(beta)
 
 
 def _inverse_root(matrix: Floats) -> Floats:

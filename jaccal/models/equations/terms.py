@@ -16,7 +16,7 @@ from jaccal.runtime.arrays import Bools, Floats, Ints, nearest
 from jaccal.survey.responses import GAP, NOT_APPLICABLE, Responses
 
 MAIN, CURVE, SKIP = range(3)  # A term tells of an answer, bends that term, or marks a skip.
-HEAP = 0.1  # A number with this share of the answers, such as 0 or 40 hours, is one.
+HEAP = 0.1  # A number with this share of the answers, such as 0 or 40 hours, is a heap.
 LEAST_NEW = 0.01  # A term is dropped if the ones before it hold all but this of its variance.
 
 
@@ -32,17 +32,11 @@ class Terms:
     unit: float
     table: Floats
     roles: Ints
-    is_logged: bool = False  # As an amount that keeps a proportion is.
+    is_logged: bool  # As an amount that keeps a proportion is.
 
     @classmethod
     def of(
-        cls,
-        levels: Ints,
-        amounts: Floats | None,
-        ranks: Floats,
-        ticks: Bools,
-        *,
-        is_logged: bool,
+        cls, levels: Ints, amounts: Floats | None, ranks: Floats, ticks: Bools, *, is_logged: bool
     ) -> "Terms":
         """Learn from a column of the donors' table."""
         width, amounts = len(ranks), np.full(len(levels), np.nan) if amounts is None else amounts
@@ -52,9 +46,8 @@ class Terms:
         own = np.log(values.clip(min=values[values > 0].min() / 2)) if is_logged else values
         sizes, inside = np.r_[ranks, np.nan, values], np.r_[ranks, np.nan, fenced(own)]
         codes = _codes(levels, amounts, width, values)
-        shares = np.bincount(codes[codes >= 0], minlength=len(sizes)) / (
-            np.count_nonzero(codes >= 0) or 1
-        )
+        known = codes[codes >= 0]
+        shares = np.bincount(known, minlength=len(sizes)) / (len(known) or 1)
         skipped, shares[width] = shares[width], 0
 
         ordered, origin, unit = np.isfinite(sizes) & (shares > 0), 0.0, 1.0
@@ -69,17 +62,8 @@ class Terms:
             words = np.flatnonzero(~ordered & (shares > 0))
             words = words[1:] if len(words) <= 2 and not ordered.any() else words
             apart = np.arange(len(sizes))[:, None] == words
-        table = np.c_[curves, apart]
-        # A skip is at the answers' mean, so only a term of its own tells of the routing.
-        table -= shares @ table / (shares.sum() + 1e-300)
-        table[width], shares[width] = 0, skipped
-        roles = [CURVE if 0 < place < curves.shape[1] else MAIN for place in range(table.shape[1])]
-        if 0 < skipped < 1:
-            table, roles = np.c_[table, (np.arange(len(sizes)) == width) - skipped], [*roles, SKIP]
-        table /= np.sqrt(shares @ table**2)
-        return cls(
-            width, by_code, sizes, scaled, origin, unit, table, np.array(roles, int), is_logged
-        )
+        table, roles = _standardised(curves, apart, shares, skipped, width)
+        return cls(width, by_code, sizes, scaled, origin, unit, table, roles, is_logged)
 
     @cached_property
     def amounts(self) -> Floats:
@@ -91,10 +75,6 @@ class Terms:
         """The numbers that donors gave, in order."""
         return self.sizes[self.width + 1 :]
 
-    def codes(self, levels: Ints, amounts: Floats | None) -> Ints:
-        """Code a column. A new number counts as the nearest that a donor gave."""
-        return _codes(levels, amounts, self.width, self.values)
-
 
 @dataclass(frozen=True)
 class Coding:
@@ -102,7 +82,7 @@ class Coding:
 
     questions: tuple[Terms, ...]
     # The design's clusters, if it has some. Codes then end with a row of each one's place here.
-    units: Ints | None = None
+    units: Ints | None
 
     @classmethod
     def of(cls, responses: Responses) -> "Coding":
@@ -113,12 +93,8 @@ class Coding:
         def terms(question: int) -> Terms:
             ranks = layout.ranks[layout.bits(question)] if question < count else np.array([np.nan])
             ticks = responses.ticks[:, layout.tick_questions == question]
-            return Terms.of(
-                *_column(responses, question),
-                ranks,
-                ticks,
-                is_logged=question in logged,
-            )
+            levels, amounts = _column(responses, question)
+            return Terms.of(levels, amounts, ranks, ticks, is_logged=question in logged)
 
         units = None if responses.units is None else np.unique(responses.units)
         return cls(tuple(map(terms, range(count + responses.design.shape[1]))), units)
@@ -146,14 +122,14 @@ class Coding:
         """Code rows, by question and row."""
         count, levels = len(self.questions) + (self.units is not None), responses.levels.T
         codes = np.full((count, len(responses)), GAP, np.int32)
-        codes[: len(levels)] = np.where(
-            levels == NOT_APPLICABLE, self._widths[: len(levels)], levels
-        )
+        skip_codes = self._widths[: len(levels)]
+        codes[: len(levels)] = np.where(levels == NOT_APPLICABLE, skip_codes, levels)
         if self.units is not None and responses.units is not None:
             places = np.searchsorted(self.units, responses.units).clip(max=len(self.units) - 1)
             codes[-1] = np.where(self.units[places] == responses.units, places, GAP)
         for q in (*responses.layout.numbers.tolist(), *range(len(levels), len(self.questions))):
-            codes[q] = self.questions[q].codes(*_column(responses, q))
+            terms = self.questions[q]
+            codes[q] = _codes(*_column(responses, q), terms.width, terms.values)
         return codes
 
     @cached_property
@@ -182,9 +158,7 @@ class Coding:
     @cached_property
     def _flat(self) -> tuple[Floats, Ints]:
         """All terms end to end, each after zeros for GATED and GAP; and where each starts."""
-        columns = [
-            np.r_[0, 0, column] for question in self.questions for column in question.table.T
-        ]
+        columns = [np.r_[0, 0, column] for terms in self.questions for column in terms.table.T]
         lengths = np.array([len(column) for column in columns], int)
         return np.concatenate([[0], *columns]), lengths.cumsum() - lengths + 3
 
@@ -198,11 +172,27 @@ def _column(responses: Responses, question: int) -> tuple[Ints, Floats | None]:
 
 
 def _codes(levels: Ints, amounts: Floats | None, width: int, values: Floats) -> Ints:
+    """Code a column. A new number counts as the nearest that a donor gave."""
     codes = np.where(levels == NOT_APPLICABLE, width, levels).astype(np.int32)
     if amounts is not None and len(values):
         given = np.isfinite(amounts)
         codes[given] = width + 1 + nearest(values, amounts[given])
     return codes
+
+
+def _standardised(
+    curves: Floats, apart: Floats | Bools, shares: Floats, skipped: float, width: int
+) -> tuple[Floats, Ints]:
+    """Return the table of terms by code, with one for skips if those vary, and their roles."""
+    table, is_skip = np.c_[curves, apart], np.arange(len(shares)) == width
+    # A skip is at the answers' mean, so only a term of its own tells of the routing.
+    table -= shares @ table / (shares.sum() + 1e-300)
+    table[width] = 0
+    roles = [CURVE if 0 < place < curves.shape[1] else MAIN for place in range(table.shape[1])]
+    if 0 < skipped < 1:
+        table, roles = np.c_[table, is_skip - skipped], [*roles, SKIP]
+    table /= np.sqrt(np.where(is_skip, skipped, shares) @ table**2)
+    return table, np.array(roles, int)
 
 
 def _options(codes: Ints, ticks: Bools, count: int) -> Floats:
@@ -223,16 +213,16 @@ def _curves(sizes: Floats, shares: Floats) -> Floats:
     if len(codes) < 2:
         return np.zeros((len(sizes), 0))
     codes = codes[np.argsort(sizes[codes], kind="stable")]
-    shares, found = shares[codes] / shares.sum(), [np.ones(len(codes))]
+    shares, basis = shares[codes] / shares.sum(), [np.ones(len(codes))]
     score = ndtri(shares.cumsum() - shares / 2)
     heaps = [codes == code for code in codes[shares >= HEAP]]
     for raw in (sizes[codes], score, score**2, score**3, *heaps):
         term = raw - shares @ raw
         before = shares @ term**2
-        for earlier in found:
+        for earlier in basis:
             term = term - shares @ (term * earlier) * earlier
         if shares @ term**2 > LEAST_NEW * before + 1e-20:
-            found.append(term / np.sqrt(shares @ term**2))
-    curves = np.zeros((len(sizes), len(found)))
-    curves[codes] = np.array(found).T
+            basis.append(term / np.sqrt(shares @ term**2))
+    curves = np.zeros((len(sizes), len(basis)))
+    curves[codes] = np.array(basis).T
     return curves[:, 1:]
