@@ -15,7 +15,8 @@ from jaccal.runtime.arrays import Bools, Floats, Ints
 from jaccal.survey import spelling
 from jaccal.survey.table import Table
 
-OWN = "imputation"
+OWN = "imputation"  # What jaccal's own layout calls the column that numbers the copies.
+_NUMBERED_FROM_0 = [layout.index for layout in LAYOUTS.values()]  # Copy 0 is the original.
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,16 @@ class Groups:
 
     @classmethod
     def of(cls, table: Table, name: str | None) -> "Groups":
-        """Go by a column's labels or commonest spellings. With no column, all are one group."""
+        """Group by a column, under its labels or commonest spellings. With none, make one group."""
         if name is None:
             return cls([None], np.zeros(table.frame.height, int))
         text, labels = table.text(need(table, name)), table.column(name).value_labels
         cells = pl.DataFrame({"text": text, "key": spelling.keys(text, table.decimal_comma)})
-        found = cells.drop_nulls().group_by("key").agg(pl.col("text").mode().min()).rows()
-        found.sort(key=lambda level: spelling.natural(level[0]))
-        codes = cells["key"].cast(pl.Enum([key for key, _ in found])).to_physical().cast(pl.Int64)
-        return cls([labels.get(shown, shown) for _, shown in found], codes.fill_null(-1).to_numpy())
+        levels = cells.drop_nulls().group_by("key").agg(pl.col("text").mode().min()).rows()
+        levels.sort(key=lambda level: spelling.natural(level[0]))
+        codes = cells["key"].cast(pl.Enum([key for key, _ in levels])).to_physical().cast(pl.Int64)
+        names: list[str | None] = [labels.get(shown, shown) for _, shown in levels]
+        return cls(names, codes.fill_null(-1).to_numpy())
 
 
 class Copies:
@@ -53,10 +55,11 @@ class Copies:
 
     def __init__(self, table: Table, columns: Columns, counted: Bools | None = None) -> None:
         """If only some rows are `counted`, the rest need no weight, and may even be absent."""
-        self._table, self._columns, index = table, columns, _index(table, columns.imputation)
+        self._table, self._columns = table, columns
+        index = _index(table, columns.imputation)
         numbers = Groups.of(table, index)
         is_original = table.text(index).eq_missing("0").to_numpy() & (index in _NUMBERED_FROM_0)
-        self._refuse((numbers.codes < 0), f"{index!r} is blank")
+        self._refuse(numbers.codes < 0, f"{index!r} is blank")
         kept = np.unique(numbers.codes[~is_original])
         self.rows = [np.flatnonzero(numbers.codes == number) for number in kept]
         if len(self.rows) < 2:
@@ -70,9 +73,8 @@ class Copies:
                 "Pool the whole file, and name a subgroup's column with `by`."
             )
         self._weights = self._read_weights(~is_original & (True if counted is None else counted))
-        self._strata, self._psus = (
-            Groups.of(table, name) for name in (columns.strata, columns.psu)
-        )
+        self._strata = Groups.of(table, columns.strata)
+        self._psus = Groups.of(table, columns.psu)
         for name, groups in (columns.strata, self._strata), (columns.psu, self._psus):
             self._refuse((groups.codes < 0) & ~is_original, f"{name!r} is blank")
         self._designs = [self._design(rows) for rows in self.rows]
@@ -81,22 +83,20 @@ class Copies:
         self, answered: Bools, values: Callable[[Ints], Floats], by: Groups, confidence: float
     ) -> pl.DataFrame:
         """Pool the means of some columns, for each group of the rows that `answered`."""
-        found, codes = [], np.where(answered, by.codes, -1)
-        for code in np.unique(
-            np.concatenate([[0] * (by.labels == [None]), *(codes[r] for r in self.rows)])
-        ):
-            if code >= 0:
-                domains = [np.flatnonzero(codes[rows] == code) for rows in self.rows]
-                copies = zip(self._designs, self.rows, domains, strict=True)
-                each = [design.means(own, values(rows[own])) for design, rows, own in copies]
-                means, variances, freedoms = map(np.array, zip(*each, strict=True))
-                own = rubin.combined(means, variances, max(freedoms.mean(), 1), confidence)
-                found.append(
-                    own.select(pl.lit(by.labels[int(code)], pl.String).alias("group"), pl.all())
-                )
-        if not found:
+        codes = np.where(answered, by.codes, -1)
+        # Without groups there is always an estimate, even if it is null as nobody answered.
+        present = [0] if by.labels == [None] else np.unique(codes[np.concatenate(self.rows)])
+        parts = []
+        for code in (code for code in present if code >= 0):
+            domains = [np.flatnonzero(codes[rows] == code) for rows in self.rows]
+            copies = zip(self._designs, self.rows, domains, strict=True)
+            each = [design.means(own, values(rows[own])) for design, rows, own in copies]
+            means, variances, freedoms = map(np.array, zip(*each, strict=True))
+            part = rubin.combined(means, variances, max(freedoms.mean(), 1), confidence)
+            parts.append(part.select(pl.lit(by.labels[code], pl.String).alias("group"), pl.all()))
+        if not parts:
             raise InputError("Nobody in any group answered the question.")
-        return pl.concat(found)
+        return pl.concat(parts)
 
     def _read_weights(self, counted: Bools) -> Floats:
         if not (name := self._columns.weight):
@@ -131,9 +131,6 @@ class Copies:
             raise InputError(f"{what} on {place} of {self._table.source or 'the table'}.")
 
 
-_NUMBERED_FROM_0 = [layout.index for layout in LAYOUTS.values()]
-
-
 def need(table: Table, name: str) -> str:
     """Refuse a column that the table lacks."""
     if name not in table.positions:
@@ -145,9 +142,9 @@ def _index(table: Table, wanted: str) -> str:
     """Find the column of imputations' numbers. jaccal's own is numbered if that name was taken."""
     if wanted != OWN:
         return need(table, wanted)
-    own = [name for name in table.positions if re.fullmatch(rf"{OWN}([ _]\(?\d+\)?)?", name)]
-    own = own[-1:] if own[-1:] == [table.columns[-1].name] else [OWN] * (OWN in own)
-    if not (found := [name for name in _NUMBERED_FROM_0 if name in table.positions] + own):
+    last = table.columns[-1].name
+    own = last if re.fullmatch(rf"{OWN}([ _]\(?\d+\)?)?", last) else OWN
+    if not (found := [name for name in (*_NUMBERED_FROM_0, own) if name in table.positions]):
         raise InputError(
             f"{table.source or 'The table'} is not multiply imputed: it has no column {OWN!r}, nor "
             f"{some(_NUMBERED_FROM_0)}. Make it with `jaccal impute --imputations 10`."

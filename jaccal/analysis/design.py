@@ -29,18 +29,18 @@ class SampleDesign:
         parts = self.weights[rows] / weight
         means = parts @ values
         psus, totals = _totals(self.psus[rows], parts[:, None] * (values - means))
-        strata, sums = _totals(self.strata[psus], totals)
+        stratum_of_psu = self.strata[psus]
+        strata, sums = _totals(stratum_of_psu, totals)
         counts = np.bincount(self.strata)
         centres = sums / counts[strata, None]
-        _, squares = _totals(
-            self.strata[psus], (totals - centres[np.searchsorted(strata, self.strata[psus])]) ** 2
-        )
-        absent = counts[strata] - np.bincount(self.strata[psus])[strata]
+        deviations = totals - centres[np.searchsorted(strata, stratum_of_psu)]
+        _, squares = _totals(stratum_of_psu, deviations**2)
+        absent = counts[strata] - np.bincount(stratum_of_psu)[strata]
         scale = counts[strata] / np.maximum(counts[strata] - 1, 1)
         return means, scale @ (squares + absent[:, None] * centres**2), len(psus) - len(strata)
 
 
 def _totals(groups: Ints, values: Floats) -> tuple[Ints, Floats]:
     """Return the groups that occur, and each one's column totals."""
-    found, place = np.unique(groups, return_inverse=True)
-    return found, csr_array((np.ones(len(place)), (place, np.arange(len(place))))) @ values
+    distinct, place = np.unique(groups, return_inverse=True)
+    return distinct, csr_array((np.ones(len(place)), (place, np.arange(len(place))))) @ values

@@ -59,8 +59,8 @@ def pool_shares(
     levels = Groups.of(cells, question)
     copies = Copies(cells, Columns(weight, strata, psu, imputation), levels.codes >= 0)
     members = np.eye(len(levels.labels), dtype=bool)
-    found = shares(copies, levels.codes, members, levels.labels, Groups.of(cells, by), confidence)
-    return found.rename({"estimate": "share"}).drop([] if by else ["group"])
+    pooled = shares(copies, levels.codes, members, levels.labels, Groups.of(cells, by), confidence)
+    return pooled.rename({"estimate": "share"}).drop([] if by else ["group"])
 
 
 def pool_means(
@@ -88,20 +88,20 @@ def pool_means(
     if len(words := text.filter(numbers.is_null()).drop_nulls()):
         raise InputError(f"{question!r} holds {brief(words[0])!r}, which is no number. Blank it.")
     copies = Copies(cells, Columns(weight, strata, psu, imputation))
-    found = means(copies, numbers.to_numpy(), Groups.of(cells, by), confidence)
-    return found.rename({"estimate": "mean"}).drop("level", *([] if by else ["group"]))
+    pooled = means(copies, numbers.to_numpy(), Groups.of(cells, by), confidence)
+    return pooled.rename({"estimate": "mean"}).drop("level", *([] if by else ["group"]))
 
 
 def shares(
     copies: Copies, codes: Ints, members: Bools, levels: Any, by: Groups, confidence: float
 ) -> pl.DataFrame:
     """Pool the levels' shares. `members` says, by answer and level, which each answer counts in."""
-    found = copies.pooled(codes >= 0, lambda rows: 1.0 * members[codes[rows]], by, confidence)
-    names = pl.Series("level", list(levels) * (found.height // max(len(levels), 1)), pl.String)
-    return found.with_columns(pl.col("lower", "upper").clip(0, 1)).insert_column(1, names)
+    pooled = copies.pooled(codes >= 0, lambda rows: 1.0 * members[codes[rows]], by, confidence)
+    names = pl.Series("level", list(levels) * (pooled.height // max(len(levels), 1)), pl.String)
+    return pooled.with_columns(pl.col("lower", "upper").clip(0, 1)).insert_column(1, names)
 
 
 def means(copies: Copies, numbers: Floats, by: Groups, confidence: float) -> pl.DataFrame:
     """Pool the mean of the rows that have a number."""
-    found = copies.pooled(~np.isnan(numbers), lambda rows: numbers[rows, None], by, confidence)
-    return found.insert_column(1, pl.lit(None, pl.String).alias("level"))
+    pooled = copies.pooled(~np.isnan(numbers), lambda rows: numbers[rows, None], by, confidence)
+    return pooled.insert_column(1, pl.lit(None, pl.String).alias("level"))

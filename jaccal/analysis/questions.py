@@ -41,7 +41,9 @@ def pool_questions(
 ) -> Pooled:
     """Give each number its mean, and each other question its levels' shares."""
     design = Columns(**{key: _column(table, book, name) for key, name in book.design.items()})
-    copies, found, warnings = Copies(table, design), [], []
+    copies = Copies(table, design)
+    parts = []
+    warnings: list[str] = []
     asked = {name: _Question(table, book, name) for name in [*names, *filter(None, [by])]}
     groups = Groups(list(asked[by].texts), asked[by].codes) if by else Groups.of(table, None)
     for name in dict.fromkeys(names):
@@ -49,18 +51,11 @@ def pool_questions(
         if as_means or question.kind.is_quantity:
             numbers, left_out = question.numbers()
             own = estimates.means(copies, numbers, groups, CONFIDENCE)
-            warnings += [f"The mean of {name!r} leaves out {some(left_out)}."] * bool(left_out)
-            if scored := question.scored_levels:
-                ends = f"1 for {brief(scored[0])!r} to {len(scored)} for {brief(scored[-1])!r}"
-                warnings.append(f"The mean of {name!r} counts its levels from {ends}.")
-            if question.is_unordered:
-                warnings.append(
-                    f"The numbers of {name!r} seem to be codes, whose mean says nothing."
-                )
+            warnings += question.mean_warnings(name, left_out)
         else:
             own = estimates.shares(copies, question.codes, *question.levels(), groups, CONFIDENCE)
-        found.append(own.insert_column(0, pl.lit(name).alias("question")))
-    pooled = pl.concat(found)
+        parts.append(own.insert_column(0, pl.lit(name).alias("question")))
+    pooled = pl.concat(parts)
     if pooled["estimate"].has_nulls():
         warnings.append("A group that is empty in some imputation has no estimate.")
     warnings += filter(None, [rubin.advice_on(pooled, len(copies.rows))])
@@ -79,9 +74,8 @@ class _Question:
         own = {key: getattr(spec, key) for key in _READING if getattr(spec, key) is not None}
         own |= _coded_ticks(table, wanted, spec)
         members = [need(table, column) for column in QuestionSpec(**own).members(name)]
-        lists = {
-            key: codes for key in ("missing", "not_applicable") if (codes := getattr(book, key))
-        }
+        lists = {key: getattr(book, key) for key in ("missing", "not_applicable")}
+        lists = {key: codes for key, codes in lists.items() if codes}
         alone = Codebook(id=(), questions={name: QuestionSpec(**own, impute=True)}, **lists)
         part = table.rearranged(table.entry(column) for column in members)
         whole = complete(part, alone).codebook
@@ -91,11 +85,16 @@ class _Question:
         self.kind = KINDS[str(self._spec.kind)]
         self._answers, self.codes = read_answers(part, name, whole, self.kind)
 
-    @property
-    def is_unordered(self) -> bool:
-        """Whether it has over two answers, and those in no order."""
+    def mean_warnings(self, name: str, left_out: list[str]) -> Iterator[str]:
+        """Say what a reader of its mean should know, under the name that they asked for."""
+        if left_out:
+            yield f"The mean of {name!r} leaves out {some(left_out)}."
+        if scored := self.scored_levels:
+            ends = f"1 for {brief(scored[0])!r} to {len(scored)} for {brief(scored[-1])!r}"
+            yield f"The mean of {name!r} counts its levels from {ends}."
         is_nominal = self._spec.kind == "nominal" or self._column.measure == "nominal"
-        return is_nominal and len(self._answers.keys) > 2
+        if is_nominal and len(self._answers.keys) > 2:
+            yield f"The numbers of {name!r} seem to be codes, whose mean says nothing."
 
     @property
     def scored_levels(self) -> tuple[str, ...]:
@@ -116,9 +115,8 @@ class _Question:
             return np.eye(len(keys), dtype=bool), list(self.texts)
         shown = list(self._spec.levels or option_names(self._name, self._spec))
         shown = shown or sorted({part for key in keys for part in self.kind.parts(key)})
-        ticked = [
-            [option in self.kind.parts(key) for option in spelling.keys_of(shown)] for key in keys
-        ]
+        options = spelling.keys_of(shown)
+        ticked = [[option in self.kind.parts(key) for option in options] for key in keys]
         return np.array(ticked, bool).reshape(len(keys), len(shown)), shown
 
     def numbers(self) -> tuple[Floats, list[str]]:

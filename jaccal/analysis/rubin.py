@@ -54,19 +54,20 @@ def pool(
     if variances is None:
         estimates, variances, freedom = _of_models(list(estimates))
         degrees_of_freedom = freedom if degrees_of_freedom is None else degrees_of_freedom
-    (terms, means), (their_terms, squares) = _aligned(estimates), _aligned(variances)
+    terms, means = _aligned(estimates)
+    their_terms, squares = _aligned(variances)
     if means.shape != squares.shape or terms != their_terms:
         raise InputError("The estimates and the variances must have the same shape and terms.")
     if (squares < 0).any() or not (degrees_of_freedom is None or degrees_of_freedom > 0):
         raise InputError(
             "No variance may be negative, and the degrees of freedom must be positive."
         )
-    found = combined(means, squares, degrees_of_freedom or math.inf, confidence)
-    if advice := advice_on(found, len(means)):
+    pooled = combined(means, squares, degrees_of_freedom or math.inf, confidence)
+    if advice := advice_on(pooled, len(means)):
         warnings.warn(advice, stacklevel=2)
-    size = (found["estimate"] / found["standard_error"]).abs()
-    chance = 2 * stdtr(found["degrees_of_freedom"].to_numpy(), -size.to_numpy())
-    return found.select(pl.Series("term", terms, pl.String), pl.all(), p_value=chance)
+    size = (pooled["estimate"] / pooled["standard_error"]).abs()
+    chance = 2 * stdtr(pooled["degrees_of_freedom"].to_numpy(), -size.to_numpy())
+    return pooled.select(pl.Series("term", terms, pl.String), pl.all(), p_value=chance)
 
 
 def combined(
@@ -99,26 +100,22 @@ def advice_on(pooled: pl.DataFrame, m: int) -> str:
     missing = float(np.nanmax([0, *pooled["missing_information"].to_numpy()]))
     bound = float(expit(logit(missing) + ndtri(0.975) * math.sqrt(2 / m)))
     needed = math.ceil(1 + (bound / STEADY) ** 2 / 2)
+    if needed <= m:
+        return ""
     return (
         f"Up to {bound:.0%} of the information may be missing, so with {m} imputations a standard "
         f"error may change by over {STEADY:.0%} with the seed. Use about {needed}."
-    ) * (needed > m)
+    )
 
 
 def _of_models(models: list[Any]) -> tuple[list[Any], list[Any], float | None]:
     if not all(hasattr(model, "params") and hasattr(model, "bse") for model in models):
         raise InputError("Give the variances too, or a list of results with `params` and `bse`.")
-    # Under clustering, the residuals' are far too many.
+    # Under clustering, `df_resid` far overstates the degrees of freedom.
     stated = (getattr(m, "df_resid_inference", None) or getattr(m, "df_resid", 0) for m in models)
     freedoms = [float(freedom) for freedom in stated if freedom > 0]
-    errors = [
-        model.bse if hasattr(model.bse, "keys") else np.asarray(model.bse) for model in models
-    ]
-    return (
-        [model.params for model in models],
-        [np.square(e) for e in errors],
-        min(freedoms, default=None),
-    )
+    variances = [np.square(model.bse) for model in models]
+    return [model.params for model in models], variances, min(freedoms, default=None)
 
 
 def _aligned(rows: Any) -> tuple[list[str], Floats]:

@@ -78,7 +78,8 @@ def impute(
         from jaccal.pipeline.run import Preread
 
         plan = Job.read(job, settings)
-        preread = Preread(snapshot := plan.snapshot_of(input))
+        snapshot = plan.snapshot_of(input)
+        preread = Preread(snapshot)
         if not output:
             plan.outputs_for(input, snapshot.digest)
         usual, settings = plan.settings_for(input, snapshot.digest)

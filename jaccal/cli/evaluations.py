@@ -75,10 +75,10 @@ def _effects(effects: dict[str, "Effects"], mechanism: str) -> Iterator[str]:
     yield f"\nWhat `auto` did in the first {mechanism} trial, where most information was missing"
     titles = ["question", "", "answers", "likeliest fills", "drawn fills", "missing information"]
     yield from table([titles, *(_distribution(*pair) for pair in filled[:MOST_QUESTIONS])], left=2)
-    for how, found in ("likeliest", best), ("drawn", drawn):
+    for how, own in ("likeliest", best), ("drawn", drawn):
         rows = [
             [_short(pair.first), _short(pair.second), f"{pair.before:z.2f}", f"{pair.after:z.2f}"]
-            for pair in found.pairs[:MOST_PAIRS]
+            for pair in own.pairs[:MOST_PAIRS]
         ]
         if rows:
             yield f"\nThe correlations that the {how} fills moved most"

@@ -29,88 +29,85 @@ SIMILARITIES = (
 )
 
 
-def in_words(found: "Explanation") -> Iterator[str]:
+def in_words(cell: "Explanation") -> Iterator[str]:
     """Say what the cell held, what it holds now, and why."""
-    wording = brief(found.wording, MOST_WORDING)
-    yield f"Respondent {found.id}, {found.question}" + f" ({wording})" * bool(wording)
-    held = "was blank" if found.held is None else f"held {found.held!r}"
-    is_filled = (
-        found.donor is not None
-        or found.donor_removed
-        or found.kept
-        or bool(found.decided_by and found.value is not None)
-    )
-    now = f" It now holds {found.value!r}." * is_filled
-    yield f"The cell {held}.{now} {STATUSES[found.status]}"
-    if found.decided_by:
-        yield f"This rule decided it: {found.decided_by}"
-        yield from [f"Donor {found.donor} gave the proportions."] * (found.donor is not None)
-    elif found.donor_removed:
+    wording = brief(cell.wording, MOST_WORDING)
+    yield f"Respondent {cell.id}, {cell.question}" + (f" ({wording})" if wording else "")
+    held = "was blank" if cell.held is None else f"held {cell.held!r}"
+    has_donor = cell.donor is not None or cell.donor_removed
+    is_filled = has_donor or cell.kept or bool(cell.decided_by and cell.value is not None)
+    now = f" It now holds {cell.value!r}." if is_filled else ""
+    yield f"The cell {held}.{now} {STATUSES[cell.status]}"
+    if cell.decided_by:
+        yield f"This rule decided it: {cell.decided_by}"
+        if cell.donor is not None:
+            yield f"Donor {cell.donor} gave the proportions."
+    elif cell.donor_removed:
         yield "The donor who gave the value has since been removed, by `jaccal forget`."
-    elif found.kept:
+    elif cell.kept:
         yield "An earlier run gave the value, and it is kept. Pass that --run for the evidence."
-    elif is_filled and found.status != "deduced":
-        yield f"{_choice(found)} Donor {found.donor} gave the value."
-    yield from (rule for rule in found.rules if rule != found.decided_by)
-    if found.context:
+    elif is_filled and cell.status != "deduced":
+        yield f"{_choice(cell)} Donor {cell.donor} gave the value."
+    yield from (rule for rule in cell.rules if rule != cell.decided_by)
+    if cell.context:
         said = (
-            f"{name} = {'(blank)' if a is None else repr(a)}" for name, a in found.context.items()
+            f"{name} = {'(blank)' if a is None else repr(a)}" for name, a in cell.context.items()
         )
         yield f"In the input, the respondent had {', '.join(said)}."
-    if found.context_filled:
-        said = (f"{name} = {value!r}" for name, value in found.context_filled.items())
+    if cell.context_filled:
+        said = (f"{name} = {value!r}" for name, value in cell.context_filled.items())
         yield f"This run filled in {', '.join(said)}."
-    if found.levels:
-        yield from _levels(found)
-    if found.neighbours:
-        yield from _neighbours(found)
+    if cell.levels:
+        yield from _levels(cell)
+    if cell.neighbours:
+        yield from _neighbours(cell)
     yield (
-        f"\nRun {found.run}, jaccal {found.version}, method {found.method}, seed {found.seed}.\n"
-        f"Input {found.input}, sha256 {found.input_hash}."
+        f"\nRun {cell.run}, jaccal {cell.version}, method {cell.method}, seed {cell.seed}.\n"
+        f"Input {cell.input}, sha256 {cell.input_hash}."
     )
 
 
-def _choice(found: "Explanation") -> str:
-    if found.expected is None or found.lower is None or found.upper is None:
-        how = "drawn, at a probability of" if found.fill == "draw" else "the likeliest, at"
-        return f"That level was {how} {found.probability:.0%}."
-    how = "drawn from such answers" if found.fill == "draw" else "the nearest that a donor offers"
+def _choice(cell: "Explanation") -> str:
+    if cell.expected is None or cell.lower is None or cell.upper is None:
+        how = "drawn, at a probability of" if cell.fill == "draw" else "the likeliest, at"
+        return f"That level was {how} {cell.probability:.0%}."
+    how = "drawn from such answers" if cell.fill == "draw" else "the nearest that a donor offers"
     return (
-        f"The number was expected to be {amount(found.expected)}, and nine in ten such respondents "
-        f"answer from {amount(found.lower)} to {amount(found.upper)}.\nThe fill is {how}."
+        f"The number was expected to be {amount(cell.expected)}, and nine in ten such respondents "
+        f"answer from {amount(cell.lower)} to {amount(cell.upper)}.\nThe fill is {how}."
     )
 
 
-def _levels(found: "Explanation") -> Iterator[str]:
-    method = "mode" if found.status == "no_evidence" else found.method
-    method = "equation" if method == "auto" and not found.levels[0].parts else method
-    parts = found.blend if method == "auto" else {}
-    yield f"\nProbabilities, from {SOURCES[method].format(k=found.k)}:"
+def _levels(cell: "Explanation") -> Iterator[str]:
+    method = "mode" if cell.status == "no_evidence" else cell.method
+    method = "equation" if method == "auto" and not cell.levels[0].parts else method
+    parts = cell.blend if method == "auto" else {}
+    yield f"\nProbabilities, from {SOURCES[method].format(k=cell.k)}:"
     rows = [
         [level.level, f"{level.probability:.1%}", *(f"{level.parts[part]:.0%}" for part in parts)]
-        for level in found.levels[:MOST_LEVELS]
+        for level in cell.levels[:MOST_LEVELS]
     ]
-    weights = [["(weight in the blend)", "", *(f"{weight:.2f}" for weight in parts.values())]]
-    yield from table([["level", "probability", *parts], *rows, *weights * bool(parts)])
-    if rest := found.levels[MOST_LEVELS:]:
+    if parts:
+        rows.append(["(weight in the blend)", "", *(f"{weight:.2f}" for weight in parts.values())])
+    yield from table([["level", "probability", *parts], *rows])
+    if rest := cell.levels[MOST_LEVELS:]:
         yield f"  and {len(rest)} more, with {sum(level.probability for level in rest):.1%} in all."
     if parts:
         yield BLEND
 
 
-def _neighbours(found: "Explanation") -> Iterator[str]:
-    kinds = [
-        k
-        for k in ("initial", "calibrated", "expected")
-        if getattr(found.neighbours[0], k) is not None
-    ]
-    is_blend = any(level.parts for level in found.levels)
-    ranking = ", first by the questions that matter to this one" * is_blend
-    ranking = ranking if found.expected is None else ", of those whose number is nearest the fill"
+def _neighbours(cell: "Explanation") -> Iterator[str]:
+    first = cell.neighbours[0]
+    kinds = [k for k in ("initial", "calibrated", "expected") if getattr(first, k) is not None]
+    ranking = ""
+    if cell.expected is not None:
+        ranking = ", of those whose number is nearest the fill"
+    elif any(level.parts for level in cell.levels):
+        ranking = ", first by the questions that matter to this one"
     yield f"\nThe nearest donors{ranking}:"
     rows = [
         [near.id, near.answer, near.overlap, *(f"{getattr(near, kind):.2f}" for kind in kinds)]
-        for near in found.neighbours
+        for near in cell.neighbours
     ]
     yield from table([["donor", "answer", "both answered", *kinds], *rows], left=2)
     yield SIMILARITIES

@@ -68,9 +68,10 @@ def status(job: Path, /, *, json: Json = False) -> None:
     from jaccal.jobs import health
     from jaccal.jobs.job import Job
 
-    terminal.present(found := health.status(Job.read(job)), _of_status, json=json)
-    if not found.healthy:
-        raise CheckError(f"The job {found.job!r} is unhealthy.")
+    state = health.status(Job.read(job))
+    terminal.present(state, _of_status, json=json)
+    if not state.healthy:
+        raise CheckError(f"The job {state.job!r} is unhealthy.")
 
 
 def _of_pass(outcome: "JobOutcome") -> Iterator[str]:
@@ -90,16 +91,16 @@ def _of_agenda(items: list["Entry"]) -> Iterator[str]:
         yield "No file matches the job's input."
 
 
-def _of_status(found: "Status") -> Iterator[str]:
+def _of_status(health: "Status") -> Iterator[str]:
     def when(moment: datetime | None, otherwise: str) -> str:
         return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else otherwise
 
-    yield f"The job {found.job!r} is {'healthy' if found.healthy else 'unhealthy'}."
-    yield from (f"  {line}" for problem in found.problems for line in problem.splitlines())
-    run = f", run {found.last_run}" * bool(found.last_run)
-    yield f"Last success: {when(found.last_success, 'none')}{run}."
-    yield f"Last pass: {when(found.last_pass, 'none')}."
-    yield f"Next run: {when(found.next_run, 'none is scheduled')}."
-    yield f"Backlog: {len(found.backlog):,} input(s)."
-    yield from (f"  {item.input}: {item.reason.rstrip('.')}." for item in found.backlog)
-    yield from (f"In quarantine: {name}." for name in found.quarantined)
+    yield f"The job {health.job!r} is {'healthy' if health.healthy else 'unhealthy'}."
+    yield from (f"  {line}" for problem in health.problems for line in problem.splitlines())
+    run = f", run {health.last_run}" if health.last_run else ""
+    yield f"Last success: {when(health.last_success, 'none')}{run}."
+    yield f"Last pass: {when(health.last_pass, 'none')}."
+    yield f"Next run: {when(health.next_run, 'none is scheduled')}."
+    yield f"Backlog: {len(health.backlog):,} input(s)."
+    yield from (f"  {item.input}: {item.reason.rstrip('.')}." for item in health.backlog)
+    yield from (f"In quarantine: {name}." for name in health.quarantined)

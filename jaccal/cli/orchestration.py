@@ -42,7 +42,7 @@ def preflight(
 ) -> "Preread | None":
     """Refuse the paths, the store or a small input before Prefect starts. Return what was read.
 
-    A server that is running needs no start, so there the flow finds a bad input, and shows it.
+    A running server costs no start-up, so then the flow is left to find and show a bad input.
     """
     from jaccal.pipeline import reading
     from jaccal.pipeline.run import Run
@@ -51,9 +51,7 @@ def preflight(
     run = Run(command, source, output, settings, job, preread, reads_store=True)
     if settings.store.exists() or settings.donors:
         Store.open(settings.store, settings.wait)
-    is_quick = isinstance(source, Path) and (
-        not source.is_file() or source.stat().st_size < QUICK_TO_READ
-    )
-    if is_quick and not settings.is_wave and not os.environ.get("PREFECT_API_URL"):
-        return reading.preflight(run, label)
-    return preread
+    if not isinstance(source, Path) or settings.is_wave or os.environ.get("PREFECT_API_URL"):
+        return preread
+    is_large = source.is_file() and source.stat().st_size >= QUICK_TO_READ
+    return preread if is_large else reading.preflight(run, label)

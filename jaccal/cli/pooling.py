@@ -52,7 +52,6 @@ def pool(
         Give every question its mean, also a scale or a small count.
     """
     from jaccal.analysis.questions import pool_questions
-    from jaccal.codebook.codebook import FileOptions
     from jaccal.formats import files
     from jaccal.places.privacy import Readers
     from jaccal.publishing import publish
@@ -70,26 +69,24 @@ def pool(
     book = settings_of(codebook=codebook).read_codebook()[0]
     book = book.model_copy(update={key: name for key, name in given.items() if name})
     # The codebook's own `[file]` describes the input, which may have had another layout.
-    options: FileOptions = settings_of(layout).file
-    found = pool_questions(files.read_table(file, options), questions, book, by, as_means=means)
+    options = settings_of(layout).file
+    pooled = pool_questions(files.read_table(file, options), questions, book, by, as_means=means)
     if output:
-        table = Table.composed(found.estimates)
+        table = Table.composed(pooled.estimates)
         publish.publish({output: lambda path: files.write_table(table, path)}, Readers.of(file))
-    rows = found.estimates.to_dicts()
-    lines = [json_module.dumps(rows, indent=2)] if json else [*_in_words(found, rows, output)]
-    terminal.present(found, lambda _: lines, json=False)
+    if json:
+        lines = [json_module.dumps(pooled.estimates.to_dicts(), indent=2)]
+    else:
+        lines = list(_in_words(pooled, output))
+    terminal.present(pooled, lambda _: lines, json=False)
 
 
-def _in_words(
-    found: "Pooled", rows: list[dict[str, Any]], output: Location | None
-) -> Iterator[str]:
-    design = [
-        f"{key} {name!r}"
-        for key, name in vars(found.design).items()
-        if name and key != "imputation"
-    ]
+def _in_words(pooled: "Pooled", output: Location | None) -> Iterator[str]:
+    rows = pooled.estimates.to_dicts()
+    columns = vars(pooled.design).items()
+    design = [f"{key} {name!r}" for key, name in columns if name and key != "imputation"]
     used = ", ".join(design) or "no weight or design"
-    yield f"Pooled {found.imputations} imputations, with {used}."
+    yield f"Pooled {pooled.imputations} imputations, with {used}."
     labels = [key for key in ("question", "group", "level") if any(row[key] for row in rows)]
 
     def cells(row: dict[str, Any]) -> list[str]:
@@ -102,6 +99,6 @@ def _in_words(
     titles = [*labels, "estimate", "standard error", "95% from", "to", "missing information"]
     yield from terminal.table([titles, *map(cells, rows[:MOST_ROWS])], left=len(labels))
     if rest := rows[MOST_ROWS:]:
-        yield f"  and {len(rest):,} more{', which -o writes' * (not output)}."
+        yield f"  and {len(rest):,} more{'' if output else ', which -o writes'}."
     if output:
         yield f"Wrote {output}."

@@ -58,10 +58,8 @@ def codebook(
     settings = settings_of(layout, id=id, missing=missing, questionnaire=questionnaire)
     table, survey = direct.read(input, settings)
     publish.publish_text(output, draft(table, survey), Readers.of(input))
-    lines = [*survey.notes, *summaries.guess_lines(survey.guessed)]
-    terminal.say(
-        *lines, f"Wrote {output}. Its comments suggest missing codes and routing: read them."
-    )
+    terminal.say(*survey.notes, *summaries.guess_lines(survey.guessed))
+    terminal.say(f"Wrote {output}. Its comments suggest missing codes and routing: read them.")
 
 
 def check(

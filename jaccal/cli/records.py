@@ -39,8 +39,8 @@ def explain(
     """
     from jaccal.report import explanation
 
-    found = explanation.explain(_open(storing), id, question, run, imputation)
-    terminal.present(found, explanations.in_words, json=json)
+    cell = explanation.explain(_open(storing), id, question, run, imputation)
+    terminal.present(cell, explanations.in_words, json=json)
 
 
 def report(run: str | None = None, /, *, output: Output, storing: Storing | None = None) -> None:
@@ -97,9 +97,8 @@ def prune(
     if not 0 <= older_than < 100_000:
         raise InputError(f"--older-than takes a number of days, not {older_than}.")
     check_writable([_path(storing)], [])
-    terminal.present(
-        pruning.prune(_open(storing), older_than, forget=forget), summaries.of_prune, json=json
-    )
+    pruned = pruning.prune(_open(storing), older_than, forget=forget)
+    terminal.present(pruned, summaries.of_prune, json=json)
 
 
 def forget(
@@ -128,27 +127,27 @@ def forget(
             raise InputError(f"{some(map(repr, strangers))} had not been forgotten.")
         terminal.say("Later runs will take them again.")
         return
-    found = erasure.forget(_open(storing), ids)
-    terminal.present(found, summaries.of_forgetting, json=json)
-    if found.unchecked:
+    forgotten = erasure.forget(_open(storing), ids)
+    terminal.present(forgotten, summaries.of_forgetting, json=json)
+    if forgotten.unchecked:
         raise InputError(
-            f"Run(s) {some(found.unchecked, 20)} may still hold their answers: they had no id "
+            f"Run(s) {some(forgotten.unchecked, 20)} may still hold their answers: they had no id "
             "column, and their inputs are gone. Remove them with `jaccal prune --forget`."
         )
-    if found.unknown:
+    if forgotten.unknown:
+        unknown = some(map(repr, forgotten.unknown))
         raise InputError(
-            f"{_path(storing)} now holds no respondent {some(map(repr, found.unknown))}, but no "
-            "run had that id. It may have been forgotten or pruned before, and files outside the "
-            "store may still hold it. Stored inputs and the texts of errors were dropped all the "
-            "same. Later runs leave the id out: if it was mistyped, repeat this with --undo."
+            f"{_path(storing)} now holds no respondent {unknown}, but no run had that id. It may "
+            "have been forgotten or pruned before, and files outside the store may still hold it. "
+            "Stored inputs and the texts of errors were dropped all the same. Later runs leave the "
+            "id out: if it was mistyped, repeat this with --undo."
         )
 
 
 def _open(storing: Storing | None) -> "Store":
     from jaccal.store.store import Store
 
-    storing = storing or Storing()
-    wait = DEFAULT_WAIT if storing.wait is None else storing.wait
+    wait = DEFAULT_WAIT if storing is None or storing.wait is None else storing.wait
     return Store.open(_path(storing), wait)
 
 

@@ -22,7 +22,7 @@ MOST_NUMBERS, MOST_PATTERNS = 4, 3
 def guess_lines(guessed: dict[str, str]) -> Iterator[str]:
     """Group the guessed columns by their kind."""
     for kind in sorted(set(guessed.values()), key=lambda kind: (kind.startswith("ignore"), kind)):
-        short = [brief(name, LONGEST_NAME) for name, found in guessed.items() if found == kind]
+        short = [brief(name, LONGEST_NAME) for name, guess in guessed.items() if guess == kind]
         what = f"Passed through ({kind[8:]})" if kind.startswith("ignore") else f"Guessed {kind}"
         yield f"{what}: {some(short, MOST_NAMES)}."
 
@@ -31,16 +31,30 @@ def of_run(summary: "Summary") -> Iterator[str]:
     """Say what was guessed, filled and left, and where it went."""
     yield f"Read {summary.rows:,} respondents from {summary.input}."
     yield from (f"  {line}" for line in (*summary.notes, *guess_lines(summary.guessed)))
-    if found := summary.calibration:
-        steps = f"{found.iterations} step{'s' * (found.iterations > 1)}"
-        outcome = f"converged in {steps}" if found.converged else f"stopped short after {steps}"
-        outcome = outcome if found.iterations else "found nothing to mend"
-        way = "was exact" if found.mode == "exact" else "ran in blocks"
+    if calibration := summary.calibration:
+        steps = f"{calibration.iterations} step{'s' * (calibration.iterations > 1)}"
+        verb = "converged in" if calibration.converged else "stopped short after"
+        outcome = f"{verb} {steps}" if calibration.iterations else "found nothing to mend"
+        way = "was exact" if calibration.mode == "exact" else "ran in blocks"
         yield f"Calibration {way}, and {outcome}."
-        yield f"  {found.guarantee}"
+        yield f"  {calibration.guarantee}"
+    yield from _filled(summary)
+    yield from _held_out(summary)
+    yield from _left("Left", summary.left_because)
+    yield f"Wrote {', '.join(path for name, path in summary.outputs.items() if name != 'store')}."
+    if summary.loading:
+        yield "To load the imputations:"
+        yield from (f"  {line}" for line in summary.loading.split("\n"))
+    if summary.run:
+        reused = [name for name, stage in summary.stages.items() if stage["reused"]]
+        again = f", reusing {some(reused, MOST_NAMES)}" if reused else ""
+        yield f"This is run {summary.run} in {summary.outputs['store']}{again}."
+
+
+def _filled(summary: "Summary") -> Iterator[str]:
     if summary.method:
-        copies = f", {summary.imputations} times" * (summary.imputations > 1)
-        voters = f", k = {summary.k}" * bool(summary.k)
+        copies = f", {summary.imputations} times" if summary.imputations > 1 else ""
+        voters = f", k = {summary.k}" if summary.k else ""
         how = f"method {summary.method}{voters}, fill {summary.fill}"
         yield f"Filled {summary.filled:,} of {summary.sure_gaps:,} gaps{copies} ({how})."
         filled = {name: n for name, n in summary.statuses.items() if Status[name.upper()].is_filled}
@@ -51,8 +65,13 @@ def of_run(summary: "Summary") -> Iterator[str]:
             f"  They move a share by at most {summary.share_shift:.1f} points, "
             f"and a correlation by at most {summary.correlation_shift:.2f}."
         )
-    if (score := summary.held_out) and not score.is_of_bands:
-        which = ", by the likeliest answer" * (summary.fill == "draw")
+
+
+def _held_out(summary: "Summary") -> Iterator[str]:
+    if not (score := summary.held_out):
+        return
+    if not score.is_of_bands:
+        which = ", by the likeliest answer" if summary.fill == "draw" else ""
         yield (
             f"  On {score.cells:,} hidden answers{which}: {score.accuracy:.1%} right, an error of "
             f"{1 - score.accuracy:.1%}. The commonest answer gets {score.mode_accuracy:.1%}."
@@ -62,21 +81,12 @@ def of_run(summary: "Summary") -> Iterator[str]:
         for q in sorted(summary.questions, key=lambda q: -q.filled)
         if q.filled and (own := q.held_out) and own.error is not None and own.mean_error is not None
     ]
-    if score and numbers:
+    if numbers:
         shown = some(numbers, MOST_NUMBERS)
         yield f"  Typical error of a number (and of filling with the mean): {shown}."
-    if score and summary.confusion and len(summary.confusion) <= MOST_CONFUSED:
+    if summary.confusion and len(summary.confusion) <= MOST_CONFUSED:
         rows = [[label, *counts.values()] for label, counts in summary.confusion.items()]
         yield from table([["true \\ given", *summary.confusion], *rows])
-    yield from _left("Left", summary.left_because)
-    yield f"Wrote {', '.join(path for name, path in summary.outputs.items() if name != 'store')}."
-    if summary.loading:
-        yield "To load the imputations:"
-        yield from (f"  {line}" for line in summary.loading.split("\n"))
-    if summary.run:
-        reused = [name for name, stage in summary.stages.items() if stage["reused"]]
-        again = f", reusing {some(reused, MOST_NAMES)}" * bool(reused)
-        yield f"This is run {summary.run} in {summary.outputs['store']}{again}."
 
 
 def _left(verb: str, accounts: list["Left"]) -> Iterator[str]:
@@ -94,19 +104,21 @@ def of_check(checked: "Checked") -> Iterator[str]:
     """Give the gaps, their patterns, the decisions about other blanks, and the problems."""
     yield f"Read {checked.rows:,} respondents and {checked.questions:,} questions."
     yield from (f"  {line}" for line in (*checked.notes, *guess_lines(checked.guessed)))
-    most = sorted(checked.gaps.items(), key=lambda found: -found[1])
+    most = sorted(checked.gaps.items(), key=lambda gaps: -gaps[1])
     listed = some((f"{brief(name, LONGEST_NAME)!r} {count:,}" for name, count in most), MOST_NAMES)
-    yield f"Found {sum(checked.gaps.values()):,} gaps{f': {listed}' * bool(most)}."
+    yield f"Found {sum(checked.gaps.values()):,} gaps{f': {listed}' if most else ''}."
     if most:
         yield f"  {checked.patterns.complete:.1%} of the respondents have none."
     for pattern in checked.patterns.commonest[:MOST_PATTERNS]:
         names = some((repr(brief(name, LONGEST_NAME)) for name in pattern.questions), 4)
         yield f"  {pattern.respondents:,} lack just {names}."
     yield from _left("A run would leave", checked.left_because)
-    yield from [problem.describe(most_lines=20) for problem in checked.problems] or [
-        "No problem found." + " Read the warnings before you fill it." * bool(checked.warnings)
-    ]
-    yield from [f"Wrote {checked.report}."] * bool(checked.report)
+    yield from (problem.describe(most_lines=20) for problem in checked.problems)
+    if not checked.problems:
+        advice = " Read the warnings before you fill it." if checked.warnings else ""
+        yield f"No problem found.{advice}"
+    if checked.report:
+        yield f"Wrote {checked.report}."
 
 
 def of_runs(runs: list[dict[str, Any]]) -> Iterator[str]:
@@ -115,22 +127,18 @@ def of_runs(runs: list[dict[str, Any]]) -> Iterator[str]:
 
     usual = Settings().model_dump(mode="json")
     for run in runs:
-        took = (
-            f" in {(run['finished'] - run['started']).total_seconds():.1f} s"
-            if run["finished"]
-            else ""
-        )
+        started, finished = run["started"], run["finished"]
+        took = f" in {(finished - started).total_seconds():.1f} s" if finished else ""
+        job = f"  job {run['job']}" if run["job"] else ""
         yield (
             f"{run['run']}  {run['command']}  {run['state']}{took}  "
-            f"{run['started']:%Y-%m-%d %H:%M} UTC  jaccal {run['version']}"
-            + f"  job {run['job']}"
-            * bool(run["job"])
+            f"{started:%Y-%m-%d %H:%M} UTC  jaccal {run['version']}{job}"
         )
         yield f"  input: {run['input']}  sha256 {(run['input_hash'] or 'not read')[:12]}"
         always = ("method", "fill", "seed")
-        settings = run["settings"] | (
-            {"fill": "draw"} if run["settings"].get("imputations") else {}
-        )
+        settings = run["settings"]
+        if settings.get("imputations"):
+            settings = settings | {"fill": "draw"}
         shown = {k: v for k, v in settings.items() if k in always or v != usual.get(k)}
         yield "  settings: " + ", ".join(f"{k} {_setting(value)}" for k, value in shown.items())
         yield "  stages: " + ", ".join(f"{n} {_timing(**s)}" for n, s in run["stages"].items())

@@ -37,7 +37,7 @@ def complain(message: str) -> None:
 
 
 def close() -> None:
-    """Drop what could not be printed, or Python would try again as it exits, and fail aloud."""
+    """Drop what could not be printed, or Python would try again on exit and print an error."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
@@ -91,7 +91,7 @@ class _Bars:
         self._stage = ""
 
     def __call__(self, stage: str, done: float, total: float | None) -> None:
-        if self._stage == "evaluate" != stage:
+        if self._stage == "evaluate" and stage != "evaluate":
             return  # The stages within a trial would only flicker.
         if self._display is None:
             self._display = _bars.enter_context(_display())

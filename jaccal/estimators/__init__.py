@@ -1,1 +1,1 @@
-"""The scikit-learn faces of the pipeline. They need neither Prefect nor a store."""
+"""The pipeline as scikit-learn estimators. They need neither Prefect nor a store."""

@@ -84,9 +84,8 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         kinds = {name: self.kind for name in table.positions if self.kind and name not in claimed}
         kinds |= {label: "nominal"} if label else {}
         specs = {name: checked(QuestionSpec, {"kind": kind}) for name, kind in kinds.items()}
-        survey = encode(
-            table, book.model_copy(update={"questions": specs | book.questions}), label, origin
-        )
+        book = book.model_copy(update={"questions": specs | book.questions})
+        survey = encode(table, book, label, origin)
         self._warned: set[str] = set()
         self._warn([*survey.warnings, *(finding.describe() for finding in survey.findings)])
         self.codebook_ = survey.codebook.model_dump(mode="json", exclude_defaults=True)
@@ -101,7 +100,7 @@ class SurveyEstimator(BaseEstimator):  # type: ignore[misc]
         return Budget.of(wave, settings.memory, settings.method, imputations or 1).workers
 
     def _warn(self, messages: list[str], *, remember: bool = True) -> None:
-        """Warn of whatever `fit` has not, nor another clone of the same estimator."""
+        """Give each warning, unless `fit` or another clone of the same estimator already has."""
         among_clones = vars(self).get("_among_clones")
         for message in (message for message in messages if message not in self._warned):
             gist = FIGURES.sub("", message)

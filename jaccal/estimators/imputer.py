@@ -155,7 +155,8 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
             raise InputError(f"{path} was fitted for `jaccal classify`. Use that.")
         settings = Settings(memory=model.tuned.settings.memory).following(model)
         chosen = {name: getattr(settings, name) for name in SETTINGS}
-        chosen |= {} if "fill" in settings.model_fields_set else {"fill": "best"}
+        if "fill" not in settings.model_fields_set:
+            chosen["fill"] = "best"
         book = model.survey.declared.model_dump(mode="json", exclude_unset=True)
         book.pop("instrument", None)
         chosen["skips"] = book.pop("skips", "leave")
@@ -173,9 +174,8 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         if not self._with_own_fills:
             model, settings = self._model, self._fitted_settings.for_fill()
             if model.last_fills is None:
-                own = fill(
-                    model, model.survey, settings, self._workers(model.survey), explained=True
-                )
+                workers = self._workers(model.survey)
+                own = fill(model, model.survey, settings, workers, explained=True)
                 model = model.after(model.survey, own)
             self._with_own_fills.append(model)
         return self._with_own_fills[0]
@@ -186,12 +186,10 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
 
     def _filled(self, X: Any, imputations: int | None) -> tuple[Table, Survey, Fills]:
         table, model = self._table(X, fitting=False), self._model
-        wave, settings = (
-            encode_wave(table, model.survey, strict=False),
-            self._fitted_settings.for_fill(),
-        )
+        wave = encode_wave(table, model.survey, strict=False)
+        settings = self._fitted_settings.for_fill()
         returning = 0 if imputations else count_returning(wave, model.survey)
-        # The likeliest answers of a few returning rows are found again sooner than everyone's.
+        # With few returning rows, it is quicker to redo their likeliest answers than everyone's.
         least = 1 if settings.fill == "draw" else len(model.survey) / 2
         if wave.policy.max_donor_uses or returning >= least:
             model = self._remembering()
@@ -203,6 +201,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
 
     def _completed(self, X: Any, imputations: int | None) -> list[Any]:
         data = frames.as_frame(X)
-        (table, wave, fills), donors = self._filled(data, imputations), self._model.survey
+        table, wave, fills = self._filled(data, imputations)
+        donors = self._model.survey
         copies = (completed.cells(wave, donors, fills, number) for number in fills.settings.numbers)
         return [frames.with_cells(data, table, cells, self._objects) for cells in copies]

@@ -70,7 +70,7 @@ class CalibratedJaccard(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Surve
         return self._points(wave) @ self._fitted_points.T
 
     def _points(self, survey: Survey) -> Floats:
-        """Return points of length 1, in the table's order. An unknown row gets an axis apart."""
+        """Return points of length 1, in the table's order. A zero row goes on an extra axis."""
         points = self._measure.points(evidence.responses(survey))[np.argsort(survey.file_rows)]
         points = np.column_stack([points, ~points.any(axis=1)])
         return np.asarray(points / np.linalg.norm(points, axis=1, keepdims=True))

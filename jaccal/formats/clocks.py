@@ -39,8 +39,10 @@ class Calendar:
         start = 0 if clock == "time" else self.epoch
         low, high = (-LONGEST, LONGEST) if clock == "time" else YEARS
         whole = whole.set(~(whole * unit + start).is_between(low, high).fill_null(True), None)
-        # A double holds seconds since 1582 only to two microseconds.
-        part = ((numbers - whole) * unit).round(0) if clock == "time" else _tens(numbers, unit)
+        if clock == "time":
+            part = ((numbers - whole) * unit).round(0)
+        else:  # Round to tens, as a double holds seconds since 1582 only to two microseconds.
+            part = ((numbers - numbers.floor()) * unit / 10).round(0) * 10
         counts = whole.cast(pl.Int64) * unit + part.cast(pl.Int64, strict=False)
         is_clock_face = clock == "time" or NO_DATE.fullmatch(display_format)
         if is_clock_face and counts.is_between(0, DAY - 1).all():
@@ -58,10 +60,6 @@ class Calendar:
         counts, unit = (moments.to_physical() - self.epoch).fill_null(spans), self.units[clock]
         numbers = (counts // unit).cast(pl.Float64) + counts % unit / unit
         return numbers.fill_null(text.cast(pl.Float64, strict=False)).alias(cells.name)
-
-
-def _tens(numbers: pl.Series, unit: int) -> pl.Series:
-    return ((numbers - numbers.floor()) * unit / 10).round(0) * 10
 
 
 def clock_of_type(dtype: pl.DataType) -> Clock:

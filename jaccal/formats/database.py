@@ -21,7 +21,7 @@ Name = tuple[str, str, str]  # Catalogue, schema and table: a schema may be name
 
 
 def take_snapshot(path: Path, options: FileOptions, wait: float) -> Snapshot:
-    """Read a table, a view or a query, as Parquet: the rest may change as it likes."""
+    """Read a table, a view or a query, as Parquet. Changes to other tables do not affect it."""
     with connected(path, wait, write=False) as connection:
         return snapshot_of(connection, path, source(connection, path, options))
 
@@ -41,7 +41,7 @@ def files_behind(path: Path, wait: float) -> list[Path]:
     """List the files that the database's views name, as in `FROM 'raw/*.csv'`."""
     with connected(path, wait, write=False) as connection:
         views = connection.sql("SELECT sql FROM duckdb_views() WHERE NOT internal").fetchall()
-    texts = (found[2] for (sql,) in views for found in re.finditer(r"""(['"])(.+?)\1""", sql))
+    texts = (match[2] for (sql,) in views for match in re.finditer(r"""(['"])(.+?)\1""", sql))
     return [Path(name) for text in texts if "." in text for name in glob.glob(text)]  # noqa: PTH207
 
 
@@ -86,16 +86,14 @@ def _find(known: dict[str, Name], wanted: str) -> Name | None:
 
 def source(connection: Connection, path: Path, options: FileOptions) -> str:
     """Return what to select an input from."""
-    return options.subquery or quoted(*_input(connection, path, options.table))
-
-
-def _input(connection: Connection, path: Path, wanted: str | None) -> Name:
-    known = _tables(connection)
+    if options.subquery:
+        return options.subquery
+    known, wanted = _tables(connection), options.table
     if wanted is None and len(known) != 1:
         raise InputError(f"{path} has {len(known)} tables ({some(known)}). Name one with --table.")
     if wanted is None:
-        return next(iter(known.values()))
-    if found := _find(known, wanted):
-        return found
+        return quoted(*next(iter(known.values())))
+    if name := _find(known, wanted):
+        return quoted(*name)
     hint = suggest(wanted, known) or f" It has {some(known)}."
     raise InputError(f"{path} has no table {wanted!r}.{hint}")

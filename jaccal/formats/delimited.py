@@ -32,7 +32,7 @@ SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 MOST_CELL_LENGTH = 1_000_000
 CELLS_AT_ONCE = 500_000
 ROWS_TO_JUDGE = 5000
-MARK = "\ufeff"  # Of the byte order, where the encoding has not already taken it off.
+MARK = "\ufeff"  # The byte order mark, which only some encodings strip.
 OTHER_FILES = {
     b"PK\x03\x04": "a workbook or a zip",
     b"\x1f\x8b": "gzip",
@@ -42,7 +42,7 @@ OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": "a workbook",
 }
 
-Numbered = tuple[int, list[str]]
+Numbered = tuple[int, list[str]]  # A record, after the number of the line that it starts on.
 
 
 def read(snapshot: Snapshot, options: FileOptions) -> Table:
@@ -57,19 +57,13 @@ def most_cells(snapshot: Snapshot) -> int:
 
 def batches(snapshot: Snapshot, options: FileOptions) -> Iterator[Table]:
     """Parse delimited text, some rows at a time."""
-    source, magic = str(snapshot.path), snapshot.opened().read(8)
-    for start, what in OTHER_FILES.items():
-        if magic.startswith(start):
-            raise InputError(f"{source} is not text but {what}. Unpack it, or mend its extension.")
-    encoding = text.encoding_of(snapshot.opened(), options.encoding)
-    guesses = []
-    if options.encoding is None and not encoding.startswith("utf-8"):
-        example = _as_in(text.blocks(snapshot.opened(), source, encoding))
-        guesses.append(f"The text is read as {encoding}{example} (--encoding).")
+    source = str(snapshot.path)
+    encoding, guesses = _encoding(snapshot, options.encoding)
     blocks = text.blocks(snapshot.opened(), source, encoding)
     opening = next(filter(None, blocks), "")
     lines, kept = tee(_lines(chain([opening.lstrip(MARK)], blocks)))
     top_lines = list(islice(kept, ROWS_TO_JUDGE))
+    # Excel's convention: a first line such as `sep=;` names the separator.
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', "".join(top_lines[:1]), re.IGNORECASE)
     separator = _named(options.separator) or (declared and declared[1])
     separator = separator or _guess_separator(top_lines, snapshot.path)
@@ -82,9 +76,8 @@ def batches(snapshot: Snapshot, options: FileOptions) -> Iterator[Table]:
 
     guesses += header.guesses
     if options.separator is None and separator != _usual_separator(snapshot.path):
-        guesses.append(
-            f"Cells are separated by {SEPARATORS.get(separator, separator)} (--separator)."
-        )
+        in_words = SEPARATORS.get(separator, separator)
+        guesses.append(f"Cells are separated by {in_words} (--separator).")
     commas = separator != "," and options.decimal is None and _has_decimal_commas(frame)
     if commas:
         guesses.append("Numbers have decimal commas (--decimal).")
@@ -121,7 +114,7 @@ def joined(parts: list[Table]) -> Table:
     """Join a file's batches, without any empty cells that end every line."""
     table = Table.stacked(parts)
     width = table.frame.width
-    while width > 1 and _is_spare(table.frame, table.header, width - 1):
+    while width > 1 and _is_spare(table, width - 1):
         width -= 1
     assert table.dialect
     return replace(
@@ -139,11 +132,12 @@ def stacked(path: Place, parts: Sequence[Snapshot]) -> Snapshot:
     def contents() -> Iterator[bytes]:
         header = parts[0].content.splitlines()[0]
         for part in parts:
-            first = (content := part.content).splitlines(keepends=True)[0]
+            content = part.content
+            first = content.splitlines(keepends=True)[0]
             if first.rstrip(b"\r\n") != header:
                 raise InputError(f"{part.path} has another header than {parts[0].path}.")
             content = content if part is parts[0] else content.removeprefix(first)
-            yield content + b"\n" * (content[-1:] not in b"\r\n")
+            yield content if content[-1:] in b"\r\n" else content + b"\n"
 
     return Snapshot(path, contents())
 
@@ -156,8 +150,7 @@ def write(table: Table, path: Path) -> list[str]:
 def write_parts(table: Table, frames: Iterable[pl.DataFrame], path: Path) -> list[str]:
     """Write a table whose rows come some at a time."""
     dialect = table.dialect or Dialect(separator=_usual_separator(path))
-    retyped = _usual_separator(path) != _usual_separator(Path(table.source))
-    if retyped:
+    if _usual_separator(path) != _usual_separator(Path(table.source)):
         dialect = replace(dialect, separator=_usual_separator(path), preamble="", spare_cells=0)
     top, header = io.StringIO(), table.header
     if table.is_composed:
@@ -168,10 +161,9 @@ def write_parts(table: Table, frames: Iterable[pl.DataFrame], path: Path) -> lis
     )
     rows = max(1, 2 * CELLS_AT_ONCE // table.frame.width)
     parts = (_spelt(part, dialect) for frame in frames for part in frame.iter_slices(rows))
+    mark = MARK if dialect.byte_order_mark else ""
     with path.open("w", encoding=dialect.encoding, newline="") as file:
-        for part in chain(
-            [MARK * dialect.byte_order_mark, dialect.preamble or top.getvalue()], parts
-        ):
+        for part in chain([mark, dialect.preamble or top.getvalue()], parts):
             try:
                 file.write(part)
             except UnicodeEncodeError as error:
@@ -192,7 +184,7 @@ def _spelt(cells: pl.DataFrame, dialect: Dialect) -> str:
     frame = pl.DataFrame(texts).with_columns(
         pl.lit(None, pl.String).alias(f"spare {i}") for i in range(dialect.spare_cells)
     )
-    # In a single column, an empty cell is quoted, lest it be a blank line.
+    # In a single column, an empty cell is quoted so that it is not a blank line.
     quote_empty = dialect.quote_all or frame.width == 1
     frame = frame.fill_null("") if quote_empty else frame.with_columns(pl.all().replace("", None))
     return frame.write_csv(
@@ -203,11 +195,21 @@ def _spelt(cells: pl.DataFrame, dialect: Dialect) -> str:
     )
 
 
-def _as_in(blocks: Iterable[str]) -> str:
-    """Quote the commonest word that depends on the encoding, so that a wrong guess shows."""
+def _encoding(snapshot: Snapshot, named: str | None) -> tuple[str, list[str]]:
+    """Return the encoding, with a note if it was guessed and is not UTF-8. Refuse a binary file."""
+    source, magic = str(snapshot.path), snapshot.opened().read(8)
+    for start, what in OTHER_FILES.items():
+        if magic.startswith(start):
+            raise InputError(f"{source} is not text but {what}. Unpack it, or mend its extension.")
+    encoding = text.encoding_of(snapshot.opened(), named)
+    if named is not None or encoding.startswith("utf-8"):
+        return encoding, []
+    # Quote the commonest word that depends on the encoding, so that a wrong guess shows.
+    blocks = text.blocks(snapshot.opened(), source, encoding)
     block = next((block for block in blocks if not block.isascii()), "")
     words = Counter(word for word in re.split(r'[\s,;|"]+', block) if not word.isascii())
-    return "".join(f", as in {brief(word, 30)!r}" for word, _ in words.most_common(1))
+    example = "".join(f", as in {brief(word, 30)!r}" for word, _ in words.most_common(1))
+    return encoding, [f"The text is read as {encoding}{example} (--encoding)."]
 
 
 def _lines(blocks: Iterable[str]) -> Iterator[str]:
@@ -235,12 +237,8 @@ def _guess_separator(lines: list[str], path: Place) -> str:
         lengths = [len(record) for record in records[count_titles(records) :] if record] or [1]
         usual = Counter(lengths).most_common(1)[0][0]
         alike = sum(length == usual and abs(length - lengths[0]) <= 1 for length in lengths)
-        return (
-            lengths[0] > 1,
-            alike / max(sum(map(bool, records)), 1),
-            separator == "\t",
-            lengths[0],
-        )
+        share_alike = alike / max(sum(map(bool, records)), 1)
+        return lengths[0] > 1, share_alike, separator == "\t", lengths[0]
 
     best = max(SEPARATORS, key=merit)
     splits, share_alike, *_ = merit(best)
@@ -263,9 +261,9 @@ def _records(lines: Iterator[str], first: int, separator: str, source: str) -> I
     except csv.Error as error:
         too_long = f"a cell is longer than the limit of {MOST_CELL_LENGTH:,} characters, or "
         raise InputError(
-            f"{source}, line {line}: {too_long * ('limit' in str(error))}a quote opens here and is "
-            'not closed at the end of its cell. Close it, and double any quote within (""). If the '
-            "file was cut short, export it again."
+            f"{source}, line {line}: {too_long if 'limit' in str(error) else ''}a quote opens "
+            "here and is not closed at the end of its cell. Close it, and double any quote within "
+            '(""). If the file was cut short, export it again.'
         ) from None
 
 
@@ -285,17 +283,13 @@ def _body(
         rows = (numbered for numbered in records if _says_something(numbered[1]))
     batch = list(islice(rows, RECORDS_TO_JUDGE))
     usual = Counter(len(record) for _, record in batch).most_common(1)[0][0] if batch else 0
-    width = named = len(header[0]) if header else usual
-    if (
-        header
-        and usual
-        and not any(header[0][usual:])
-        and not any(any(r[named:]) for _, r in batch)
-    ):
-        width = usual
-    nobody = pl.DataFrame(schema=dict.fromkeys(map(str, range(width)), pl.String))
+    named = len(header[0]) if header else usual
+    header_is_longer = bool(header) and any(header[0][usual:])
+    rows_are_longer = any(any(record[named:]) for _, record in batch)
+    width = named if not usual or header_is_longer or rows_are_longer else usual
+    empty = pl.DataFrame(schema=dict.fromkeys(map(str, range(width)), pl.String))
     if not batch:
-        yield nobody, []
+        yield empty, []
     starts, frames = [], []
     while batch:
         for line, record in batch:
@@ -305,7 +299,7 @@ def _body(
                 raise _ragged(source, line, len(record), named if len(record) == width else width)
             starts.append(line)
         columns = zip(*(record for _, record in batch), strict=True)
-        frames.append(pl.DataFrame(list(columns), nobody.schema, orient="col"))
+        frames.append(pl.DataFrame(list(columns), empty.schema, orient="col"))
         batch = list(islice(rows, max(1, CELLS_AT_ONCE // width)))
         if len(starts) >= ROWS_TO_JUDGE or not batch:
             yield pl.concat(frames).with_columns(pl.all().replace("", None)), starts
@@ -317,25 +311,24 @@ def _says_something(record: list[str]) -> bool:
 
 
 def _ragged(source: str, line: int, cells: int, width: int) -> InputError:
-    remedy = (
-        "Put quotes around any cell that holds the separator"
-        if cells > width
-        else "Add the cells, remove a footer, or export the file again if it was cut short"
-    )
+    if cells > width:
+        remedy = "Put quotes around any cell that holds the separator"
+    else:
+        remedy = "Add the cells, remove a footer, or export the file again if it was cut short"
     return InputError(
         f"{source}, line {line}: {cells} cell{'s' * (cells > 1)}, where {width} are expected. "
         f"{remedy}."
     )
 
 
-def _is_spare(frame: pl.DataFrame, header: tuple[tuple[str, ...], ...], place: int) -> bool:
-    unnamed = not any(any(record[place : place + 1]) for record in header)
-    return bool(header) and unnamed and frame.to_series(place).null_count() == frame.height
+def _is_spare(table: Table, place: int) -> bool:
+    is_unnamed = bool(table.header) and not any(any(r[place : place + 1]) for r in table.header)
+    return is_unnamed and table.frame.to_series(place).null_count() == table.frame.height
 
 
 def _has_decimal_commas(frame: pl.DataFrame) -> bool:
     """Whether some columns are numbers with one comma, and none with a point or a list of codes."""
-    found = False
+    has_commas = False
     for column in frame.head(ROWS_TO_JUDGE):
         cells = column.drop_nulls().str.strip_chars()
         if cells.str.contains(r"^\d{1,2}(,\d{1,2}){2,}$").any():
@@ -343,5 +336,5 @@ def _has_decimal_commas(frame: pl.DataFrame) -> bool:
         if 5 * cells.str.contains(r"^[+-]?[\d.]+(,\d+)?$").sum() >= 4 * len(cells):
             if cells.str.contains(r"^[+-]?\d+\.(\d\d?|\d{4,})$").any():
                 return False
-            found |= cells.str.contains(r"\d,\d").any()
-    return found
+            has_commas |= cells.str.contains(r"\d,\d").any()
+    return has_commas

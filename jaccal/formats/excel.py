@@ -45,24 +45,24 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
         for row in rows[: RECORDS_TO_JUDGE + (options.skip_rows or 0)]
     ]
     header = find_header(head, source, options)
-    rows, columns, native = rows[header.end :], [], {}
-    cells: list[pl.Series] = []
+    rows = rows[header.end :]
+    columns, native = [], {}
+    typed: list[pl.Series] = []
     for place, column in zip(places, header.columns(len(places)), strict=True):
-        found = [row.get(place) for row in rows]
-        values = [_meaning(cell) for cell in found]
-        cells.append(_typed(values).alias(str(len(cells))))
-        mixed = cells[-1].dtype == pl.String and any(
-            type(v) not in (str, type(None)) for v in values
-        )
-        columns.append(replace(column, holds_numbers=mixed and float in map(type, values)))
-        if mixed or any(cell and cell.format != GENERAL for cell in found):
-            native[cells[-1].name] = pl.Series([native_of(cell) for cell in found], dtype=NATIVE)
+        cells = [row.get(place) for row in rows]
+        values = [_meaning(cell) for cell in cells]
+        series = _typed(values).alias(str(len(typed)))
+        is_mixed = series.dtype == pl.String and bool(_types(values) - {str})
+        typed.append(series)
+        columns.append(replace(column, holds_numbers=is_mixed and float in _types(values)))
+        if is_mixed or any(cell and cell.format != GENERAL for cell in cells):
+            native[series.name] = pl.Series([native_of(cell) for cell in cells], dtype=NATIVE)
     guesses = list(header.guesses)
     if others := [repr(sheet.name) for sheet in sheets if sheet.name != name]:
         guesses.append(f"Only sheet {name!r} is read and written, not {some(others)} (--sheet).")
     return Table(
         source,
-        pl.DataFrame(cells),
+        pl.DataFrame(typed),
         tuple(columns),
         header.records,
         np.arange(len(rows)) + header.end + 1,
@@ -121,15 +121,19 @@ def _letters(number_format: str) -> str:
     return str(STRIP_RE.sub("", number_format.lower()))
 
 
+def _types(values: list[Any]) -> set[type]:
+    return set(map(type, values)) - {type(None)}
+
+
 def _typed(values: list[Any]) -> pl.Series:
-    """Give a column the one type that holds all its values, or else spell them."""
-    kinds = set(map(type, values)) - {type(None)}
+    """Give a column the one type that holds all its values, or else make it text."""
+    kinds = _types(values)
     if kinds == {date, datetime}:
         values = [datetime.combine(v, time()) if type(v) is date else v for v in values]
     elif kinds == {time, timedelta}:
         since = datetime.min
         values = [datetime.combine(since, v) - since if type(v) is time else v for v in values]
-    kinds = set(map(type, values)) - {type(None)}
+    kinds = _types(values)
     return pl.Series(values, dtype=TYPES[kinds.pop()]) if len(kinds) == 1 else _texts(values)
 
 
@@ -139,6 +143,6 @@ def _texts(values: list[Any]) -> pl.Series:
     for place, value in enumerate(values):
         if value is not None and not isinstance(value, str):
             places[type(value)].append(place)
-    for kind, found in places.items():
-        texts.scatter(found, as_text(pl.Series([values[p] for p in found], dtype=TYPES[kind])))
+    for kind, rows in places.items():
+        texts.scatter(rows, as_text(pl.Series([values[p] for p in rows], dtype=TYPES[kind])))
     return texts

@@ -22,7 +22,7 @@ from jaccal.survey.spelling import as_text
 from jaccal.survey.table import Table
 
 MOST_ROWS, MOST_COLUMNS, MOST_CELL_LENGTH, MOST_NAME_LENGTH = 1_048_576, 16_384, 32_767, 31
-DIGITS = 15  # That Excel shows, and keeps when a cell is edited.
+DIGITS = 15  # Excel shows this many, and keeps no more when a cell is edited.
 NATIVE = pl.Struct(
     {"number": pl.Float64, "truth": pl.Boolean, "text": pl.String, "format": pl.String}
 )
@@ -57,13 +57,14 @@ def write(table: Table, path: Path) -> list[str]:
         for place, column in enumerate(table.columns):
             above = [Cell(r[place]) if any(r[place : place + 1]) else None for r in top]
             for row, cell in enumerate([*above, *_cells(table, place)]):
-                if cell and len(str(cell.value)) > MOST_CELL_LENGTH:
+                if not cell:
+                    continue
+                if len(str(cell.value)) > MOST_CELL_LENGTH:
                     raise InputError(
                         f"Row {row + 1} of {column.name!r} is longer than the "
                         f"{MOST_CELL_LENGTH:,} characters that a cell holds. Write Parquet or CSV."
                     )
-                if cell:
-                    _put(sheet, row, place, cell, style)
+                _put(sheet, row, place, cell, style)
     path.write_bytes(content.getbuffer())
     return notes
 
@@ -116,7 +117,6 @@ def _nearest(value: Any, text: str) -> Cell:
         return Cell(float(to_excel(moment)), FORMATS[type(value)])
     if isinstance(value, float):
         return Cell(value if math.isfinite(value) else text)
-    is_exact = (
-        isinstance(value, int | Decimal) and len(text.strip("-0.").replace(".", "")) <= DIGITS
-    )
+    digits = len(text.strip("-0.").replace(".", ""))
+    is_exact = isinstance(value, int | Decimal) and digits <= DIGITS
     return Cell(float(value) if is_exact and abs(value) < 10**DIGITS else text)

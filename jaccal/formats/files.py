@@ -122,23 +122,23 @@ def parse(snapshot: Snapshot, options: FileOptions) -> Table:
 def _of_pattern(pattern: Address) -> Snapshot:
     from jaccal.places import objects
 
-    if not (found := [*map(Address, objects.listing(pattern))]):
+    if not (matches := [*map(Address, objects.listing(pattern))]):
         raise InputError(f"Cannot read {pattern}: no object matches it.")
-    if len(found) == 1:
-        return Snapshot.of_file(found[0])
+    if len(matches) == 1:
+        return Snapshot.of_file(matches[0])
     if not (module := in_parts(pattern)):
         raise InputError(
-            f"{len(found):,} objects match {pattern}, and only CSV or Parquet parts can be one "
+            f"{len(matches):,} objects match {pattern}, and only CSV or Parquet parts can be one "
             "table. To clean each by itself, write a job."
         )
-    parts = [Snapshot.of_file(address) for address in found]
+    parts = [Snapshot.of_file(address) for address in matches]
     # A warehouse leaves an empty part where one of its workers had no rows.
     full = [part for part in parts if not part.is_empty]
     return module.stacked(pattern, full) if full else parts[0]
 
 
 def recognised(table: Table, options: FileOptions) -> Table:
-    """Take a parsed file for a table of respondents."""
+    """Check a parsed file's size, drop its spacer rows, and recognise its survey tool."""
     refuse_if_too_wide(table.source, len(table.columns))
     table = _without_blank_rows(table, options)
     if not table.frame.height:
@@ -160,7 +160,7 @@ def write_table(table: Table, path: Path) -> list[str]:
 
 
 def write_rows(rows: Rows, path: Path) -> list[str]:
-    """Do the same with a table that may come in parts."""
+    """Like `write_table`, for a table that may come in parts."""
     if not rows.parts:
         return write_table(rows.top, path)
     writer = in_parts(path)
@@ -180,14 +180,13 @@ def blank_rows(table: Table, options: FileOptions) -> Bools:
 
 
 def are_spacers(others: Table, options: FileOptions) -> bool:
-    """Whether blank rows are nobody. Without ids, they may be people who answered nothing."""
-    return bool(
-        options.blank_rows == "skip" or guess_id(others) or vendors.recognise(others, options)
-    )
+    """Whether to skip blank rows. Without ids, they may be people who answered nothing."""
+    is_asked = options.blank_rows == "skip"
+    return bool(is_asked or guess_id(others) or vendors.recognise(others, options))
 
 
 def blank_rows_note(lines: Ints, *, are_skipped: bool) -> str:
-    """Say what became of them."""
+    """Say whether the blank rows were skipped or kept."""
     if are_skipped:
         return f"Rows with every cell empty are skipped: {len(lines):,} (--blank-rows keep)."
     return (
@@ -199,7 +198,8 @@ def blank_rows_note(lines: Ints, *, are_skipped: bool) -> str:
 def _without_blank_rows(table: Table, options: FileOptions) -> Table:
     if not (blank := blank_rows(table, options)).any():
         return table
-    are_skipped = are_spacers(others := table.keeping(~blank), options)
+    others = table.keeping(~blank)
+    are_skipped = are_spacers(others, options)
     guesses = *table.guesses, blank_rows_note(table.lines[blank], are_skipped=are_skipped)
     return replace(others if are_skipped else table, guesses=guesses)
 

@@ -16,7 +16,8 @@ from jaccal.survey.spelling import as_text, from_text
 from jaccal.survey.table import Cells, Column, Table, unique_names
 
 Objects = Mapping[str, Mapping[str | None, Any]]
-"""By column and text: the cell that was spelt so."""
+"""The original Python object behind each text, by column."""
+Changes = Mapping[int, tuple[Ints, list[Any]]]  # By column: some rows, and their new values.
 
 
 @contextmanager
@@ -43,11 +44,8 @@ def as_frame(data: Any) -> Any:
     if not isinstance(data, pl.DataFrame) and not _is_pandas(data):
         array = np.asarray(data)
         # NumPy would turn the numbers and NaNs in a list of mixed rows into text.
-        data = (
-            np.asarray(data, object)
-            if isinstance(data, list) and array.dtype.kind == "U"
-            else array
-        )
+        is_mixed = isinstance(data, list) and array.dtype.kind == "U"
+        data = np.asarray(data, object) if is_mixed else array
         if data.ndim != 2:
             raise InputError(
                 f"Expected a 2D table of respondents by questions, got shape {data.shape}. "
@@ -69,11 +67,7 @@ def table_of(data: Any, names: list[str] | None = None) -> Table:
     data = as_frame(data)
     own = [f"x{i}" for i in range(data.shape[1])] if isinstance(data, np.ndarray) else data.columns
     names = names or unique_names([str(name) for name in own])
-    columns = (
-        data
-        if isinstance(data, pl.DataFrame)
-        else (_in_order(data, i, _series(_values_of(data, i))) for i in range(len(names)))
-    )
+    columns = data if isinstance(data, pl.DataFrame) else _columns(data, len(names))
     frame = pl.DataFrame([series.alias(str(place)) for place, series in enumerate(columns)])
     rows = np.arange(len(frame))
     table = Table("the table", frame, tuple(map(Column, names)), (tuple(names),), rows)
@@ -82,11 +76,13 @@ def table_of(data: Any, names: list[str] | None = None) -> Table:
     return replace(table, row_labels=(pl.Series(list(map(str, data.index))),))
 
 
-def _in_order(data: Any, place: int, cells: pl.Series) -> pl.Series:
-    """Give an ordered pandas `Categorical` the type that says so in Polars."""
-    if not _is_pandas(data) or not getattr(dtype := data.dtypes.iloc[place], "ordered", False):
-        return cells
-    return cells.cast(pl.Enum([*dict.fromkeys(map(str, map(_text, dtype.categories)))]))
+def _columns(data: Any, count: int) -> Iterator[pl.Series]:
+    """Convert the columns of an array or a pandas frame. An ordered `Categorical` is an `Enum`."""
+    for place in range(count):
+        cells = _series(_values_of(data, place))
+        if _is_pandas(data) and getattr(dtype := data.dtypes.iloc[place], "ordered", False):
+            cells = cells.cast(pl.Enum([*dict.fromkeys(map(str, map(_text, dtype.categories)))]))
+        yield cells
 
 
 def _values_of(data: Any, place: int) -> Any:
@@ -115,21 +111,21 @@ def with_cells(data: Any, table: Table, cells: Iterable[Cells], known: Objects) 
     changes = {}
     for name, rows, texts in cells:
         objects = known.get(name, {})
-        if not objects.keys() >= {*texts}:  # A rule may give what nobody did.
+        if not objects.keys() >= {*texts}:  # A rule may give a value that no donor has.
             objects = {**_objects_like(data, table, name, texts), **objects}
         changes[table.positions[name]] = rows, [objects[text] for text in texts]
-    return _with_values(data, changes)
+    return _pandas_with(data, changes) if _is_pandas(data) else _array_with(data, changes)
 
 
 def like(data: Any, frame: pl.DataFrame, rows: Ints) -> Any:
-    """Return a frame about some rows of `data`: in pandas and with their index, if that is."""
+    """Return a frame about some rows of `data`: if that is pandas, so is this, with its index."""
     if not _is_pandas(data):
         return frame
     return sys.modules["pandas"].DataFrame(frame.to_dict(as_series=False), data.index[rows])
 
 
 def _objects_like(data: Any, table: Table, name: str, texts: pl.Series) -> dict[str | None, Any]:
-    """Read texts as a column's other cells are. A saved model keeps no objects."""
+    """Convert texts to the types of a column's other cells, as a saved model keeps no objects."""
     own = {t: v for t, v in objects_by_text(data, table, [name])[name].items() if t is not None}
     samples = list(own.values()) or _values_of(data, table.positions[name])[:1]
     are_numbers = all(isinstance(value, int | float | np.number | np.bool_) for value in samples)
@@ -141,25 +137,27 @@ def _objects_like(data: Any, table: Table, name: str, texts: pl.Series) -> dict[
     return parsed | own
 
 
-def _with_values(data: Any, changes: Mapping[int, tuple[Ints, list[Any]]]) -> Any:
-    if isinstance(data, np.ndarray):
-        dtype = data.dtype
-        new = [value for _, values in changes.values() for value in values]
-        if new and dtype.kind == "U":
-            dtype = np.result_type(dtype, np.array(new, str).dtype)
-        elif dtype.kind in "biuf" and any(isinstance(value, str) for value in new):
-            dtype = np.dtype(object)
-        array = data.astype(dtype)
-        for place, (rows, values) in changes.items():
-            array[rows, place] = values
-        return array
+def _array_with(data: Any, changes: Changes) -> Any:
+    """Copy an array with new values, in a wider type if they need one."""
+    dtype = data.dtype
+    new = [value for _, values in changes.values() for value in values]
+    if new and dtype.kind == "U":
+        dtype = np.result_type(dtype, np.array(new, str).dtype)
+    elif dtype.kind in "biuf" and any(isinstance(value, str) for value in new):
+        dtype = np.dtype(object)
+    array = data.astype(dtype)
+    for place, (rows, values) in changes.items():
+        array[rows, place] = values
+    return array
+
+
+def _pandas_with(data: Any, changes: Changes) -> Any:
     frame = data.copy()
     for place, (rows, values) in changes.items():
         column = frame.iloc[:, place].copy()
         if column.dtype == "category":
-            unseen = [
-                value for value in dict.fromkeys(values) if value not in column.cat.categories
-            ]
+            known = column.cat.categories
+            unseen = [value for value in dict.fromkeys(values) if value not in known]
             column = column.cat.add_categories(unseen) if unseen else column
         try:
             column.iloc[rows] = values

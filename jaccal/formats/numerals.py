@@ -31,4 +31,4 @@ def without_zones(table: Table) -> tuple[Table, list[str]]:
     frame = table.frame.with_columns(cells.dt.replace_time_zone(None) for cells in zoned)
     named = some(f"{table.columns[int(c.name)].name!r} ({c.dtype.time_zone})" for c in zoned)  # type: ignore[attr-defined]
     note = f"This format holds no time zones, so these are local times: {named}."
-    return replace(table, frame=frame), [note] * bool(zoned)
+    return replace(table, frame=frame), [note] if zoned else []

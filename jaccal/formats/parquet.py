@@ -51,7 +51,8 @@ def batches(snapshot: Snapshot, options: FileOptions) -> Iterator[Table]:
         if table := _read_by_duckdb(snapshot):
             yield replace(table, format="parquet", decimal_comma=comma)
             return
-        metadata, described = pl.read_parquet_metadata(snapshot.opened()), {}
+        metadata = pl.read_parquet_metadata(snapshot.opened())
+        described = {}
         with suppress(ValidationError):
             stored = _COLUMNS.validate_json(metadata.get(METADATA_KEY, "[]"))
             described = {column.name: column for column in stored}
@@ -60,10 +61,8 @@ def batches(snapshot: Snapshot, options: FileOptions) -> Iterator[Table]:
         for start in range(0, max(rows.select(pl.len()).collect().item(), 1), size):
             table = Table.of(rows.slice(start, size).collect(), source)
             columns = tuple(described.get(column.name, column) for column in table.columns)
-            lines = start + table.lines
-            yield replace(
-                table, columns=columns, lines=lines, format="parquet", decimal_comma=comma
-            )
+            table = replace(table, columns=columns, lines=start + table.lines)
+            yield replace(table, format="parquet", decimal_comma=comma)
     except DAMAGE as error:
         raise InputError(
             f"{source} is not a whole Parquet file ({error}). Export it again."
@@ -99,7 +98,7 @@ def write_parts(table: Table, frames: Iterable[pl.DataFrame], path: Path) -> lis
 
 
 def snapshot_of(path: Place, rows: pl.LazyFrame, columns: Sequence[Column] = ()) -> Snapshot:
-    """Keep rows that need not fit in memory. The same rows give the same bytes."""
+    """Snapshot rows that need not fit in memory. The same rows give the same bytes."""
     with tempfile.TemporaryFile() as file:
         rows.sink_parquet(file, metadata=_metadata(columns), row_group_size=ROWS_A_GROUP)
         file.seek(0)

@@ -20,10 +20,11 @@ class Rows:
         return self.parts() if self.parts else [self.top.frame]
 
     def mapped(self, change: Callable[[Table], Table]) -> "Rows":
-        """Change each row by itself."""
+        """Apply a change that treats each row independently."""
         if not self.parts:
             return Rows(change(self.top))
-        top = self.top
-        return Rows(
-            change(top), lambda: (change(replace(top, frame=f)).frame for f in self.frames())
-        )
+
+        def parts() -> Iterable[pl.DataFrame]:
+            return (change(replace(self.top, frame=frame)).frame for frame in self.frames())
+
+        return Rows(change(self.top), parts)

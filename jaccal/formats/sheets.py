@@ -28,7 +28,7 @@ FORMATS = {
     time: "hh:mm:ss",
     timedelta: "[h]:mm:ss",
 }
-# A sheet this large, with so few of its cells in use, is a table and a stray.
+# A sheet this large, with so few of its cells in use, has a stray cell far from its table.
 LARGE_AREA, LEAST_USED = 2_000_000, 0.005
 
 
@@ -74,14 +74,11 @@ def sheets_of(content: bytes, source: str) -> list[Sheet]:
             if sheets := _by_openpyxl(content):
                 return sheets
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        return [
-            Sheet(
-                about.name,
-                about.visible == SheetVisibleEnum.Visible,
-                partial(_calamine_rows, book, about.name),
-            )
-            for about in book.sheets_metadata
-        ]
+        sheets = []
+        for about in book.sheets_metadata:
+            is_visible = about.visible == SheetVisibleEnum.Visible
+            sheets.append(Sheet(about.name, is_visible, partial(_calamine_rows, book, about.name)))
+        return sheets
 
 
 @cache
@@ -93,8 +90,7 @@ def shows_time(number_format: str) -> bool:
 @contextmanager
 def _as_a_workbook(source: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Of styles and extensions, which are not read.
+        with warnings.catch_warnings(action="ignore"):  # Of styles and extensions, not read here.
             yield
     except Exception as error:  # noqa: BLE001 - openpyxl has no class for a damaged file
         raise InputError(
@@ -118,15 +114,12 @@ def _by_openpyxl(content: bytes) -> list[Sheet]:
     book: Any = reader.wb
     book._date_formats = set()  # Or it would round dates, and turn some into errors.
     shift = (book.epoch - WINDOWS_EPOCH).days
-    return [
-        Sheet(
-            sheet.title,
-            sheet.sheet_state == "visible",
-            partial(_openpyxl_rows, sheet, shift),
-            active=sheet is book.active,
-        )
-        for sheet in book.worksheets
-    ]
+    sheets = []
+    for sheet in book.worksheets:
+        is_visible = sheet.sheet_state == "visible"
+        rows = partial(_openpyxl_rows, sheet, shift)
+        sheets.append(Sheet(sheet.title, is_visible, rows, active=sheet is book.active))
+    return sheets
 
 
 def _openpyxl_rows(sheet: Any, shift: int) -> Iterator[Row]:

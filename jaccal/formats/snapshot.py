@@ -1,4 +1,4 @@
-"""A private copy of an input, so that its hash and its cells cannot differ."""
+"""A private copy of an input, so that the bytes that are hashed are those that are parsed."""
 
 import hashlib
 import io
@@ -14,7 +14,7 @@ BLOCK = 2**24  # Bytes. An input of one block is held in memory.
 
 
 class Snapshot:
-    """What every format parses."""
+    """An input's bytes and their hash. Every format parses one of these."""
 
     def __init__(self, path: Place, blocks: Iterable[bytes], catalogue: bytes = b"") -> None:
         self.path, self.size = path, 0
@@ -66,10 +66,9 @@ class Snapshot:
         return self.opened().read()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Snapshot) and (self.path, self.digest) == (
-            other.path,
-            other.digest,
-        )
+        if not isinstance(other, Snapshot):
+            return False
+        return self.path == other.path and self.digest == other.digest
 
     def __hash__(self) -> int:
         return hash(self.digest)

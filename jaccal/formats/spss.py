@@ -32,9 +32,8 @@ def write(table: Table, path: Path) -> list[str]:
                 f"Row {rows[0] + 1:,} of {brief(variable.column.name)!r} is longer than the "
                 f"{MOST_BYTES:,} bytes that SPSS allows. Shorten it, or write another format."
             )
-    if tagged := [
-        repr(v.name) for v in variables if v.tags is not None and table.format in TAGGING
-    ]:
+    tagged = [repr(v.name) for v in variables if v.tags is not None]
+    if tagged and table.format in TAGGING:
         notes.append(f"In {some(tagged)}, missing values such as .a became codes from -9001 down.")
     pyreadstat.write_sav(
         pl.DataFrame([_cells(variable) for variable in variables]),
@@ -44,13 +43,7 @@ def write(table: Table, path: Path) -> list[str]:
         compress=path.suffix.lower() == ".zsav",
         row_compress=path.suffix.lower() != ".zsav",
         note=[clipped(note, 80) for note in table.file_notes] or None,
-        variable_value_labels={
-            v.name: {
-                _code(v, code): clipped(label, 120) for code, label in v.column.value_labels.items()
-            }
-            for v in variables
-            if v.column.value_labels
-        },
+        variable_value_labels={v.name: labels for v in variables if (labels := _value_labels(v))},
         missing_ranges={v.name: ranges for v in variables if (ranges := _missing(v))},
         variable_measure={v.name: v.column.measure for v in variables if v.column.measure},
         variable_format={v.name: shape for v in variables if (shape := _shape(v))},
@@ -66,6 +59,11 @@ def _code(variable: Variable, text: str) -> Any:
     if isinstance(code, str) and variable.cells.dtype.is_numeric():
         return float(TAG_CODES - (ord(code[1].lower()) - ord("a") + 1) % 29)
     return code
+
+
+def _value_labels(variable: Variable) -> dict[Any, str]:
+    labels = variable.column.value_labels
+    return {_code(variable, code): clipped(label, 120) for code, label in labels.items()}
 
 
 def _cells(variable: Variable) -> pl.Series:
@@ -90,4 +88,4 @@ def _shape(variable: Variable) -> str:
     is_whole = cells.dtype.is_integer() or (
         variable.column.holds_numbers and cells.dtype.is_float() and (cells % 1 == 0).all()
     )
-    return variable.display_format or "F8.0" * is_whole
+    return variable.display_format or ("F8.0" if is_whole else "")

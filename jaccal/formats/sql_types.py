@@ -14,7 +14,7 @@ from jaccal.errors import InputError, some
 from jaccal.places.duckdb_files import Connection, quoted, stream
 from jaccal.survey.table import Clock, Column, Table
 
-# Types that Polars holds, and gives back; and those that it holds under another type.
+# Polars gives back the KEPT types unchanged, and holds the RENAMED ones as another type.
 KEPT = re.compile(
     r"boolean|u?(tiny|small|big)int|u?integer|float|double|decimal|varchar|blob|date|"
     r"timestamp(_ms|_ns| with time zone)?"
@@ -32,7 +32,8 @@ IN_RANGE = {
 
 def table_of(rows: duckdb.DuckDBPyRelation, source: str) -> Table:
     """Read a relation."""
-    selected, described = [], []
+    selected = []
+    described: list[tuple[str, Clock]] = []
     for name, kind in zip(rows.columns, rows.types, strict=True):
         cell, clock = quoted(name), _clock(kind)
         fits = _is_made_of(kind, KEPT) or RENAMED.fullmatch(kind.id)
@@ -51,7 +52,7 @@ def table_of(rows: duckdb.DuckDBPyRelation, source: str) -> Table:
         described.append((str(kind), clock))
     table = Table.of(pl.DataFrame(rows.project(", ".join(selected))), source)
     columns = (
-        replace(column, sql_type=kind, clock=clock)  # type: ignore[arg-type]
+        replace(column, sql_type=kind, clock=clock)
         for column, (kind, clock) in zip(table.columns, described, strict=True)
     )
     return replace(table, columns=tuple(columns))
@@ -72,14 +73,13 @@ def select(connection: Connection, table: Table) -> tuple[str, list[str]]:
             # Another wave's answer may be one that the type, such as an enum, cannot hold.
             connection.register("jaccal_cells", stream(frame[:, place : place + 1]))
             lost = f"{cell} IS NOT NULL AND {_restored(cell, kind)} IS NULL"
-            cell = (
-                cell if _any(connection.sql("FROM jaccal_cells"), lost) else _restored(cell, kind)
-            )
+            if not _any(connection.sql("FROM jaccal_cells"), lost):
+                cell = _restored(cell, kind)
         cells.append(f"{cell} AS {quoted(name)}")
     connection.register("jaccal_cells", stream(frame))
     renamed = [f"{a!r} to {b!r}" for a, b in zip(wanted, names, strict=True) if a != b]
     note = f"DuckDB ignores case in names, so these are renamed: {some(renamed)}."
-    return f"SELECT {', '.join(cells)} FROM jaccal_cells", [note] * bool(renamed)
+    return f"SELECT {', '.join(cells)} FROM jaccal_cells", [note] if renamed else []
 
 
 def _is_made_of(kind: DuckDBPyType, plain: re.Pattern[str]) -> bool:
@@ -100,7 +100,8 @@ def _carrier(kind: DuckDBPyType) -> str:
 
 
 def _restored(cell: str, kind: DuckDBPyType) -> str:
-    return f"TRY_CAST({cell}{'::JSON' * (_carrier(kind) == 'JSON')} AS {kind})"
+    carried = f"{cell}::JSON" if _carrier(kind) == "JSON" else cell
+    return f"TRY_CAST({carried} AS {kind})"
 
 
 def _type_of(connection: Connection, column: Column) -> DuckDBPyType | None:

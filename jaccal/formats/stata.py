@@ -29,21 +29,16 @@ def write(table: Table, path: Path) -> list[str]:
     """Write a `.dta`."""
     variables, notes = variables_of(table, RULES)
     labels = {v.name: _value_labels(v) for v in variables}
-    if lost := [
-        repr(v.name) for v in variables if len(labels[v.name]) < len(v.column.value_labels)
-    ]:
+    lost = [repr(v.name) for v in variables if len(labels[v.name]) < len(v.column.value_labels)]
+    if lost:
         notes.append(f"Stata labels whole numbers only, so {some(lost)} lost some value labels.")
-    if plain := [
-        repr(v.name) for v in variables if v.column.missing and not v.column.holds_numbers
-    ]:
+    plain = [repr(v.name) for v in variables if v.column.missing and not v.column.holds_numbers]
+    if plain:
         notes.append(
             f"Stata cannot declare numbers as missing: in {some(plain)} they are plain values."
         )
-    if spans := [
-        repr(c.name)
-        for c, t in zip(table.columns, table.frame.dtypes, strict=True)
-        if t == pl.Duration
-    ]:
+    typed = zip(table.columns, table.frame.dtypes, strict=True)
+    if spans := [repr(column.name) for column, dtype in typed if dtype == pl.Duration]:
         notes.append(f"Stata has no durations, so {some(spans)} is in milliseconds.")
     tags = {
         v.name: sorted({tag[1].lower() for tag, _ in v.column.missing} - {"_"})
@@ -55,7 +50,7 @@ def write(table: Table, path: Path) -> list[str]:
         path,
         file_label=table.file_label[:80],
         column_labels={v.name: clipped(v.label[:80], 320) for v in variables if v.label},
-        variable_value_labels={name: found for name, found in labels.items() if found},
+        variable_value_labels={name: by_code for name, by_code in labels.items() if by_code},
         missing_user_values=tags,
         variable_format={v.name: v.display_format for v in variables if v.display_format},
         version=14 if len(variables) <= MOST_VARIABLES else 15,
@@ -76,10 +71,10 @@ def _cells(variable: Variable) -> pl.Series:
 
 
 def _value_labels(variable: Variable) -> dict[Any, str]:
+    if not variable.cells.dtype.is_numeric():
+        return {}
     labels: dict[Any, str] = {}
-    for text, label in (
-        variable.column.value_labels.items() if variable.cells.dtype.is_numeric() else ()
-    ):
+    for text, label in variable.column.value_labels.items():
         code = variable.codes[text]
         if isinstance(code, str):
             labels[code[1].lower()] = label

@@ -35,34 +35,8 @@ PARSERS = {".sav": "sav/zsav", ".zsav": "sav/zsav", ".xpt": "xport"}
 
 def read(snapshot: Snapshot, options: FileOptions) -> Table:
     """Parse a file, and a SAS file's catalogue of labels if it lies beside it."""
-    suffix, guesses = snapshot.path.suffix.lower(), []
-    program = PROGRAMS.get(suffix, "sas")
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            # `read_por` cannot keep declared missing codes, though the parser behind it can.
-            data, meta = parser_entry_point(
-                io.BytesIO(snapshot.content),
-                parser_format=PARSERS.get(suffix, suffix[1:]),
-                encoding=options.encoding,
-                user_missing=True,
-                disable_datetime_conversion=True,
-                output_format="dict",
-            )
-            labels = meta.variable_value_labels
-            if snapshot.catalogue:
-                catalogue = io.BytesIO(snapshot.catalogue)
-                formats = pyreadstat.read_sas7bcat(catalogue, output_format="dict")[1].value_labels
-                labels = {
-                    n: formats.get(f.rstrip("."), {}) for n, f in meta.variable_to_label.items()
-                }
-                guesses.append(f"Value labels come from {snapshot.path.stem}.sas7bcat.")
-    except (*FAULTS, UnicodeError, OverflowError) as error:
-        raise InputError(
-            f"{snapshot.path} cannot be read ({error}). Export it again, or name its encoding with "
-            "--encoding."
-        ) from None
-
+    program = PROGRAMS.get(snapshot.path.suffix.lower(), "sas")
+    data, meta, labels = _parse(snapshot, options.encoding)
     cells, columns, native = [], [], {}
     for place, (name, unique) in enumerate(zip(data, unique_names(list(data)), strict=True)):
         numeric = meta.readstat_variable_types[name] != "string"
@@ -86,9 +60,9 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
         cells.append(series)
         columns.append(column)
     frame = pl.DataFrame(cells)
-    table = Table(
-        str(snapshot.path), frame, tuple(columns), (tuple(data),), np.arange(1, frame.height + 1)
-    )
+    lines = np.arange(1, frame.height + 1)
+    table = Table(str(snapshot.path), frame, tuple(columns), (tuple(data),), lines)
+    note = f"Value labels come from {snapshot.path.stem}.sas7bcat."
     return replace(
         table,
         format=program,
@@ -96,7 +70,7 @@ def read(snapshot: Snapshot, options: FileOptions) -> Table:
         file_label=meta.file_label or "",
         file_notes=tuple(meta.notes),
         hints=_response_sets(table, meta.mr_sets),
-        guesses=tuple(guesses),
+        guesses=(note,) if snapshot.catalogue else (),
     )
 
 
@@ -112,6 +86,33 @@ def write(table: Table, path: Path) -> list[str]:
         raise InputError(
             f"This table cannot be a {path.suffix} file ({error}). Write Parquet."
         ) from None
+
+
+def _parse(snapshot: Snapshot, encoding: str | None) -> tuple[Any, Any, Any]:
+    """Return ReadStat's cells by variable, its metadata, and the value labels by variable."""
+    suffix = snapshot.path.suffix.lower()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # `read_por` cannot keep declared missing codes, though the parser behind it can.
+            data, meta = parser_entry_point(
+                io.BytesIO(snapshot.content),
+                parser_format=PARSERS.get(suffix, suffix[1:]),
+                encoding=encoding,
+                user_missing=True,
+                disable_datetime_conversion=True,
+                output_format="dict",
+            )
+            if not snapshot.catalogue:
+                return data, meta, meta.variable_value_labels
+            catalogue = io.BytesIO(snapshot.catalogue)
+            formats = pyreadstat.read_sas7bcat(catalogue, output_format="dict")[1].value_labels
+    except (*FAULTS, UnicodeError, OverflowError) as error:
+        raise InputError(
+            f"{snapshot.path} cannot be read ({error}). Export it again, or name its encoding with "
+            "--encoding."
+        ) from None
+    labels = {n: formats.get(f.rstrip("."), {}) for n, f in meta.variable_to_label.items()}
+    return data, meta, labels
 
 
 def _as_times(cells: pl.Series, column: Column, calendar: Calendar) -> tuple[pl.Series, Column]:
@@ -138,13 +139,11 @@ def _response_sets(table: Table, sets: dict[str, Any]) -> Codebook:
     """Turn SPSS's multiple dichotomy sets into multi-selects."""
     by_folded = {name.casefold(): name for name in table.positions}
     questions = {}
-    for name, found in sets.items():
-        members = tuple(by_folded.get(member.casefold(), "") for member in found["variable_list"])
-        if found["is_dichotomy"] and members and all(members):
-            codes = {
-                code for member in members for code in table.text(member).drop_nulls().unique()
-            }
-            unticked = tuple(sorted(codes - {str(found["counted_value"])}))
+    for name, about in sets.items():
+        members = tuple(by_folded.get(member.casefold(), "") for member in about["variable_list"])
+        if about["is_dichotomy"] and members and all(members):
+            codes = set(pl.concat(table.text(member).drop_nulls().unique() for member in members))
+            unticked = tuple(sorted(codes - {str(about["counted_value"])}))
             name = f"${name}" if name in table.positions else name
             questions[name] = QuestionSpec(kind="multi", columns=members, unticked=unticked)
     return Codebook(questions=questions)

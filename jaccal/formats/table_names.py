@@ -20,16 +20,15 @@ class TableName:
     @classmethod
     def parse(cls, text: str) -> "TableName":
         """Split a name at its first dot that is not in quotes."""
-        found = NAME.fullmatch(text)
-        assert found
-        *schema, table = (_unquoted(part) for part in found.groups() if part is not None)
+        match = NAME.fullmatch(text)
+        assert match
+        *schema, table = (_unquoted(part) for part in match.groups() if part is not None)
         return cls(schema[0] if schema else None, table)
 
     def filled(self, values: Mapping[str, str]) -> "TableName":
         """Fill placeholders. Whatever they hold stays within its part."""
-        return TableName(
-            self.schema and self.schema.format_map(values), self.table.format_map(values)
-        )
+        schema = self.schema and self.schema.format_map(values)
+        return TableName(schema, self.table.format_map(values))
 
     def beside(self, what: str) -> "TableName":
         """Name a side table, such as the flags."""

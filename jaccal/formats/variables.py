@@ -51,13 +51,11 @@ def variables_of(table: Table, rules: Naming) -> tuple[list[Variable], list[str]
             while fold(name) in taken or fold(name) in allowed:
                 name = f"{stem}_{int(name[len(stem) + 1 :] or 1) + 1}"
         taken.add(fold(name))
-        label = column.label or column.name * (name != column.name)
+        label = column.label or (column.name if name != column.name else "")
         variables.append(_variable(name, label, column, cells, table, rules.program))
     renamed = [f"{v.column.name!r} to {v.name}" for v in variables if v.name != v.column.name]
-    note = (
-        f"Renamed to suit the format, with the wording in the variable labels: {some(renamed, 3)}."
-    )
-    return variables, [note] * bool(renamed)
+    note = "Renamed to suit the format, with the wording in the variable labels"
+    return variables, [f"{note}: {some(renamed, 3)}."] if renamed else []
 
 
 def name_under(rules: Naming, name: str) -> str:
@@ -86,7 +84,8 @@ def _variable(
 ) -> Variable:
     named = [*column.value_labels, *(end for ends in column.missing for end in ends)]
     codes, is_own = pl.Series(named, dtype=pl.String), table.format == program
-    shape, numbers, tags = column.display_format * is_own, None, None
+    shape = column.display_format if is_own else ""
+    numbers = tags = None
     values = codes.cast(pl.Float64, strict=False)
     if clock := clock_of_type(cells.dtype) or column.clock:
         calendar = CALENDARS[program]
@@ -119,11 +118,9 @@ def _plain(cells: pl.Series) -> pl.Series:
         return cells.cast(pl.Float64)
     if cells.dtype.is_numeric():
         doubles = cells.cast(pl.Float64)
-        exact = (
-            doubles.cast(pl.String).cast(cells.dtype, strict=False)
-            if cells.dtype.is_decimal()
-            else cells
-        )
+        exact = cells
+        if cells.dtype.is_decimal():
+            exact = doubles.cast(pl.String).cast(cells.dtype, strict=False)
         if exact.equals(cells) and not (doubles.abs() >= LARGEST_EXACT).any():
             small = cells.dtype.is_integer() and not (doubles.abs() > 2e9).any()
             return cells.cast(pl.Int32) if small else doubles

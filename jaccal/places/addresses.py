@@ -34,7 +34,7 @@ class Address(str):
 
     @property
     def stem(self) -> str:
-        """The name without that."""
+        """The name without its extension."""
         return self.name.removesuffix(self.suffix)
 
     @property
@@ -54,7 +54,7 @@ class Address(str):
         return type(self)(f"{self.rstrip('/')}/{name}")
 
     def absolute(self) -> Self:
-        """Return it, as it means the same anywhere."""
+        """Return the address itself, which is never relative."""
         return self
 
     def exists(self) -> bool:
@@ -78,7 +78,7 @@ Place = Path | Address
 
 
 def place(given: str | os.PathLike[str]) -> Place:
-    """Take a path or an address, and keep back the latter's secrets."""
+    """Parse a path or an address. An address's secrets are removed and kept in `secrets`."""
     if isinstance(given, Address):
         return given
     text = COLLAPSED.sub(r"\1://", os.fspath(given))
@@ -86,7 +86,7 @@ def place(given: str | os.PathLike[str]) -> Place:
 
 
 def is_address(text: object) -> bool:
-    """Whether a value is one, be it still with its secrets."""
+    """Whether a value is an address, with or without its secrets."""
     return isinstance(text, str | Path) and isinstance(place(text), Address)
 
 

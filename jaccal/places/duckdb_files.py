@@ -1,4 +1,4 @@
-"""Open a DuckDB file, be it the store or a user's own, waiting for whoever holds it."""
+"""Open a DuckDB file, either the store or a user's own, waiting for whoever holds it."""
 
 import os
 import re
@@ -55,7 +55,7 @@ def open_file(path: Path, wait: float, *, write: bool, reader: str = OLDEST_READ
 
 
 def engine_for(path: Path) -> Connection:
-    """Start a database that holds no file. To attach one takes a tenth of the time of a start."""
+    """Start a database that holds no file. Attaching a file is ten times as fast as a start."""
     own = {"storage_compatibility_version": OLDEST_READER, "temp_directory": f"{path}.tmp"}
     return duckdb.connect(config=CONFIG | own)
 
@@ -134,8 +134,8 @@ def _identity(path: Path) -> int | None:
 def _holder(path: Path, error: duckdb.Error, write: bool) -> str | None:
     if isinstance(error, HELD_HERE):
         return "another connection in this process"
-    if found := HOLDER.search(str(error)):
-        return found[1]
+    if match := HOLDER.search(str(error)):
+        return match[1]
     files = [file for file in (path, Path(f"{path}.wal")) if file == path or file.exists()]
     permitted = all(faults.is_permitted(file, "write" if write else "read") for file in files)
     return "another process" if permitted and CANNOT_OPEN.search(str(error)) else None

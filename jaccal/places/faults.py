@@ -40,7 +40,7 @@ def explaining(verb: Verb = "use", path: Path | str | None = None) -> Iterator[N
 
 
 def out_of_memory() -> JaccalError:
-    """Say so. A quick retry would only run out again."""
+    """Return the error for a lack of memory, which a quick retry would not cure."""
     return BusyError(
         "The machine ran out of memory. Pass a lower --memory, so that the table is cut up to fit, "
         "or free some and run again."
@@ -64,7 +64,7 @@ def explained(error: OSError, verb: Verb, path: Path | str | None) -> JaccalErro
 
 
 def is_permitted(path: Path, verb: Verb) -> bool:
-    """Whether a file exists, and its permissions allow the deed."""
+    """Whether a file exists, and its permissions allow reading or writing it."""
     if verb == "read":
         return os.access(path, os.R_OK)
     return os.access(path, os.R_OK | os.W_OK) and os.access(real(path).parent, os.W_OK)

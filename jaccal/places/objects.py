@@ -1,6 +1,7 @@
 """Objects in S3, and in any other store that fsspec reaches. Each call is retried."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
@@ -54,13 +55,15 @@ def read(address: str, take: Callable[[Iterator[bytes]], Result]) -> Result:
 def listing(pattern: str) -> dict[str, tuple[float, int]]:
     """Return the objects that match, each with its time and its size. All pages are read."""
     with _connected(pattern, "read") as (store, key):
-        found, fixed = store.glob(key, detail=True), _before_magic(key)
-        if not found and (root := key.lstrip("/").partition("/")[0]) in fixed:
-            store.info(key[: key.index(root) + len(root)])  # An absent bucket is no quiet night.
+        matches = store.glob(key, detail=True)
+        fixed = _before_magic(key)
+        if not matches and (root := key.lstrip("/").partition("/")[0]) in fixed:
+            # Fail if the bucket is absent, so that this is not mistaken for an empty one.
+            store.info(key[: key.index(root) + len(root)])
     start = _before_magic(pattern)
     return {
         start + name[len(fixed) :]: (_modified(about), about["size"])
-        for name, about in sorted(found.items())
+        for name, about in sorted(matches.items())
         if about["type"] == "file" and not name.endswith("/")
     }
 
@@ -116,9 +119,8 @@ def _connected(address: str, verb: faults.Verb) -> Iterator[tuple[Any, str]]:
         raise
     except ImportError as error:
         extra = "s3" if is_s3 else "sftp" if address.startswith("sftp:") else None
-        remedy = (
-            f"Install jaccal with its extra, as in `pip install '.[{extra}]'`" if extra else error
-        )
+        install = f"Install jaccal with its extra, as in `pip install '.[{extra}]'`"
+        remedy = install if extra else error
         raise InputError(f"Cannot {verb} {address}, as its library is missing. {remedy}.") from None
     except Exception as error:  # noqa: BLE001 - each store's library has errors of its own
         raise _explained(f"Cannot {verb} {address}", error, is_s3) from None
@@ -130,7 +132,8 @@ def _explained(problem: str, error: Exception, is_s3: bool) -> JaccalError:
     if isinstance(error, FileNotFoundError):
         return InputError(f"{problem}: there is no such bucket or object. Check the address.")
     if isinstance(error, PermissionError) or kind in NO_CREDENTIALS or status in (401, 403):
-        usual = ": AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE or a role" * is_s3
+        aws = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE or a role"
+        usual = f": {aws}" if is_s3 else ""
         return InputError(f"{problem}: {reason}. Check the credentials and their rights{usual}.")
     if isinstance(error, BAD_ADDRESS) or kind == "ParamValidationError":
         return InputError(f"{problem}: {reason}. Check the address.")
@@ -138,10 +141,9 @@ def _explained(problem: str, error: Exception, is_s3: bool) -> JaccalError:
 
 
 def _before_magic(pattern: str) -> str:
-    end = min((pattern.index(mark) for mark in "*?[" if mark in pattern), default=len(pattern))
-    return pattern[:end]
+    return re.split(r"[*?\[]", pattern)[0]
 
 
 def _modified(about: dict[str, Any]) -> float:
-    found = next((about[k] for k in ("LastModified", "last_modified", "mtime") if about.get(k)), 0)
-    return float(found.timestamp() if hasattr(found, "timestamp") else found)
+    moment = next((about[k] for k in ("LastModified", "last_modified", "mtime") if about.get(k)), 0)
+    return float(moment.timestamp() if hasattr(moment, "timestamp") else moment)

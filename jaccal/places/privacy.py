@@ -45,7 +45,7 @@ class Readers:
 
     @contextmanager
     def creating(self, folder: Path) -> Iterator[None]:
-        """Shut them out of the files that a library makes in a folder meanwhile."""
+        """Shut everybody else out of the files that a library makes in a folder meanwhile."""
         if self.everyone:
             yield
             return

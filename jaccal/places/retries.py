@@ -18,16 +18,16 @@ def retried(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        for seconds in (*SECONDS, None):
+        delays = iter(SECONDS)
+        while True:
             try:
                 return function(*args, **kwargs)
             except BusyError:
                 raise
             except TransientError as error:
-                if seconds is None:
+                if (seconds := next(delays, None)) is None:
                     raise BusyError(f"{error} It was tried {len(SECONDS) + 1} times.") from None
                 progress.say(f"{error} Trying again in {seconds:g} s.")
                 time.sleep(seconds)
-        raise AssertionError
 
     return call

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 # A password may hold anything, so it runs to the last @. Digits before a slash are a port.
 WITH_PASSWORD = re.compile(r"(?P<user>\b[\w+.-]+://[^:/\s]*):(?!\d*/)(?P<password>.*)@")
 SECRET_KEY = re.compile(r"(?<=[?&])(?P<key>password|sslpassword)=(?P<value>[^&\s]*)&?")
-HIDDEN, LEAST_HIDDEN = "***", 6  # A shorter password, such as "admin", is a word of other texts.
+HIDDEN, LEAST_HIDDEN = "***", 6  # A shorter password, such as "admin", may be an ordinary word.
 _passwords: dict[str, str] = {}  # By scheme, user and host.
 _queries: dict[str, str] = {}  # The secret part of a query, by the address without it.
 
@@ -18,9 +18,9 @@ def withheld(text: str) -> str:
     """Return an address without its secrets, and remember those."""
     password, query = None, "&".join(f"{k}={v}" for k, v in SECRET_KEY.findall(text))
     text = SECRET_KEY.sub("", text).rstrip("?&") if query else text
-    if found := WITH_PASSWORD.match(text):
-        user = found["user"].replace("@", "%40")
-        text, password = f"{user}@{text[found.end() :]}", found["password"]
+    if match := WITH_PASSWORD.match(text):
+        user = match["user"].replace("@", "%40")
+        text, password = f"{user}@{text[match.end() :]}", match["password"]
     if text.startswith(("http://", "https://")) and "?" in text:  # It may be signed.
         text, _, query = text.partition("?")
     if password:
@@ -31,9 +31,9 @@ def withheld(text: str) -> str:
 
 
 def revealed(text: str) -> str:
-    """Put them back, for the one library that connects."""
+    """Put an address's secrets back, for the one library that connects."""
     if query := _queries.get(text):
-        text += "?&"["?" in text] + query
+        text += ("&" if "?" in text else "?") + query
     if password := _passwords.get(origin := _origin(text)):
         user, _, host = origin.rpartition("@")
         return f"{user}:{password}@{host}{text[len(origin) :]}"

@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import IO
@@ -65,10 +66,8 @@ def blocks(file: IO[bytes], source: str, encoding: str) -> Iterator[str]:
 
 
 def _known(encoding: str) -> str:
-    try:
+    with suppress(LookupError, ValueError):
         name = codecs.lookup(encoding).name
         if name not in NOT_FOR_FILES and "a".encode(name):
             return name
-    except (LookupError, ValueError):
-        pass
     raise InputError(f"{encoding!r} is not an encoding of text files. Try utf-8 or cp1252.")

@@ -1,4 +1,4 @@
-"""Spare the garbage collector a start-up, which makes millions of objects and frees none."""
+"""Pause garbage collection during start-up, which makes millions of objects and frees none."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def starting_up() -> Iterator[None]:
-    """Pause the collector, and keep it off whatever exists at the end."""
+    """Pause the collector, and then exempt every existing object from later collections."""
     was_on = gc.isenabled()
     gc.disable()
     try:

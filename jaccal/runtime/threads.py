@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _lock, _limit = threading.Lock(), ExitStack()
-_holders: list[None] = []
+_holders: list[None] = []  # One entry for each caller inside `one_blas_thread`.
 
 
 @cache
@@ -52,7 +52,9 @@ def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
 ) -> Iterator[Result]:
     """Yield `work(item)` in order, computed on threads that run only a little ahead."""
-    workers, first = workers or cores(), list(islice(items := iter(items), 2))
+    workers = workers or cores()
+    items = iter(items)
+    first = list(islice(items, 2))
     items = chain(first, items)
     if workers == 1 or len(first) == 1:
         with one_blas_thread():
@@ -68,5 +70,4 @@ def in_parallel(
             while pending:
                 yield pending.popleft().result()
         finally:
-            for future in pending:
-                future.cancel()
+            pool.shutdown(wait=False, cancel_futures=True)

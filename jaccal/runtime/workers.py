@@ -1,4 +1,4 @@
-"""Who does a long series of tasks: this process's threads, or a process for each of them.
+"""Run a long series of tasks on this process's threads, or give each thread a worker process.
 
 Threads cost nothing to start, but take turns with the interpreter between NumPy's calls.
 """
@@ -28,7 +28,7 @@ _at_hand: dict[str, Callable[[Any], Any]] = {}  # In a worker: the last function
 
 @dataclass(frozen=True)
 class Workers:
-    """The caller brings `count` threads either way."""
+    """How many tasks run at once, and where. The caller starts `count` threads in either case."""
 
     count: int
     are_processes: bool = False
@@ -53,8 +53,8 @@ class Workers:
             def call(item: Any) -> Any:
                 try:
                     # The function holds a whole model, so it is sent only where it is missing.
-                    found = pool.submit(_do, name, None, item).result()
-                    return (found or pool.submit(_do, name, pickled, item).result())[0]
+                    results = pool.submit(_do, name, None, item).result()
+                    return (results or pool.submit(_do, name, pickled, item).result())[0]
                 except loky.BrokenProcessPool:
                     raise TransientError(
                         "A worker was killed, perhaps for want of memory. Run again, with a lower "
@@ -83,6 +83,7 @@ def _follow(parent: Connection) -> None:
 
 
 def _do(name: str, pickled: bytes | None, item: Any) -> list[Any]:
+    """Return the result in a list, which is empty if this worker lacks the function."""
     if name not in _at_hand and pickled:
         _at_hand.clear()
         _at_hand[name] = pickle.loads(pickled)

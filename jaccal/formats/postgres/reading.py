@@ -30,29 +30,26 @@ def take_snapshot(address: Address, options: FileOptions, wait: float) -> Snapsh
 def _snapshot(options: FileOptions, session: Connected) -> Snapshot:
     rows, relation = source(session, options)
     # One row of nulls, which has the columns' names and types and costs no reading.
-    nobody = f"(SELECT * FROM {rows} AS t LIMIT 0)"
-    nulls = f"(SELECT t.* FROM (SELECT) AS one LEFT JOIN {nobody} AS t ON true)"
+    no_rows = f"(SELECT * FROM {rows} AS t LIMIT 0)"
+    nulls = f"(SELECT t.* FROM (SELECT) AS one LEFT JOIN {no_rows} AS t ON true)"
     listed = session.rows(f"SELECT json_object_keys(row_to_json(t.*)) FROM {nulls} AS t")
     names = [name for (name,) in listed]
     cells = [quoted(name) for name in names]
     kinds = [*session.columns(relation).values()] if relation else _kinds(session, nulls, cells)
     selected, columns = [], []
     for name, cell, kind in zip(unique_names(names), cells, kinds, strict=True):
-        clock: Clock = CLOCKS.get(kind.partition("(")[0].split()[0], "") if kind[-1] != "]" else ""
-        is_kept = kind in PLAIN or (clock in ("date", "moment") and _is_usual(session, rows, cell))
-        selected.append(cell if is_kept else f"{cell}::text AS {cell}")
-        is_number = kind.partition("(")[0] == "numeric" and kind[-1] != "]"
-        columns.append(
-            Column(
-                name,
-                holds_numbers=is_number,
-                clock="" if is_kept else clock,
-                postgres_type=kind,
-            )
-        )
+        base = "" if kind.endswith("]") else kind.partition("(")[0]  # An array has no base type.
+        clock: Clock = CLOCKS.get(base.partition(" ")[0], "")
+        if kind in PLAIN or (clock in ("date", "moment") and _is_usual(session, rows, cell)):
+            selected.append(cell)
+            columns.append(Column(name, postgres_type=kind))
+        else:
+            selected.append(f"{cell}::text AS {cell}")
+            is_number = base == "numeric"
+            columns.append(Column(name, holds_numbers=is_number, clock=clock, postgres_type=kind))
     order = _primary_key(session, relation) if relation else ""
-    found = session.stream(f"SELECT {', '.join(selected)} FROM {rows} AS t {order}")
-    return parquet.snapshot_of(session.address, found, columns)
+    stream = session.stream(f"SELECT {', '.join(selected)} FROM {rows} AS t {order}")
+    return parquet.snapshot_of(session.address, stream, columns)
 
 
 def source(session: Connected, options: FileOptions) -> tuple[str, Relation | None]:
@@ -68,7 +65,7 @@ def source(session: Connected, options: FileOptions) -> tuple[str, Relation | No
         "WHERE table_schema = ANY (current_schemas(false)) ORDER BY 1"
     )
     known = [name for (name,) in listed]
-    hint = suggest(options.table, known) or f" It has {some(known)}." * bool(known)
+    hint = suggest(options.table, known) or (f" It has {some(known)}." if known else "")
     raise InputError(f"{session.address} has no table {options.table!r}.{hint}")
 
 
@@ -84,9 +81,9 @@ def _is_usual(session: Connected, rows: str, cell: str) -> bool:
 
 
 def _primary_key(session: Connected, relation: Relation) -> str:
-    found = session.rows(
+    keys = session.rows(
         "SELECT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid "
         f"AND attnum = ANY (indkey) WHERE indrelid = {relation.oid} AND indisprimary "
         "ORDER BY array_position(indkey::int2[], attnum)"
     )
-    return f"ORDER BY {', '.join(quoted('t', name) for (name,) in found)}" if found else ""
+    return f"ORDER BY {', '.join(quoted('t', name) for (name,) in keys)}" if keys else ""

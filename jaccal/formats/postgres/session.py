@@ -120,12 +120,12 @@ class Connected:
         self.run("SAVEPOINT hashing")
         self.run("SET LOCAL TimeZone = 'UTC'")
         self.run("SET LOCAL max_parallel_workers_per_gather TO DEFAULT")
-        (found,) = self.rows(
+        (totals,) = self.rows(
             "SELECT count(*), sum(hashtextextended(ROW(t.*)::text, 0))::text "
             f"FROM {relation.sql} AS t"
         )
         self.run("ROLLBACK TO hashing")
-        return hashlib.sha256(repr((self.columns(relation), found)).encode()).hexdigest()
+        return hashlib.sha256(repr((self.columns(relation), totals)).encode()).hexdigest()
 
 
 Kind = TypeVar("Kind", bound=Connected)
@@ -157,15 +157,14 @@ def transact(
 
 
 class _Transaction:
-    """It runs on a thread of its own, since no signal reaches a thread that is in the driver."""
+    """A transaction on its own thread, since Ctrl-C cannot reach a thread inside the driver."""
 
     def __init__(self, address: Address, lock_seconds: float, write: bool) -> None:
         self._address, self._write = address, write
-        milliseconds = max(
-            int(min(1000 * lock_seconds, LONGEST_TIMEOUT)), 1
-        )  # 0 would be no limit.
+        milliseconds = max(int(min(1000 * lock_seconds, LONGEST_TIMEOUT)), 1)  # 0 means no limit.
         self._settings = SETTINGS | {"lock_timeout": str(milliseconds)}
-        self._settings |= {"DateStyle": "ISO, YMD"} if write else {}  # 01/02/2026 is not guessed.
+        if write:
+            self._settings["DateStyle"] = "ISO, YMD"  # So that 01/02/2026 is not guessed at.
         self._session: Connected | None = None
         self._is_cancelled = False
 
@@ -204,9 +203,8 @@ class _Transaction:
         try:
             connection = dbapi.connect(_with_timeout(self._address.revealed()), autocommit=True)
             session = self._session = kind(connection, self._address)
-            session.run(
-                "BEGIN" if self._write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-            )
+            mode = "" if self._write else " ISOLATION LEVEL REPEATABLE READ READ ONLY"
+            session.run(f"BEGIN{mode}")
             for name, value in self._settings.items():
                 session.run(f"SET LOCAL {name} = '{value}'")
             result = work(session)
@@ -222,7 +220,7 @@ class _Transaction:
 
 def _with_timeout(uri: str) -> str:
     is_set = "connect_timeout=" in uri or "PGCONNECT_TIMEOUT" in os.environ
-    return uri if is_set else f"{uri}{'?&'['?' in uri]}connect_timeout={CONNECT_SECONDS}"
+    return uri if is_set else f"{uri}{'&' if '?' in uri else '?'}connect_timeout={CONNECT_SECONDS}"
 
 
 def _explained(problem: str, error: BaseException, *, is_connected: bool) -> JaccalError:

@@ -73,11 +73,10 @@ def with_hints(table: Table, options: FileOptions) -> Table:
     """Add what a tool's shape implies to a table."""
     if not (tool := recognise(table, options)):
         return table
-    found = tool.hints(table)
-    hints = overlaid(table.hints, found).model_copy(
-        update={"questions": found.questions | table.hints.questions}
-    )
+    implied = tool.hints(table)
+    questions = implied.questions | table.hints.questions
+    hints = overlaid(table.hints, implied).model_copy(update={"questions": questions})
     note = f"This looks like a {tool.NAME} export, whose own columns pass through (--vendor)."
-    guesses = (*table.guesses, *[note] * (not options.vendor))
+    guesses = table.guesses if options.vendor else (*table.guesses, note)
     marks = tool.marks(table) if hasattr(tool, "marks") else {}
     return replace(table, hints=hints, guesses=guesses, marks=marks)

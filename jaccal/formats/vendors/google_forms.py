@@ -8,6 +8,7 @@ from jaccal.survey.table import Table
 
 NAME = "Google Forms"
 TIMESTAMP = r"Timestamp|Zeitstempel|Horodateur|Marca temporal|Carimbo de data/hora|Tijdstempel"
+METADATA = rf"{TIMESTAMP}|Email Address|Username|(Total )?Score"
 
 
 def wrote(table: Table) -> bool:
@@ -17,6 +18,4 @@ def wrote(table: Table) -> bool:
 
 def hints(table: Table) -> Codebook:
     """Find the metadata. Joined multi-selects are recognised as in any other file."""
-    return Codebook(
-        questions=ignoring(table, rf"{TIMESTAMP}|Email Address|Username|(Total )?Score")
-    )
+    return Codebook(questions=ignoring(table, METADATA))

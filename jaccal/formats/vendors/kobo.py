@@ -35,10 +35,9 @@ def hints(table: Table) -> Codebook:
         questions |= ignoring(table, "Status")
 
     def is_box(name: str, parent: str) -> bool:
-        within = name.startswith((f"{parent}/", f"{parent}."))
-        return (
-            within and table.text(name).str.to_lowercase().is_in(["0", "1", "true", "false"]).all()
-        )
+        if not name.startswith((f"{parent}/", f"{parent}.")):
+            return False
+        return table.text(name).str.to_lowercase().is_in(["0", "1", "true", "false"]).all()
 
     for place, parent in enumerate(names):
         boxes = tuple(takewhile(lambda name: is_box(name, parent), names[place + 1 :]))  # noqa: B023

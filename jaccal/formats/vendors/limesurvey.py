@@ -39,9 +39,8 @@ def hints(table: Table) -> Codebook:
         ticked = tuple(name for name, keys in members.items() if keys and keys <= states)
         # A grid of yes and no can be answered in part, and tick boxes seldom are.
         shown = [~table.text(name).is_in(NOT_SHOWN).fill_null(True) for name in ticked]
-        if len(ticked) > max(len(members) - 2, 1) and all(
-            (shown[0] != s).sum() < len(s) / 5 for s in shown
-        ):
+        shown_together = all((shown[0] != s).sum() < len(s) / 5 for s in shown)
+        if len(ticked) > max(len(members) - 2, 1) and shown_together:
             name = f"{stem} (choices)" if stem in table.positions else stem
             questions[name] = QuestionSpec(kind="multi", columns=ticked)
     cells = pl.concat(table.text(name).unique() for name in table.positions)

@@ -21,6 +21,5 @@ def wrote(table: Table) -> bool:
 def hints(table: Table) -> Codebook:
     """Find the metadata. Joined multi-selects are recognised as in any other file."""
     own = {column.name: QuestionSpec(kind="ignore") for column in table.columns[:5]}
-    return Codebook(
-        id=identifying(table, (table.columns[0].name,)), questions=ignoring(table, METADATA) | own
-    )
+    questions = ignoring(table, METADATA) | own
+    return Codebook(id=identifying(table, (table.columns[0].name,)), questions=questions)

@@ -15,7 +15,7 @@ METADATA = (
     r"Q_(TotalDuration|URL|Lang(uage)?|CHL|DL|EED|Recaptcha\w*|RelevantID\w*|BallotBoxStuffing|"
     r"DuplicateRespondent|DataPolicyViolations|Straightlining\w+|Unanswered\w+|AmbiguousText\w+|"
     r"PopulateResponse|QualityScore|TerminateFlag)|"
-    # In another case these are words of a real question, as in `what_do_you_drive`.
+    # Case matters here: in lower case these are words of a real question (`what_do_you_drive`).
     r"(?-i:.*_TEXT(_\d+)?|.*_DO(_.*)?|DO-.*|.*_((First|Last)[ _]Click|Page[ _]Submit|"
     r"Click[ _]Count|Browser|Version|Operating[ _]System|Resolution))"
 )
@@ -51,17 +51,16 @@ def hints(table: Table) -> Codebook:
     questions = ignoring(table, f"{METADATA}|{LEGACY}" if legacy else METADATA)
     for name in (name for name in table.positions if name not in questions):
         cells = table.text(name).drop_nulls().unique()
-        if (
-            cells.str.contains(",", literal=True).any()
-            and cells.str.contains(r"^[1-9]\d?(,[1-9]\d?)*$").all()
-            and not table.decimal_comma
-        ):
+        has_commas = not table.decimal_comma and cells.str.contains(",", literal=True).any()
+        if has_commas and cells.str.contains(r"^[1-9]\d?(,[1-9]\d?)*$").all():
             questions[name] = QuestionSpec(kind="multi", separator=",")
     for name in _embedded_data(table):
         spec = questions.get(name, QuestionSpec())
         if spec.kind != "ignore":
             questions[name] = spec.model_copy(update={"impute": False})
-    ids = [("ResponseId",), ("ResponseID",), *[("V1",)] * legacy]
+    ids = [("ResponseId",), ("ResponseID",)]
+    if legacy:
+        ids.append(("V1",))
     return Codebook(id=identifying(table, *ids), questions=questions)
 
 
@@ -69,10 +68,8 @@ def marks(table: Table) -> dict[str, tuple[str, str]]:
     """Say where tests and break-offs are marked. A legacy file names those columns by wording."""
     legacy = {column.label: column.name for column in table.columns[:10]}
     named = legacy | {name.capitalize(): name for name in table.positions}
-    found = {"test": ("Status", NOT_REAL), "unfinished": ("Finished", "^(0|false)$")}
-    return {
-        mark: (named[name], pattern) for mark, (name, pattern) in found.items() if name in named
-    }
+    usual = {"test": ("Status", NOT_REAL), "unfinished": ("Finished", "^(0|false)$")}
+    return {mark: (named[name], test) for mark, (name, test) in usual.items() if name in named}
 
 
 def _embedded_data(table: Table) -> list[str]:
@@ -81,8 +78,8 @@ def _embedded_data(table: Table) -> list[str]:
     They are imported under their own names, where a question has a `QID`.
     """
     names, last = (table.header[0], table.header[-1]) if table.header else ((), ())
-    found = (re.search(IMPORT_ID, cell) for cell in last)
-    ids = {name: match[1] for name, match in zip(names, found, strict=False) if match}
+    matches = (re.search(IMPORT_ID, cell) for cell in last)
+    ids = {name: match[1] for name, match in zip(names, matches, strict=False) if match}
     if not any("QID" in id_ for id_ in ids.values()):
         return []
     return [name for name in table.positions if ids.get(name) == name and "QID" not in name]

@@ -43,19 +43,16 @@ def hints(table: Table) -> Codebook:
     """Find the groups in which each column holds one label or nothing: those are multi-selects."""
     questions = ignoring(table, METADATA)
     columns = zip(_wordings(table.header[0]), table.header[-1], table.positions, strict=True)
-    for wording, group in (
-        groupby(columns, lambda column: column[0]) if len(table.header) == 2 else ()
-    ):
+    groups = groupby(columns, lambda column: column[0]) if len(table.header) == 2 else ()
+    for wording, group in groups:
         boxes = {name: option.strip() for _, option, name in group if name not in questions}
         single = all(table.text(name).drop_nulls().n_unique() <= 1 for name in boxes)
         if len(boxes) > 1 and single and wording not in (*questions, *table.positions):
             questions[wording] = QuestionSpec(
                 kind="multi", columns=tuple(boxes), levels=tuple(boxes.values())
             )
-    return Codebook(
-        id=identifying(table, ("RespondentID",), ("Respondent ID",), ("respondent_id",)),
-        questions=questions,
-    )
+    ids = identifying(table, ("RespondentID",), ("Respondent ID",), ("respondent_id",))
+    return Codebook(id=ids, questions=questions)
 
 
 def _wordings(record: Sequence[str]) -> list[str]:

@@ -20,6 +20,5 @@ def hints(table: Table) -> Codebook:
 
 def marks(table: Table) -> dict[str, tuple[str, str]]:
     """Say where partial responses are marked."""
-    return (
-        {"unfinished": ("Response Type", "partial")} if "Response Type" in table.positions else {}
-    )
+    name = "Response Type"
+    return {"unfinished": (name, "partial")} if name in table.positions else {}
