@@ -26,17 +26,17 @@ class System:
     @classmethod
     def of(cls, edits: Sequence[Edit]) -> "System | None":
         """Gather the linear parts of some edits, if they have any."""
-        found = [(edit, part) for edit in edits for part in edit.inequalities if part]
-        if not found:
+        parts = [(edit, part) for edit in edits for part in edit.inequalities if part]
+        if not parts:
             return None
-        named = [question for edit, _ in found for question in edit.questions]
+        named = [question for edit, _ in parts for question in edit.questions]
         return cls(
             *np.unique(named, return_inverse=True),
-            np.array([part.terms.get(q, 0.0) for edit, part in found for q in edit.questions]),
-            np.repeat(np.arange(len(found)), [len(edit.questions) for edit, _ in found]),
-            np.array([-part.terms.get(None, 0.0) for _, part in found]),
-            np.array([-1.0 if part.is_strict else 1.0 for _, part in found]),
-            tuple(edit.text for edit, _ in found),
+            np.array([part.terms.get(q, 0.0) for edit, part in parts for q in edit.questions]),
+            np.repeat(np.arange(len(parts)), [len(edit.questions) for edit, _ in parts]),
+            np.array([-part.terms.get(None, 0.0) for _, part in parts]),
+            np.array([-1.0 if part.is_strict else 1.0 for _, part in parts]),
+            tuple(edit.text for edit, _ in parts),
         )
 
     def ends(self, low: Floats, high: Floats, terms: Ints) -> Floats:

@@ -1,6 +1,5 @@
 """The rows whose own answers break a rule."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,10 +26,7 @@ class Breach:
 @per_survey
 def breaches(survey: Survey) -> list[Breach]:
     """List the rules that a survey's own answers break."""
-    return list(_find(survey))
-
-
-def _find(survey: Survey) -> Iterator[Breach]:
+    broken = []
     compiler = Compiler(survey)
     values = compiler.values(survey)
     known = {place: ~np.isnan(own) for place, own in values.items()}
@@ -38,16 +34,18 @@ def _find(survey: Survey) -> Iterator[Breach]:
         tested = np.all([known[place] for place in edit.questions], axis=0)
         if len(rows := np.flatnonzero(tested & (edit.test(values.__getitem__) == 0))):
             message = f"The answers break a rule. {edit.text}"
-            yield Breach(key, message, edit.questions, rows, int(tested.sum()))
+            broken.append(Breach(key, message, edit.questions, rows, int(tested.sum())))
     for number, clause in enumerate(survey.rules.forbidden):
         if len(rows := np.flatnonzero(np.all([t.holds(survey.given) for t in clause], axis=0))):
             places = tuple(term.question for term in clause)
             names = some(repr(survey.questions[place].name) for place in places)
             message = f"The answers to {names} are forbidden together."
-            yield Breach(("forbidden", number), message, places, rows, len(survey))
+            broken.append(Breach(("forbidden", number), message, places, rows, len(survey)))
     for place in compiler.constants:
         own = pl.DataFrame({"person": survey.persons, "value": values[place]}).fill_nan(None)
         varies = own.select(pl.col("value").drop_nulls().n_unique().over("person") > 1).to_series()
         if len(rows := np.flatnonzero(varies.to_numpy() & known[place])):
             message = "The answers differ between one person's rows, though they are `constant`."
-            yield Breach(("panel", "constant"), message, (place,), rows, int(known[place].sum()))
+            answered = int(known[place].sum())
+            broken.append(Breach(("panel", "constant"), message, (place,), rows, answered))
+    return broken

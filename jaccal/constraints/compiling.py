@@ -24,19 +24,18 @@ Known = dict[str, str]  # Answers' texts, by their keys.
 
 
 class Compiler:
-    """Gives answers and the rules' texts their values. The first survey is the one to fill."""
+    """Turns answers, and the texts in rules, into numbers. The first survey is the one to fill."""
 
     def __init__(self, *surveys: Survey, also: Iterable[int] = ()) -> None:
         self.surveys, self.survey, self._also = surveys, surveys[0], {*also}
         self._words: dict[str, float] = {}
-        self.written: dict[int, Known] = {}  # By question: what its rules would let it take over.
+        self.written: dict[int, Known] = {}  # By question: the answers that rules may copy to it.
 
     @cached_property
     def edits(self) -> list[tuple[Key, Edit]]:
         """Each edit, and where the codebook states it."""
-        return [
-            (key, e) for key, names in self.survey.codebook.edits() for e in self._of(key, names)
-        ]
+        stated = self.survey.codebook.edits()
+        return [(key, edit) for key, names in stated for edit in self._of(key, names)]
 
     @cached_property
     def constants(self) -> tuple[int, ...]:
@@ -47,9 +46,8 @@ class Compiler:
     @cached_property
     def questions(self) -> list[int]:
         """The questions that have values: those of the rules, and any that were `also` named."""
-        return sorted(
-            {q for _, edit in self.edits for q in edit.questions}.union(self.constants, self._also)
-        )
+        in_rules = {question for _, edit in self.edits for question in edit.questions}
+        return sorted(in_rules.union(self.constants, self._also))
 
     @property
     def computed(self) -> tuple[int, ...]:
@@ -72,14 +70,14 @@ class Compiler:
 
     def values(self, survey: Survey, *, stale_too: bool = False) -> Values:
         """Return a survey's answers. One that is unsound, stale or against the routing has none."""
-        found = {}
+        values = {}
         for place in self.questions:
             question = survey.questions[place]
             by_answer = self.value_of(list(question.answers.keys), place)
             by_answer = np.r_[np.where(question.is_sound, by_answer, np.nan), np.nan]
             counts = (survey.routed[:, place] >= 0) & (stale_too | ~survey.is_stale[:, place])
-            found[place] = by_answer[np.where(counts, survey.cells[:, place], -1)]
-        return found
+            values[place] = by_answer[np.where(counts, survey.cells[:, place], -1)]
+        return values
 
     def _of(self, key: Key, names: tuple[str, ...]) -> Iterator[Edit]:
         book, places = self.survey.codebook, [self.survey.numbers[name] for name in names]
@@ -89,7 +87,8 @@ class Compiler:
                 text = (book.rules or ())[number]
                 test = self._bound(parsing.condition(text))
                 sides = test.operands if test.operator == "=" else ()
-                self._pass_on(sides, parsing.condition(text))
+                if sides:
+                    self._pass_on(sides, parsing.condition(text))
                 yield Edit(f"A row must have {brief(text, LONGEST_QUOTED)}.", test, sides)
             case "rankings", _:
                 text = f"No answer comes twice in {some(map(repr, names), 4)}."
@@ -126,19 +125,17 @@ class Compiler:
     def _pass_on(self, sides: tuple[Formula, ...], parsed: Formula) -> None:
         """Let a question that is one side of an equation take the words of the other side."""
         texts = [text for text in parsed.leaves("constant") if isinstance(text, str)]
-        keys = spelling.keys_of(texts) if sides and texts else []
-        spelt = (
-            dict(zip(self.value_of(keys), zip(keys, texts, strict=True), strict=True))
-            if keys
-            else {}
-        )
-        for own, other in (sides, sides[::-1]) if sides else ():
-            for part in _results(other) if own.question is not None else ():
-                found = self.written.setdefault(own.question, {})
+        keys = spelling.keys_of(texts)
+        spelt = dict(zip(self.value_of(keys), zip(keys, texts, strict=True), strict=True))
+        for own, other in sides, sides[::-1]:
+            if own.question is None:
+                continue
+            written = self.written.setdefault(own.question, {})
+            for part in _results(other):
                 if part.question is not None:
-                    found |= self.known(part.question)
+                    written |= self.known(part.question)
                 elif part.operator == "constant" and part.operands[0] in spelt:
-                    found.update([spelt[part.operands[0]]])
+                    written.update([spelt[part.operands[0]]])
 
     def _agreement(self, own: Formula, formula: Formula) -> Formula:
         """Say when a derived answer agrees with its formula: as far as the answer was rounded."""
@@ -164,8 +161,7 @@ class Compiler:
         """Return each set of ticks with each answer that is in it, as complex numbers."""
         question, column = self.survey.questions[multi], self.survey.questions[place].column
         spec, mixes = self.survey.codebook.questions[question.name], list(self.known(multi))
-        shown = spec.levels or spec.columns or ()
-        texts = dict(zip(spelling.keys_of(shown), shown, strict=True))
+        texts = spelling.by_key(spec.levels or spec.columns or ())
         options = {o: column.with_labelled([o])[-1] for mix in mixes for o in choices_of(mix)}
         own = {key: texts.get(key, key) for key in sorted(options.values())}
         self.written.setdefault(place, {}).update(own)
@@ -175,7 +171,7 @@ class Compiler:
 
 
 def _results(formula: Formula) -> list[Formula]:
-    """Return what a formula may give as it is: itself, or each branch of a CASE."""
+    """Return the possible results of a formula: itself, or each branch of a CASE."""
     if formula.operator != "if":
         return [formula]
     return [part for branch in formula.operands[1:] for part in _results(branch)]

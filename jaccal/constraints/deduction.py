@@ -34,12 +34,12 @@ def deduce(edits: Edits, rows: RowState, question: int, offers: Offers) -> Deduc
     """Find the values that follow from a rule, and break no other."""
     values, levels = np.full(len(rows), np.nan), np.full(len(rows), -1)
     rules = np.full(len(rows), None)
-    for found, text in _candidates(edits, rows, question, offers) if len(rows) else ():
-        if len(at := np.flatnonzero((levels < 0) & ~np.isnan(found))):
-            own = edits.domains[question].level_of(found[at])
-            fits = edits.fits(rows.take(at), question, found[at, None], own[:, None])[:, 0]
+    for tried, text in _candidates(edits, rows, question, offers) if len(rows) else ():
+        if len(at := np.flatnonzero((levels < 0) & ~np.isnan(tried))):
+            own = edits.domains[question].level_of(tried[at])
+            fits = edits.fits(rows.take(at), question, tried[at, None], own[:, None])[:, 0]
             at, texts = at[fits], np.broadcast_to(np.array(text, object), len(rows))
-            values[at], levels[at], rules[at] = found[at], own[fits], texts[at]
+            values[at], levels[at], rules[at] = tried[at], own[fits], texts[at]
     at = np.flatnonzero(levels >= 0)
     return Deduced(at, values[at], levels[at], rules[at])
 
@@ -47,6 +47,7 @@ def deduce(edits: Edits, rows: RowState, question: int, offers: Offers) -> Deduc
 def _candidates(
     edits: Edits, rows: RowState, question: int, offers: Offers
 ) -> Iterator[Candidates]:
+    """Yield what each way of deducing gives. The first that fits a row is used."""
     if question in edits.constants:
         yield rows.pins[:, question], CONSTANT
     if question in edits.derived:
@@ -75,9 +76,8 @@ def _squeezed(edits: Edits, rows: RowState, question: int) -> Candidates:
     if not is_point.any():
         return values, None
     tightest = np.nan_to_num(np.abs(ends - values[:, None]), nan=np.inf).argmin(axis=1)
-    return values, np.array(system.texts, object)[system.owners[system.terms_of(question)]][
-        tightest
-    ]
+    texts = np.array(system.texts, object)[system.owners[system.terms_of(question)]]
+    return values, texts[tightest]
 
 
 def _unless_excused(
@@ -118,8 +118,8 @@ def _solved(edits: Edits, rows: RowState, question: int, edit: Edit, offers: Off
     at = edits.concerned(rows, edit, question)
     for own, other in edit.sides, edit.sides[::-1]:
         if own.question == question and question not in other.questions:
-            found = other(edits.cells(rows, at, question, values))
-            values[at] = domain.tidy(np.broadcast_to(found, (len(at), 1))[:, 0])
+            computed = other(edits.cells(rows, at, question, values))
+            values[at] = domain.tidy(np.broadcast_to(computed, (len(at), 1))[:, 0])
             return values, edit.text
     if not len(at) or not len(known := domain.values[~np.isnan(sized(domain.values))]):
         return values, edit.text

@@ -1,4 +1,4 @@
-"""What each question under an edit may be given, and what routing makes of a value nobody gave."""
+"""The values that each question in a rule may take, and levels for those that nobody gave."""
 
 from collections.abc import Iterable
 
@@ -31,27 +31,21 @@ def edits_of(compiler: Compiler) -> Edits:
 def _domain(
     compiler: Compiler, bare: Edits, place: int, tests: list[Match]
 ) -> tuple[Domain, Bools]:
-    """Also return, by added level and test, whether the test holds."""
+    """Return a question's domain and, by added level and test, whether the test holds."""
     question, edits = compiler.survey.questions[place], bare.by_question.get(place, [])
-    spec, is_total = compiler.survey.codebook.questions[question.name], place in bare.totals
-    is_total |= place in bare.derived
-    listed = dict(zip(spelling.keys_of(spec.levels or ()), spec.levels or (), strict=True))
-    listed = {} if question.scale.kind == "multi" or question.value_labels else listed
+    spec = compiler.survey.codebook.questions[question.name]
+    is_total = place in bare.totals or place in bare.derived
+    is_multi = question.scale.kind == "multi"
+    listed = {} if is_multi or question.value_labels else spelling.by_key(spec.levels or ())
     known = compiler.written.get(place, {}) | listed | compiler.known(place)
     edges = _edges(compiler, [*tests, *filter(None, [spec.valid])])
-    around = np.r_[
-        edges[:1] - 1 if len(edges) else 0, edges[:-1] / 2 + edges[1:] / 2, edges[-1:] + 1
-    ]
-    probes = np.insert(around, np.arange(1, len(edges) + 1), edges)
-    keys = (*known, *(np.format_float_positional(probe, trim="-") for probe in probes))
-    matcher = Matcher(
-        question.kind, Answers(keys, keys, (), np.ones(len(keys), int)), question.column
-    )
+    keys = (*known, *_probes(edges))
+    answers = Answers(keys, keys, (), np.ones(len(keys), int))
+    matcher = Matcher(question.kind, answers, question.column)
     judged = spec.model_copy(update={"levels": None}) if place in bare.derived else spec
     marks, kinds = np.unique(matcher.marks(tests), axis=0, return_inverse=True)
-    levels = np.where(
-        matcher.sound(question.name, judged), len(question.scale.levels) + kinds, INVALID
-    )
+    is_sound = matcher.sound(question.name, judged)
+    levels = np.where(is_sound, len(question.scale.levels) + kinds, INVALID)
 
     values, first = np.unique(compiler.value_of(list(known), place), return_index=True)
     values, first = values[levels[first] >= 0], first[levels[first] >= 0]
@@ -63,7 +57,7 @@ def _domain(
         values,
         tuple(texts[at] for at in first),
         levels[first],
-        not (question.kind.is_quantity or is_computed or question.scale.kind == "multi"),
+        not (question.kind.is_quantity or is_computed or is_multi),
         *_range(numbers, spec.valid, is_total=is_total, is_scale=is_scale),
         MOST_DECIMALS if is_total else _decimals(compiler, place, edits),
         edges,
@@ -78,8 +72,16 @@ def _edges(compiler: Compiler, tests: Iterable[Match]) -> Floats:
     parts = [part for test in dict.fromkeys(tests) for part in test.walk()]
     named = spelling.keys_of(level for part in parts for level in part.levels)
     ends = [end for part in parts for end in part.ends.values()]
-    found = sized(np.r_[ends, compiler.value_of(named)])
-    return np.unique(found[~np.isnan(found)])
+    numbers = sized(np.r_[ends, compiler.value_of(named)])
+    return np.unique(numbers[~np.isnan(numbers)])
+
+
+def _probes(edges: Floats) -> list[str]:
+    """Spell one number below the edges, one on each, one between each two, and one above."""
+    below = edges[:1] - 1 if len(edges) else 0
+    around = np.r_[below, edges[:-1] / 2 + edges[1:] / 2, edges[-1:] + 1]
+    probes = np.insert(around, np.arange(1, len(edges) + 1), edges)
+    return [np.format_float_positional(probe, trim="-") for probe in probes]
 
 
 def _range(
@@ -100,5 +102,5 @@ def _decimals(compiler: Compiler, place: int, edits: list[Edit]) -> int:
     sums = [*(e.equality for e in edits), *(own for e in edits for own, _ in e.provisos(place))]
     terms = {place}.union(*filter(None, sums)) - {None}
     numbers = [s.questions[term].answers.numbers for term in terms for s in compiler.surveys]
-    constants = [found.get(None, 0) for found in sums if found]
+    constants = [linear.get(None, 0) for linear in sums if linear]
     return int(decimals_of(np.concatenate([constants, *numbers])).max(initial=0))

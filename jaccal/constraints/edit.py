@@ -48,20 +48,20 @@ class Edit:
 
     def provisos(self, question: int) -> Iterator[tuple[Linear, list[Formula]]]:
         """Yield each weighted sum of a question that must be 0 unless one of some tests passes."""
-        return (found for found in _provisos(self.test, question, []) if found[1])
+        return _provisos(self.test, question, [])
 
 
 def _provisos(
     test: Formula, question: int, unless: list[Formula]
 ) -> Iterator[tuple[Linear, list[Formula]]]:
     if test.operator == "=":
-        if (first := next(_inequalities(test))) and first.terms.get(question):
+        if unless and (first := next(_inequalities(test))) and first.terms.get(question):
             yield first.terms, unless
     elif test.operator in ("and", "or"):
         own = [part for part in test.operands if question in part.questions]
         rest = [part for part in test.operands if question not in part.questions]
         for part in own if test.operator == "and" or len(own) == 1 else ():
-            yield from _provisos(part, question, unless + rest * (test.operator == "or"))
+            yield from _provisos(part, question, unless + rest if test.operator == "or" else unless)
 
 
 def _inequalities(test: Formula) -> Iterator[Inequality | None]:
@@ -69,7 +69,8 @@ def _inequalities(test: Formula) -> Iterator[Inequality | None]:
         for part in test.operands:
             yield from _inequalities(part)
     elif test.operator in ("=", "<", "<="):
-        for left, right in [test.operands, *[test.operands[::-1]] * (test.operator == "=")]:
+        orders = [test.operands, test.operands[::-1]] if test.operator == "=" else [test.operands]
+        for left, right in orders:
             terms = Formula.of("+", left, Formula.of("negative", right)).linear()
             yield None if terms is None else Inequality(terms, test.operator == "<")
     else:
@@ -83,7 +84,7 @@ class Domain:
     values: Floats  # Ascending.
     texts: tuple[str, ...]
     levels: Ints
-    is_listed: bool  # Whether the known values are all the choice that there is.
+    is_listed: bool  # Whether only the known values are allowed.
     low: float
     high: float
     decimals: int

@@ -35,9 +35,8 @@ class Edits:
             rows.pins[:, question] = pin = pins.get(question, np.nan)
             is_open = awaited[:, question] & (given[:, question] < 0)
             for ends, end in (rows.low, domain.low), (rows.high, domain.high):
-                ends[:, question] = np.where(
-                    is_open, np.where(np.isnan(pin), end, pin), values[question]
-                )
+                pinned = np.where(np.isnan(pin), end, pin)
+                ends[:, question] = np.where(is_open, pinned, values[question])
         if system := self._whole:
             for part in chunks(len(given), max(MOST_CELLS // len(system.columns), 1)):
                 for _ in range(FIRST_ROUNDS):
@@ -46,9 +45,8 @@ class Edits:
 
     def put(self, rows: RowState, at: Ints, question: int, values: Floats, levels: Ints) -> None:
         """Fill a question in some rows, and settle what follows for their routing and ranges."""
-        rows.given[at, question] = rows.levels[at, question] = self.rules.as_filled(
-            question, levels
-        )
+        filled = self.rules.as_filled(question, levels)
+        rows.given[at, question] = rows.levels[at, question] = filled
         rows.low[at, question] = rows.high[at, question] = values
         if self.rules.is_filter(question):
             rows.levels[at] = self.rules.route(rows.levels[at], question)
@@ -105,7 +103,7 @@ class Edits:
         for start in (*first, *self.constants, *self.rules.filters, *rest):
             path = [start]
             while path:
-                needed = (*self.rules.filters_of(path[-1]), *self.sources(path[-1]))
+                needed = (*self.rules.filters_of[path[-1]], *self.sources(path[-1]))
                 if waiting := [q for q in needed if q not in ordered and q not in path]:
                     path.append(waiting[0])
                 else:
@@ -119,11 +117,11 @@ class Edits:
     @cached_property
     def by_question(self) -> dict[int, list[Edit]]:
         """The edits that read each question."""
-        found = defaultdict(list)
+        edits = defaultdict(list)
         for edit in self.edits:
             for question in edit.questions:
-                found[question].append(edit)
-        return dict(found)
+                edits[question].append(edit)
+        return dict(edits)
 
     @cached_property
     def derived(self) -> dict[int, Edit]:
@@ -132,14 +130,16 @@ class Edits:
 
     @cached_property
     def totals(self) -> set[int]:
-        """The questions that an equation gives outright from others."""
-        return totals(self.edits)
+        """The questions that stand alone on one side of an equation, opposite a formula."""
+        pairs = (pair for e in self.edits if e.sides for pair in (e.sides, e.sides[::-1]))
+        alone = (own.question for own, other in pairs if other.question is None and other.questions)
+        return set(alone) - {None}
 
     @cached_property
     def systems(self) -> dict[int, System]:
         """The linear rules of each question that has some."""
-        found = ((question, System.of(edits)) for question, edits in self.by_question.items())
-        return {question: system for question, system in found if system}
+        systems = ((question, System.of(edits)) for question, edits in self.by_question.items())
+        return {question: system for question, system in systems if system}
 
     @cached_property
     def _whole(self) -> System | None:
@@ -147,7 +147,7 @@ class Edits:
 
     @cached_property
     def _beyond_limits(self) -> dict[int, list[Edit]]:
-        """The edits that a range cannot stand for. One between words is such, though linear."""
+        """By question, the edits that a range cannot express: non-linear ones, and any on words."""
         worded = {q for q, domain in self.domains.items() if np.isnan(sized(domain.values)).any()}
 
         def is_beyond(edit: Edit, question: int) -> bool:
@@ -155,13 +155,6 @@ class Edits:
             return not is_range or not worded.isdisjoint(edit.questions)
 
         return {q: [e for e in edits if is_beyond(e, q)] for q, edits in self.by_question.items()}
-
-
-def totals(edits: Iterable[Edit]) -> set[int]:
-    """Return the questions that stand alone on one side of an equation, opposite a formula."""
-    pairs = (pair for edit in edits if edit.sides for pair in (edit.sides, edit.sides[::-1]))
-    alone = (own.question for own, other in pairs if other.question is None and other.questions)
-    return set(alone) - {None}
 
 
 def _narrow(rows: RowState, at: Ints, system: System) -> None:

@@ -26,18 +26,18 @@ MOST_PROBES = 10**5
 
 
 def with_sound_edits(survey: Survey, user: Codebook) -> tuple[Survey, list[Finding]]:
-    """Return the faults of the user's rules. A questionnaire's are dropped, with a warning.
+    """Drop the questionnaire's faulty rules, with a warning, and return the faults of the user's.
 
-    So is one of a questionnaire's that most rows break, as its translation must then be wrong.
+    A questionnaire's rule that most rows break is dropped too, as it must be mistranslated.
     """
     theirs = {key for key, _ in survey.codebook.edits()} - {key for key, _ in user.edits()}
-    found = _faults(survey)
-    wrong = {finding.key: finding.message for finding in found if finding.fatal}
+    faults = _faults(survey)
+    wrong = {finding.key: finding.message for finding in faults if finding.fatal}
     if theirs and not wrong:
         most = (breach for breach in breaches(survey) if 2 * len(breach.rows) > breach.tested)
         wrong = {breach.key: breach.message for breach in most}
     if not (dropped := {key: why for key, why in wrong.items() if key in theirs}):
-        return survey, [finding for finding in found if finding.key not in theirs]
+        return survey, [finding for finding in faults if finding.key not in theirs]
     book = survey.codebook
     rules = tuple(rule for n, rule in enumerate(book.rules or ()) if ("rules", n) not in dropped)
     given = {name for name in book.questions if ("questions", name, "derived") in dropped}
@@ -45,17 +45,11 @@ def with_sound_edits(survey: Survey, user: Codebook) -> tuple[Survey, list[Findi
     specs = {
         n: s.model_copy(update=unfilled) if n in given else s for n, s in book.questions.items()
     }
-    survey = replace(
-        survey,
-        codebook=book.model_copy(update={"rules": rules or user.rules, "questions": specs}),
-        questions=tuple(
-            replace(q, fillable=False) if q.name in given else q for q in survey.questions
-        ),
-        warnings=(
-            *survey.warnings,
-            *(f"A rule of the questionnaire is not used. {why}" for why in dropped.values()),
-        ),
-    )
+    book = book.model_copy(update={"rules": rules or user.rules, "questions": specs})
+    questions = (replace(q, fillable=False) if q.name in given else q for q in survey.questions)
+    unused = (f"A rule of the questionnaire is not used. {why}" for why in dropped.values())
+    warnings = (*survey.warnings, *unused)
+    survey = replace(survey, codebook=book, questions=tuple(questions), warnings=warnings)
     return with_sound_edits(survey, user)
 
 
@@ -63,14 +57,14 @@ def _faults(survey: Survey) -> list[Finding]:
     compiler = Compiler(survey)
     if not compiler.edits:
         return []
-    found = list(dict.fromkeys(_misuses(compiler)))
-    if not any(finding.fatal for finding in found):
+    faults = list(dict.fromkeys(_misuses(compiler)))
+    if not any(finding.fatal for finding in faults):
         stated = [*_ranges(compiler), *compiler.edits]
         if clash := _linear_clash(stated) or _logical_clash(stated):
             texts = some((edit.text.removesuffix(".") for _, edit in clash), 6)
             lead = "These rules contradict each other" if clash[1:] else "No row can meet this rule"
-            found.append(Finding(f"{lead}: {texts}.", True, key=clash[-1][0]))
-    return found
+            faults.append(Finding(f"{lead}: {texts}.", True, key=clash[-1][0]))
+    return faults
 
 
 def _misuses(compiler: Compiler) -> Iterator[Finding]:
@@ -111,11 +105,10 @@ def _mistypes(survey: Survey, key: Key, formula: Formula) -> Iterator[Finding]:
         elif part.operator == "=" and names and texts and texts[0]:
             question, levels = survey[names[0]], survey.codebook.questions[names[0]].levels
             known = {*question.answers.keys, *spelling.keys_of(levels or ())}
-            if known and not known & {*question.column.with_labelled(spelling.keys_of(texts))}:
+            if known and not known & {*question.column.keys_named(texts)}:
                 hint = suggest(texts[0], sorted(known)[:1000])
-                yield Finding(
-                    f"{names[0]!r} has no answer {texts[0]!r}.{hint}", bool(levels), key=key
-                )
+                message = f"{names[0]!r} has no answer {texts[0]!r}.{hint}"
+                yield Finding(message, bool(levels), key=key)
 
 
 def _ranges(compiler: Compiler) -> Iterator[Stated]:
@@ -141,9 +134,9 @@ def _linear_clash(stated: Sequence[Stated]) -> list[Stated]:
     for margins, least in (np.ones(len(owners)), -LEAST_MARGIN), (1.0 * is_strict, LEAST_MARGIN):
         bounds = [*[(None, None)] * terms.shape[1], (None, 1)]
         table: Any = sparse.hstack([terms, sparse.csr_array(margins[:, None])])
-        found = optimize.linprog(aim, table, system.limits, bounds=bounds)
-        if found.x is not None and found.x[-1] < least:
-            binding = np.flatnonzero(np.abs(found.ineqlin.marginals) > 1e-9)
+        solution = optimize.linprog(aim, table, system.limits, bounds=bounds)
+        if solution.x is not None and solution.x[-1] < least:
+            binding = np.flatnonzero(np.abs(solution.ineqlin.marginals) > 1e-9)
             return [stated[place] for place in sorted({owners[row] for row in binding})]
     return []
 
@@ -153,10 +146,12 @@ def _logical_clash(stated: Sequence[Stated]) -> list[Stated]:
     groups = defaultdict[frozenset[int], list[Stated]](list)
     for key, edit in stated:
         if all(part.operator in (*CONDITIONS, "question", "constant") for part in edit.test.walk()):
-            groups[frozenset(edit.questions)] += [(key, edit)] * (edit.test.operator != "paired")
+            group = groups[frozenset(edit.questions)]
+            if edit.test.operator != "paired":
+                group.append((key, edit))
     for questions, own in groups.items():
         singles = (groups.get(frozenset([q]), []) for q in questions if len(questions) > 1)
-        group = [*(found for single in singles for found in single), *own]
+        group = [*(rule for single in singles for rule in single), *own]
         if own and any(None in edit.inequalities for _, edit in group) and not _can_hold(group):
             for member in list(group):
                 if (rest := [o for o in group if o is not member]) and not _can_hold(rest):

@@ -39,8 +39,8 @@ def fewest_changes(survey: Survey, table: Table, levels: Ints) -> Iterator[Findi
         if count < MOST_ROWS:
             message = mending.describe(int(rows[in_file]), broken[in_file])
         lines[message].append(int(table.lines[in_file]))
-    for message, found in lines.items():
-        yield Finding(message, False, table.source, tuple(found))
+    for message, numbers in lines.items():
+        yield Finding(message, False, table.source, tuple(numbers))
 
 
 class _Mending:
@@ -59,9 +59,8 @@ class _Mending:
             covering = [s for s in sets if all(own.intersection(s) for own in broken)]
             mending = (s for s in covering[:MOST_TRIED] if self._mends(row, s))
             if ways := list(islice(mending, MOST_WAYS_NAMED)):
-                named = (
-                    " and ".join(repr(self._survey.questions[q].name) for q in w) for w in ways
-                )
+                names = [repr(question.name) for question in self._survey.questions]
+                named = (" and ".join(names[place] for place in way) for way in ways)
                 return f"Changing {size} answer{'s' * (size > 1)} would do: {', or '.join(named)}."
             if not sets or len(sets) > MOST_SETS or len(covering) > MOST_TRIED:
                 break

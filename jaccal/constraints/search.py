@@ -25,18 +25,16 @@ class Search:
         self._edits, self.offers, self._work = edits, offers, 0
 
     def tied_to(self, row: RowState, start: Sequence[int], later: Sequence[int]) -> list[int]:
-        """Return those `later` gaps that rules tie to some questions, and that have any hope."""
+        """Return those `later` gaps that rules tie to some questions, except the hopeless ones."""
         edits, reached = self._edits, list(start)
         left = {q for q in later if is_open(row.levels[0, q])} - {*start}
         for question in reached:
-            near = {
-                other for edit in edits.by_question.get(question, ()) for other in edit.questions
-            }
+            near = {q for edit in edits.by_question.get(question, ()) for q in edit.questions}
             tied = sorted((near | edits.rules.ties(question)) & left)
             left.difference_update(tied)
             reached += [q for q in tied if not is_hopeless(edits, row, q, self.offers(q))[0]]
-        found = set(reached[len(start) : MOST_GAPS])
-        return [question for question in later if question in found]
+        kept = set(reached[len(start) : MOST_GAPS])
+        return [question for question in later if question in kept]
 
     def can_complete(self, rows: RowState, gaps: Sequence[int]) -> Bools:
         """Return which versions of the row have valid values for all the gaps. It changes them."""
@@ -47,14 +45,13 @@ class Search:
         if self._work > MOST_WORK:
             return np.zeros(len(rows), bool)
         waiting = np.flatnonzero(rows.levels[:, question] == GAP)
-        found = deduce(edits, rows.take(waiting), question, offers)
-        edits.put(rows, waiting[found.rows], question, found.values, found.levels)
-        waiting = np.delete(waiting, found.rows)
+        deduced = deduce(edits, rows.take(waiting), question, offers)
+        edits.put(rows, waiting[deduced.rows], question, deduced.values, deduced.levels)
+        waiting = np.delete(waiting, deduced.rows)
         fits = np.zeros((len(rows), len(offers.levels)), bool)
         if question in edits.derived:
-            waiting = waiting[
-                edits.concerned(rows.take(waiting), edits.derived[question], question)
-            ]
+            has_sources = edits.concerned(rows.take(waiting), edits.derived[question], question)
+            waiting = waiting[has_sources]
         elif len(offers.levels):
             tried = offers.values[None], offers.levels[None]
             fits[waiting] = edits.fits(rows.take(waiting), question, *tried)
@@ -71,9 +68,8 @@ class Search:
         """Try one candidate for each version, and then ever more for those that still need one."""
         offers, turn, start, size = self.offers(gaps[0]), fits.cumsum(axis=1), 0, 1
         while self._work <= MOST_WORK:
-            versions, picks = np.nonzero(
-                fits & ~done[:, None] & (turn > start) & (turn <= start + size)
-            )
+            is_due = (turn > start) & (turn <= start + size)
+            versions, picks = np.nonzero(fits & ~done[:, None] & is_due)
             if not len(versions):
                 break
             tried = rows.take(versions)
@@ -93,8 +89,8 @@ class Search:
         tried = row.take(np.zeros(len(picks), int))
         everyone = np.arange(len(picks))
         self._edits.put(tried, everyone, question, offers.values[picks], offers.levels[picks])
-        found = picks[self.can_complete(tried, gaps)]
-        return np.isin(np.arange(len(fits)), found) if len(found) else fits
+        kept = picks[self.can_complete(tried, gaps)]
+        return np.isin(np.arange(len(fits)), kept) if len(kept) else fits
 
 
 def is_hopeless(edits: Edits, rows: RowState, question: int, offers: Offers) -> Bools:
@@ -104,10 +100,8 @@ def is_hopeless(edits: Edits, rows: RowState, question: int, offers: Offers) -> 
         sources = rows.levels[:, list(edits.sources(question))]
         hopeless &= ~is_open(sources).any(axis=1) | (sources == NOT_APPLICABLE).any(axis=1)
     else:
-        hopeless &= ~edits.fits(rows, question, offers.values[None], offers.levels[None]).any(
-            axis=1
-        )
-    hopeless[
-        np.flatnonzero(hopeless)[deduce(edits, rows.take(hopeless), question, offers).rows]
-    ] = False
+        fits = edits.fits(rows, question, offers.values[None], offers.levels[None])
+        hopeless &= ~fits.any(axis=1)
+    deduced = deduce(edits, rows.take(hopeless), question, offers)
+    hopeless[np.flatnonzero(hopeless)[deduced.rows]] = False
     return np.asarray(hopeless)

@@ -37,7 +37,8 @@ def sums(edits: Edits, question: int, alone: Collection[int]) -> Iterator[Sum]:
     for edit in edits.by_question.get(question, ()) if question not in alone else ():
         if (terms := edit.equality) and terms[question]:
             parts = [q for q in edit.questions if terms[q] == terms[question] and q not in alone]
-            yield from [Sum(edit, parts)] * (len(parts) > 1)
+            if len(parts) > 1:
+                yield Sum(edit, parts)
 
 
 def usual_step(answers: Floats) -> int:
@@ -59,7 +60,7 @@ def shared_out(remainder: Floats, proportions: Floats, usual: int) -> Floats:
 
 
 def _millionths(numbers: Floats) -> Ints:
-    """Digits beyond floating point's own are 0, and whatever cannot be held is cut short."""
+    """Count in millionths, without floating point's noise. Numbers are clipped to LARGEST."""
     decimals = np.minimum(decimals_of(numbers), 6)
     whole = np.rint(numbers.clip(-LARGEST, LARGEST) * 10.0**decimals).astype(np.int64)
     return np.asarray(whole * 10 ** (6 - decimals))

@@ -63,9 +63,8 @@ def compare(
     if not columns:
         return Associations([], np.nan)
     rows = slice(MOST_CELLS // len(columns))  # Rows come in a shuffled order.
-    given = np.array(
-        [column.of(evidence.own_responses(truth or wave).take(rows)) for column in columns]
-    )
+    responses = evidence.own_responses(truth or wave).take(rows)
+    given = np.array([column.of(responses) for column in columns])
     before, answered = _correlations(given, wave.weights[rows])
     copies = []
     for number in fills.settings.numbers[:MOST_IMPUTATIONS]:
@@ -74,7 +73,13 @@ def compare(
         known = np.isfinite(given) if truth else True
         copies.append(_correlations(np.where(known, table, np.nan), wave.weights[rows]))
     after = np.mean([correlations for correlations, _ in copies], axis=0)
+    return _most_moved(columns, before, after, answered, copies[0][1])
 
+
+def _most_moved(
+    columns: list[_Column], before: Floats, after: Floats, answered: Floats, filled: Floats
+) -> Associations:
+    """Pick the pairs. `answered` and `filled` are the weights behind `before` and `after`."""
     questions = np.array([column.question for column in columns])
     usable = (questions[:, None] < questions) & (answered >= LEAST_IN_PAIR)
     firsts, seconds = np.nonzero(usable & np.isfinite(after - before))
@@ -83,7 +88,7 @@ def compare(
         if len(pairs) == MOST_PAIRS or moves[place] < 0.005:
             break
         a, b = at = firsts[place], seconds[place]
-        error = (1 - before[at] ** 2) * np.sqrt(abs(1 / answered[at] - 1 / copies[0][1][at]))
+        error = (1 - before[at] ** 2) * np.sqrt(abs(1 / answered[at] - 1 / filled[at]))
         figures = before[at], after[at], max(LEAST_MOVE, STANDARD_ERRORS * error)
         pair = Pair(columns[a].name, columns[b].name, *(round(float(f), 4) for f in figures))
         pairs.setdefault((questions[a], questions[b]), pair)

@@ -32,20 +32,19 @@ def check_input(gates: Gates, wave: Survey) -> None:
     """Apply the gates that need no fills, before any long work."""
     reasons, drift = dict[str, list[str]](), wave.changes.drift
     if wave.pieces == 1:  # Or else the other pieces are yet to be counted.
-        reasons |= _gap_share(
-            gates, int(wave.gaps.sum()), int(np.sum(wave.routed != NOT_APPLICABLE))
-        )
+        asked = int(np.sum(wave.routed != NOT_APPLICABLE))
+        reasons |= _gap_share(gates, int(wave.gaps.sum()), asked)
     if gates.max_drift is not None and len(drift) > gates.max_drift:
         reasons["max_drift"] = [
             f"{len(drift)} differences from the donors' table, over max_drift = {gates.max_drift}:",
-            *(found.message for found in drift),
+            *(change.message for change in drift),
         ]
     unchecked = [] if wave.codebook.skips == "leave" else remarks.routing(wave)
-    if gates.stop_on_routing and (found := unchecked + remarks.unheeded(wave)):
-        found.append("If everyone was asked such a question, give it `asked_if = []`.")
+    if gates.stop_on_routing and (remarked := unchecked + remarks.unheeded(wave)):
+        remarked.append("If everyone was asked such a question, give it `asked_if = []`.")
         if unchecked:
-            found.append('To accept the routing as it was learnt, set `skips = "leave"`.')
-        reasons["stop_on_routing"] = found
+            remarked.append('To accept the routing as it was learnt, set `skips = "leave"`.')
+        reasons["stop_on_routing"] = remarked
     _stop(wave.source, reasons)
 
 
@@ -53,9 +52,10 @@ def check_delivery(
     gates: Gates, source: str, broken: Sequence[Drift], rows: tuple[int, int]
 ) -> None:
     """Stop a delivery that looks broken. `rows` are those that it would replace, and its own."""
-    reasons, (before, now) = defaultdict[str, list[str]](list), rows
-    for found in broken:
-        reasons[f"the check for {found.kind}"].append(found.message)
+    before, now = rows
+    reasons = defaultdict[str, list[str]](list)
+    for change in broken:
+        reasons[f"the check for {change.kind}"].append(change.message)
     if now < (1 - gates.max_row_loss) * before:
         reasons["max_row_loss"].append(
             f"It has {now:,} rows, and would replace an output of {before:,}, over max_row_loss = "
@@ -70,19 +70,15 @@ def check_result(gates: Gates, summary: Summary) -> None:
     gaps = sum(q.gaps for q in summary.questions)
     asked = gaps + sum(q.answered for q in summary.questions)
     reasons = _gap_share(gates, gaps, asked) if summary.pieces > 1 else {}
-    if gates.max_share_shift is not None and (
-        moved := [q for q in summary.questions if q.shift > gates.max_share_shift]
-    ):
+    most, least = gates.max_share_shift, gates.min_gain_over_mode
+    if most is not None and (moved := [q for q in summary.questions if q.shift > most]):
         listed = some(f"{q.name!r} by {q.shift:.1f}" for q in moved)
-        reasons["max_share_shift"] = [
-            f"Shares move by over max_share_shift = {gates.max_share_shift:g} points: {listed}."
-        ]
-    if (least := gates.min_gain_over_mode) is not None:
-        score = summary.held_out
-        if score is None:
-            reasons["min_gain_over_mode"] = [
-                "There are too few answers to measure min_gain_over_mode."
-            ]
+        message = f"Shares move by over max_share_shift = {most:g} points: {listed}."
+        reasons["max_share_shift"] = [message]
+    if least is not None:
+        if (score := summary.held_out) is None:
+            message = "There are too few answers to measure min_gain_over_mode."
+            reasons["min_gain_over_mode"] = [message]
         elif (gain := 100 * (score.accuracy - score.mode_accuracy)) < least:
             reasons["min_gain_over_mode"] = [
                 f"Held-out accuracy is {gain:+.1f} points on the mode's, "
@@ -99,7 +95,7 @@ def _gap_share(gates: Gates, gaps: int, asked: int) -> dict[str, list[str]]:
 
 
 def _stop(source: str, reasons: Mapping[str, list[str]], *remedy: str) -> None:
-    """Raise with the reasons, which are by their gates."""
+    """Raise if there are any reasons. They are keyed by the gate that gave them."""
     if reasons:
         said = [line for lines in reasons.values() for line in lines]
         raise CheckError(

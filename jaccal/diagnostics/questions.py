@@ -20,6 +20,8 @@ from jaccal.survey.survey import Survey
 LEAST_SCORED = 10  # A figure from fewer answers would mislead, or describe the few who gave them.
 CLEAR_GAIN = 0.01
 
+Donated = tuple[Ints, Question, Ints]  # The filled rows, the donors' question, each row's answer.
+
 
 @dataclass(frozen=True)
 class Score:
@@ -91,25 +93,24 @@ class QuestionSummary:
 def describe(model: Model, wave: Survey, fills: Fills) -> list[QuestionSummary]:
     """Summarise every question, over all the imputations."""
     nobody: Ints = np.arange(0)
-    given = {place: (nobody, q, nobody) for place, q in enumerate(model.survey.questions)}
-    given |= {found[0]: found[1:] for found in fills.answers(wave, model.survey, None)}
-    counts = {place: len(rows) for place, rows, *_ in fills.answers(wave, model.survey)}
+    donated = {place: (nobody, q, nobody) for place, q in enumerate(model.survey.questions)}
+    for place, rows, question, answers in fills.answers(wave, model.survey, None):
+        donated[place] = rows, question, answers
+    filled = Counter({place: len(rows) for place, rows, *_ in fills.answers(wave, model.survey)})
     left = [Counter({UNTICKED: unticked(question)}) for question in wave.questions]
     statuses = fills.gaps.filter(imputation=1).group_by("question", "status").len()
     for place, status, count in sorted(statuses.rows()):
-        left[place][Status(status).label] = count * (not Status(status).is_filled)
+        if not Status(status).is_filled:
+            left[place][Status(status).label] = count
     outdated = Counter[int]()
     for place, sources in wave.sources.items():
-        rows = np.concatenate([given[source][0] for source in sources])
+        rows = np.concatenate([donated[source][0] for source in sources])
         outdated[place] = int(wave.is_stale[np.unique(rows), place].sum())
-    return [
-        replace(
-            _question(model, wave, place, *found, counts.get(place, 0)),
-            left=dict(+left[place]),
-            outdated=outdated[place],
-        )
-        for place, found in given.items()
-    ]
+    described = []
+    for place, own in donated.items():
+        summary = _question(model, wave, place, own, filled[place])
+        described.append(replace(summary, left=dict(+left[place]), outdated=outdated[place]))
+    return described
 
 
 def overall(questions: list[QuestionSummary]) -> Score | None:
@@ -129,15 +130,21 @@ def overall(questions: list[QuestionSummary]) -> Score | None:
     return None
 
 
+def shares(given: Floats | Ints, added: Floats | Ints) -> dict[str, Any]:
+    """Return a summary's shares and `shift`, from each level's weight in the answers and fills."""
+    before, after, among_fills = (w / max(w.sum(), 1e-30) for w in (given, given + added, added))
+    return {
+        "before": before.round(6).tolist(),
+        "after": after.round(6).tolist(),
+        "among_fills": among_fills.round(6).tolist(),
+        "shift": round(100 * float(np.abs(after - before).max()), 3) if given.any() else 0.0,
+    }
+
+
 def _question(
-    model: Model,
-    wave: Survey,
-    place: int,
-    rows: Ints,
-    donated: Question,
-    answers: Ints,
-    filled: int,
+    model: Model, wave: Survey, place: int, donated: Donated, filled: int
 ) -> QuestionSummary:
+    rows, source, answers = donated
     question, levels, held_out = wave.questions[place], wave.routed[:, place], model.tuned.held_out
     is_zero = wave.is_preset(Status.ZERO, place) & (levels >= 0)  # It counts among the fills.
     is_lent = wave.is_preset(Status.NOT_APPLICABLE, place)  # From another row of its record.
@@ -145,56 +152,50 @@ def _question(
     size, hidden = len(question.scale.levels), held_out.questions == place
     given = np.bincount(levels[levels >= 0], wave.weights[levels >= 0], size)
     weights = wave.weights[rows] * filled / max(len(rows), 1)  # As for one imputation.
-    added = np.bincount(donated.level_of[answers] + 1, weights, size + 1)[1:]  # Some have no level.
-    before, after, among_fills = (w / max(w.sum(), 1e-30) for w in (given, given + added, added))
+    added = np.bincount(source.level_of[answers] + 1, weights, size + 1)[1:]  # Some have no level.
     answered = int(((wave.given[:, place] >= 0) & ~is_zero & ~is_lent).sum())
-    own, numbers = evidence.responses(wave).amounts_of(place), donated.answers.numbers[answers]
-    spreads: list[Spread | None] = [None, None]
-    if own is not None and filled >= LEAST_SCORED:
-        spreads = [
-            Spread.of(own, wave.weights),
-            Spread.of(numbers.clip(-LARGEST, LARGEST), weights),
-        ]
+    is_skipped = (levels == NOT_APPLICABLE) & ((wave.given[:, place] < 0) | is_lent)
+    amounts, errors = evidence.responses(wave).amounts_of(place), _errors(held_out, hidden)
+    given_numbers = filled_numbers = None
+    if amounts is not None and filled >= LEAST_SCORED:
+        given_numbers = Spread.of(amounts, wave.weights)
+        filled_numbers = Spread.of(source.answers.numbers[answers].clip(-LARGEST, LARGEST), weights)
     return QuestionSummary(
-        question.name,
-        question.wording,
-        question.scale.kind,
-        answered,
-        int(((levels == NOT_APPLICABLE) & ((wave.given[:, place] < 0) | is_lent)).sum()),
-        int((wave.gaps[:, place] | is_zero).sum()),
-        filled,
-        [level.name for level in question.scale.levels],
-        before.round(6).tolist(),
-        after.round(6).tolist(),
-        round(100 * float(np.abs(after - before).max()), 3) if given.any() else 0.0,
-        _score(held_out, hidden, own is not None),
-        among_fills.round(6).tolist(),
-        spreads[0],
-        spreads[1],
-        _missing_information(held_out, hidden, answered, filled),
+        name=question.name,
+        wording=question.wording,
+        kind=question.scale.kind,
+        answered=answered,
+        not_applicable=int(is_skipped.sum()),
+        gaps=int((wave.gaps[:, place] | is_zero).sum()),
+        filled=filled,
+        levels=[level.name for level in question.scale.levels],
+        held_out=_score(held_out, hidden, [] if amounts is None else errors),
+        given_numbers=given_numbers,
+        filled_numbers=filled_numbers,
+        missing_information=_missing_information(errors, hidden, answered, filled),
+        **shares(given, added),
     )
 
 
-def _score(held_out: HoldoutGuesses, hidden: Bools, is_number: bool) -> Score | None:
+def _score(held_out: HoldoutGuesses, hidden: Bools, errors: list[float]) -> Score | None:
     if not hidden.any():
         return None
     right = ((g == held_out.truth)[hidden] for g in (held_out.guesses, held_out.mode_guesses))
-    errors = _errors(held_out, hidden) if is_number else []
     figures: list[Any] = [*(float(r.mean()) for r in right), *errors]
     return Score(int(hidden.sum()), *figures)
 
 
 def _errors(held_out: HoldoutGuesses, hidden: Bools) -> list[float]:
+    """Return the root mean squared errors of the method and of the mean, if there are any."""
     errors = np.array([held_out.errors[hidden], held_out.mean_errors[hidden]])
     errors = errors[:, np.isfinite(errors).all(axis=0)]
     return list(np.sqrt(np.mean(errors**2, axis=1)).tolist()) if errors.size else []
 
 
 def _missing_information(
-    held_out: HoldoutGuesses, hidden: Bools, answered: int, filled: int
+    errors: list[float], hidden: Bools, answered: int, filled: int
 ) -> float | None:
     """Return Rubin's fraction for a mean: a gap loses only what the other answers do not tell."""
-    errors = _errors(held_out, hidden)
     if not filled or hidden.sum() < LEAST_SCORED or not errors or not errors[1]:
         return None
     lost = filled * min(errors[0] / errors[1], 1) ** 2

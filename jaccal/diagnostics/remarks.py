@@ -1,6 +1,7 @@
 """What a run says about blanks that may be no gaps: a few lines, however many there are."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,26 +13,31 @@ from jaccal.survey.survey import Survey
 def routing(survey: Survey) -> list[str]:
     """Say how many blanks were taken for routing that nobody declared."""
     counts = Counter(dict(zip(survey.numbers, survey.likely_skipped.sum(axis=0), strict=True)))
-    found = [own for own in survey.decisions if own.reason in ROUTED and counts[own.question]]
-    if not found:
+    decisions = [own for own in survey.decisions if own.reason in ROUTED and counts[own.question]]
+    if not decisions:
         return []
-    names = list(by_question(tuple(found)))
+    names = list(by_question(decisions))
     return [
         f"{np.sum([counts[name] for name in names]):,} blanks in {len(names):,} question(s) look "
-        f"like routing. {example(found)} `jaccal codebook` lists every such rule."
+        f"like routing. {example(decisions)} `jaccal codebook` lists every such rule."
     ]
 
 
 def unheeded(survey: Survey) -> list[str]:
     """Warn of blanks that seem to be no gaps, and are filled all the same."""
-    if not (found := [own for own in survey.unheeded if survey[own.question].fillable]):
+    if not (ignored := [own for own in survey.unheeded if survey[own.question].fillable]):
         return []
-    names = (repr(brief(name)) for name in by_question(tuple(found)))
+    names = quoted(by_question(ignored), 3)
     return [
-        f"Blanks in {some(names, 3)} look like routing, or like answers of none. {example(found)} "
+        f"Blanks in {names} look like routing, or like answers of none. {example(ignored)} "
         "Filling them invents answers. Use --skips leave, or say what they are in a codebook "
         "(`jaccal codebook` suggests it)."
     ]
+
+
+def quoted(names: Iterable[str], most: int) -> str:
+    """List the first few names, shortened and in quotes."""
+    return some((repr(brief(name)) for name in names), most)
 
 
 def example(decisions: list[Decision]) -> str:

@@ -1,6 +1,6 @@
 """What a run did. It holds counts and shares, and no respondent's row."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -52,14 +52,9 @@ class CalibrationSummary:
             else f"Every similarity lies within its bounds. The gain is guaranteed among {rows:,} "
             "anchor rows, from which the others are placed."
         )
+        mode = "exact" if measure.exact else "blocked"
         outcome = measure.converged, measure.iterations, measure.guaranteed_gain
-        return cls(
-            "exact" if measure.exact else "blocked",
-            rows,
-            *outcome,
-            measure.undefined_pairs,
-            guarantee,
-        )
+        return cls(mode, rows, *outcome, measure.undefined_pairs, guarantee)
 
 
 @dataclass(frozen=True)
@@ -101,15 +96,15 @@ class Summary:
     pieces: int = 1  # More, if the table was too large for the memory.
     left_because: list[Left] = field(default_factory=list)  # Every blank that stays, gap or not.
     decisions: list[Decision] = field(default_factory=list)
-    warning_kinds: list[str] = field(default_factory=list)  # They quote nobody.
-    corrected: int = 0  # The donors' answers that this wave corrected,
-    withdrawn: dict[str, list[str]] = field(default_factory=dict)  # and those that none holds now.
+    warning_kinds: list[str] = field(default_factory=list)  # Safe to log: no answers in them.
+    corrected: int = 0  # How many of the donors' answers this wave corrected.
+    withdrawn: dict[str, list[str]] = field(default_factory=dict)  # Answers no donor now gives.
 
-    def warned(self, warnings: Iterable[tuple[str, str]]) -> "Summary":
-        """Add warnings, each with its kind."""
-        found = list(warnings)
-        kinds = sorted({*self.warning_kinds, *(kind for kind, _ in found)})
-        return replace(self, warnings=[*self.warnings, *(t for _, t in found)], warning_kinds=kinds)
+    def warned(self, warnings: Sequence[tuple[str, str]]) -> "Summary":
+        """Add warnings, each given as its kind and its text."""
+        kinds = sorted({*self.warning_kinds, *(kind for kind, _ in warnings)})
+        texts = [*self.warnings, *(text for _, text in warnings)]
+        return replace(self, warnings=texts, warning_kinds=kinds)
 
     @property
     def sure_gaps(self) -> int:
@@ -144,8 +139,8 @@ def opening(
 
 def table_warnings(wave: Survey, donors: Survey) -> dict[str, str]:
     """Warn, by kind, of gaps that should not be filled, and of those that cannot be."""
-    found = {"routing_filled": remarks.unheeded(wave), "unanswered": describe_unanswered(donors)}
-    return {kind: text for kind, texts in found.items() for text in texts}
+    kinds = {"routing_filled": remarks.unheeded(wave), "unanswered": describe_unanswered(donors)}
+    return {kind: text for kind, texts in kinds.items() for text in texts}
 
 
 def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] = ()) -> Summary:
@@ -155,11 +150,12 @@ def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] 
     counts, described, method = totals.statuses, totals.questions, model.tuned.method
     got = sum(counts[status] for status in Status if status.is_filled)
     score = questions.overall(described)
+    left = {question.name: question.left for question in described}
     summary = replace(
         summary,
         rows=totals.rows,
         pieces=1 + len(later),
-        notes=summary.notes + _refilled(totals.refilled),
+        notes=[*summary.notes, *_notes(totals, 1 + len(later), wave, model.survey)],
         method=method.name,
         k=method.voters,
         blend=method.blend(is_drawn=fills.settings.fill == "draw"),
@@ -175,112 +171,91 @@ def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] 
         questions=described,
         pairs=associations.compare(wave, model.survey, fills).pairs if got else [],
         unsettled=model.unsettled,
-        break_offs=(stopped := totals.break_offs),
+        break_offs=totals.break_offs,
         routing={name: gates for name in wave.numbers if (gates := wave.codebook.gates(name))},
         drift=[*wave.changes.drift, *wave.changes.broken],
         blocks=totals.blocks,
-        left_because=blanks.account(
-            wave, {q.name: q.left for q in described}, totals.passed_blanks
-        ),
+        left_because=blanks.account(wave, left, totals.passed_blanks),
         decisions=list(wave.decisions),
     )
-    if later:
-        summary.notes.append(
-            f"The table was filled in {summary.pieces:,} pieces (--memory). The donors are "
-            f"{len(model.survey):,} rows."
-        )
-    if stopped and not wave.label:
-        advice = " To leave their gaps, use --min-answered." * (not wave.codebook.min_answered)
-        summary.notes.append(f"{stopped:,} respondent(s) broke off before the end.{advice}")
-    changes = ((own.kind, own.message) for own in summary.drift)
-    return summary.warned(
-        [*table_warnings(wave, model.survey).items(), *changes, *_doubts(summary)]
-    )
+    warnings = list(table_warnings(wave, model.survey).items())
+    warnings += [(change.kind, change.message) for change in summary.drift]
+    if summary.fill == "best":
+        warnings += _doubts_of_likeliest(summary).items()
+    warnings += _doubts(summary).items()
+    return summary.warned(warnings)
 
 
-def _doubts(summary: Summary) -> Iterator[tuple[str, str]]:
-    """Yield what the fills give reason to warn of, with its kind."""
-    if summary.fill == "best" and summary.command == "impute":
-        moved = sorted(summary.questions, key=lambda q: -q.shift)
-        if shifts := [
-            f"{brief(q.name)!r} by {q.shift:.1f} points" for q in moved if q.shift > NOTABLE_SHIFT
-        ]:
-            yield (
-                "share_shift",
-                (
-                    f"The likeliest answers move the shares of {some(shifts, 3)}. "
-                    "For tables of shares, use --fill draw."
-                ),
-            )
-        if inflated := [
-            f"{brief(p.first)!r} with {brief(p.second)!r} from {p.before:z.2f} to {p.after:z.2f}"
-            for p in summary.pairs
-            if p.is_inflated
-        ]:
-            yield (
-                "inflated_correlation",
-                (
-                    f"The likeliest answers inflate correlations: {some(inflated, 2)}. "
-                    "For correlations and regressions, use --imputations."
-                ),
-            )
-    weak = [repr(brief(q.name)) for q in summary.questions if q.is_weak]
-    if weak and summary.fill == "best":  # A draw keeps the shares, however little is known.
+def _notes(totals: Totals, pieces: int, wave: Survey, donors: Survey) -> Iterator[str]:
+    if totals.refilled:
         yield (
-            "weak_question",
-            (
-                f"Hidden answers to {some(weak, 5)} were restored no better than by the commonest "
-                "answer or the mean. Do not rely on any one fill there."
-            ),
+            f"{totals.refilled:,} returning respondents were filled afresh, as their last run had "
+            "another --fill or --imputations."
         )
+    if pieces > 1:
+        yield (
+            f"The table was filled in {pieces:,} pieces (--memory). The donors are "
+            f"{len(donors):,} rows."
+        )
+    if totals.break_offs and not wave.label:
+        advice = "" if wave.codebook.min_answered else " To leave their gaps, use --min-answered."
+        yield f"{totals.break_offs:,} respondent(s) broke off before the end.{advice}"
+
+
+def _doubts_of_likeliest(summary: Summary) -> dict[str, str]:
+    """Warn, by kind, of what `--fill best` distorts. Draws keep shares, however little is known."""
+    doubts = {}
+    moved = [q for q in summary.questions if q.shift > NOTABLE_SHIFT]
+    moved.sort(key=lambda q: -q.shift)
+    shifts = [f"{brief(q.name)!r} by {q.shift:.1f} points" for q in moved]
+    if shifts and summary.command == "impute":
+        doubts["share_shift"] = (
+            f"The likeliest answers move the shares of {some(shifts, 3)}. "
+            "For tables of shares, use --fill draw."
+        )
+    inflated = [
+        f"{brief(p.first)!r} with {brief(p.second)!r} from {p.before:z.2f} to {p.after:z.2f}"
+        for p in summary.pairs
+        if p.is_inflated
+    ]
+    if inflated and summary.command == "impute":
+        doubts["inflated_correlation"] = (
+            f"The likeliest answers inflate correlations: {some(inflated, 2)}. "
+            "For correlations and regressions, use --imputations."
+        )
+    if weak := [q.name for q in summary.questions if q.is_weak]:
+        doubts["weak_question"] = (
+            f"Hidden answers to {remarks.quoted(weak, 5)} were restored no better than by the "
+            "commonest answer or the mean. Do not rely on any one fill there."
+        )
+    return doubts
+
+
+def _doubts(summary: Summary) -> dict[str, str]:
+    """Warn, by kind, of other fills that are in doubt, and of gaps that could not be filled."""
+    doubts = {}
     if summary.unsettled and summary.fill == "draw":
-        yield (
-            "unsettled",
-            (
-                f"The equations for {some((repr(brief(name)) for name in summary.unsettled), 5)} "
-                "did not settle, so their relationships may come out too weak."
-            ),
+        doubts["unsettled"] = (
+            f"The equations for {remarks.quoted(summary.unsettled, 5)} did not settle, so their "
+            "relationships may come out too weak."
         )
-    if outdated := [
-        f"{q.outdated:,} of {brief(q.name)!r}" for q in summary.questions if q.outdated
-    ]:
-        yield (
-            "outdated_value",
-            (
-                "Some values in the file were computed without answers that are now filled. They "
-                f"stay as they were, and are out of date: {some(outdated, 3)}. Compute them "
-                "again."
-            ),
+    outdated = [f"{q.outdated:,} of {brief(q.name)!r}" for q in summary.questions if q.outdated]
+    if outdated:
+        doubts["outdated_value"] = (
+            "Some values in the file were computed without answers that are now filled. They "
+            f"stay as they were, and are out of date: {some(outdated, 3)}. Compute them again."
         )
     if count := summary.statuses.get(Status.NO_EVIDENCE.label):
-        yield (
-            "no_evidence",
-            (
-                f"Respondents who answered nothing got {count:,} of the fills, "
-                "from overall shares alone (--blank-respondents leave)."
-            ),
+        doubts["no_evidence"] = (
+            f"Respondents who answered nothing got {count:,} of the fills, "
+            "from overall shares alone (--blank-respondents leave)."
         )
-    for left in (left for left in summary.left_because if left.reason in UNFILLABLE):
-        # A question that nobody answered has a warning of its own.
-        gaps = {
-            q.name: q.left[left.reason]
-            for q in summary.questions
-            if q.name in left.questions and q.answered
-        }
-        if gaps:
-            names = some((repr(brief(name)) for name in gaps), 3)
-            yield (
-                left.reason,
-                f"{sum(gaps.values()):,} gap(s) in {names} could not be filled ({left.reason}).",
-            )
-
-
-def _refilled(count: int) -> list[str]:
-    note = (
-        f"{count:,} returning respondents were filled afresh, as their last run had another --fill "
-        "or --imputations."
-    )
-    return [note] * bool(count)
+    answered = [q for q in summary.questions if q.answered]  # The rest have their own warning.
+    for reason in (left.reason for left in summary.left_because if left.reason in UNFILLABLE):
+        if gaps := {q.name: q.left[reason] for q in answered if reason in q.left}:
+            total, names = sum(gaps.values()), remarks.quoted(gaps, 3)
+            doubts[reason] = f"{total:,} gap(s) in {names} could not be filled ({reason})."
+    return doubts
 
 
 def _confusion(survey: Survey, held_out: HoldoutGuesses) -> dict[str, dict[str, int]] | None:
@@ -289,7 +264,5 @@ def _confusion(survey: Survey, held_out: HoldoutGuesses) -> dict[str, dict[str, 
     names = survey[survey.label].level_names
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (held_out.truth, held_out.guesses), 1)
-    return {
-        name: dict(zip(names, row, strict=True))
-        for name, row in zip(names, counts.tolist(), strict=True)
-    }
+    rows = (dict(zip(names, row, strict=True)) for row in counts.tolist())
+    return dict(zip(names, rows, strict=True))

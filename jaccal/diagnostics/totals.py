@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaccal.codebook.findings import Finding
-from jaccal.diagnostics import breakoffs, questions
+from jaccal.diagnostics import blanks, questions
 from jaccal.diagnostics.questions import QuestionSummary, Spread
 from jaccal.imputation.fills import Fills
 from jaccal.imputation.model import Model
@@ -32,7 +32,7 @@ class Totals:
     def of(cls, model: Model, wave: Survey, fills: Fills) -> "Totals":
         """Count a whole table, or one piece."""
         counts = np.bincount(fills.gaps.filter(imputation=1)["status"], minlength=len(Status))
-        described, stopped = questions.describe(model, wave, fills), breakoffs.count(wave)
+        described, stopped = questions.describe(model, wave, fills), blanks.break_offs(wave)
         of_table = fills.blocks, wave.findings, wave.passed_blanks, fills.refilled
         return cls(len(wave), counts.tolist(), described, stopped, *of_table)
 
@@ -60,7 +60,6 @@ def _question(pieces: Sequence[QuestionSummary]) -> QuestionSummary:
             given[level] += q.answered * before  # type: ignore[assignment]
             added[level] += q.filled * among_fills  # type: ignore[assignment]
     answers, fills = (np.array(list(counts.values()), float) for counts in (given, added))
-    old, new, own = (w / max(w.sum(), 1e-30) for w in (answers, answers + fills, fills))
     return replace(
         pieces[0],
         answered=sum(q.answered for q in pieces),
@@ -70,12 +69,9 @@ def _question(pieces: Sequence[QuestionSummary]) -> QuestionSummary:
         outdated=sum(q.outdated for q in pieces),
         left=dict(sum((Counter(q.left) for q in pieces), Counter())),
         levels=list(given),
-        before=old.round(6).tolist(),
-        after=new.round(6).tolist(),
-        among_fills=own.round(6).tolist(),
-        shift=round(100 * float(np.abs(new - old).max()), 3) if answers.any() else 0.0,
         given_numbers=_spread([(q.given_numbers, q.answered) for q in pieces]),
         filled_numbers=_spread([(q.filled_numbers, q.filled) for q in pieces]),
+        **questions.shares(answers, fills),
     )
 
 

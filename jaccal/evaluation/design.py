@@ -1,5 +1,6 @@
 """The plan of an evaluation."""
 
+from itertools import product
 from typing import Annotated
 
 from pydantic import Field
@@ -19,6 +20,4 @@ class Design(Strict):
     @property
     def trials(self) -> list[tuple[Mechanism, int]]:
         """Each trial's mechanism and repeat."""
-        return [
-            (m, repeat) for m in dict.fromkeys(self.mechanisms) for repeat in range(self.repeats)
-        ]
+        return list(product(dict.fromkeys(self.mechanisms), range(self.repeats)))

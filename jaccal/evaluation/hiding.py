@@ -30,9 +30,8 @@ def hidden_cells(
             risk[_about_half(levels[:, question], random)] = ODDS
         elif mechanism == "mar" and len(drivers):
             risk[_about_half(levels[:, random.choice(drivers)], random)] = ODDS
-        hidden[:, question] = known & (
-            random.random(len(levels)) < share * risk / risk[known].mean()
-        )
+        chance = share * risk / risk[known].mean()
+        hidden[:, question] = known & (random.random(len(levels)) < chance)
     return hidden
 
 

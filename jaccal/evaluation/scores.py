@@ -12,24 +12,23 @@ def table_errors(layout: Layout, truth: Ints, levels: Ints, weights: Floats) -> 
     Each table is made from whoever has its cells in `levels`, among those whose truth is known.
     A table that nobody is left in is left out; if all are, the error is NaN.
     """
-    (true, had), (found, has) = (
-        _tables(layout, np.where(truth >= 0, table, -1), weights) for table in (truth, levels)
-    )
-    distances = 50 * layout.totals(layout.totals(np.abs(true - found)).T)
+    true, had = _tables(layout, np.where(truth >= 0, truth, -1), weights)
+    estimated, has = _tables(layout, np.where(truth >= 0, levels, -1), weights)
+    distances = 50 * layout.totals(layout.totals(np.abs(true - estimated)).T)
     usable, one_way = (had > 0) & (has > 0), np.eye(len(had), dtype=bool)
     shares, crosstabs = distances[usable & one_way], distances[usable & ~one_way]
     return _mean(shares), _mean(crosstabs)
 
 
 def squared_errors(truth: Responses, filled: Responses) -> Floats:
-    """Return each number's, in its question's variances. Any other cell gets NaN."""
+    """Return each number's squared error, over its question's variance. Any other cell gets NaN."""
     squares = np.full(truth.levels.shape, np.nan)
     for question in truth.layout.numbers:
-        true, found = truth.amounts_of(question), filled.amounts_of(question)
+        true, guessed = truth.amounts_of(question), filled.amounts_of(question)
         assert true is not None
-        assert found is not None
+        assert guessed is not None
         if np.isfinite(true).any() and (variance := np.nanvar(true)):
-            squares[:, question] = (found - true) ** 2 / variance
+            squares[:, question] = (guessed - true) ** 2 / variance
     return squares
 
 

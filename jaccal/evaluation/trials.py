@@ -60,21 +60,29 @@ class Trial:
     effects: dict[str, Effects]  # Of `auto`, by fill.
 
 
-def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Trial:
-    """Run one trial. The hidden answers are gone from the survey that the methods are given."""
+def _sample(survey: Survey, seed: int, design: Design, trial: int) -> tuple[Survey, Bools]:
+    """Draw a trial's respondents, and choose which of their answers to hide."""
     mechanism, repeat = design.trials[trial]
-    random = np.random.default_rng([settings.seed, repeat, *mechanism.encode()])
+    random = np.random.default_rng([seed, repeat, *mechanism.encode()])
     sample = survey.take(np.sort(random.permutation(len(survey))[: design.rows]))
-    truth, layout = evidence.own_responses(sample).levels, evidence.own_responses(sample).layout
+    truth = evidence.own_responses(sample).levels
     hidden = hidden_cells(truth, sample.fillable, mechanism, design.share, random)
     if hidden.sum() < LEAST_HIDDEN:
         raise InputError(
             f"{survey.source} has too few answers to evaluate under {mechanism}: only "
             f"{hidden.sum()} could be hidden. Use a larger table, or raise --share."
         )
-    masked = replace(sample, cells=np.where(hidden, GAP, sample.cells).astype(np.int32))
-    unclassed = hidden[:, list(sample.policy.classes)]
-    masked = replace(masked, classes=np.where(unclassed, GAP, sample.classes).astype(np.int32))
+    return sample, hidden
+
+
+def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Trial:
+    """Run one trial. The hidden answers are gone from the survey that the methods are given."""
+    sample, hidden = _sample(survey, settings.seed, design, trial)
+    responses = evidence.own_responses(sample)
+    truth, layout = responses.levels, responses.layout
+    cells = np.where(hidden, GAP, sample.cells).astype(np.int32)
+    classes = np.where(hidden[:, list(sample.policy.classes)], GAP, sample.classes).astype(np.int32)
+    masked = replace(sample, cells=cells, classes=classes)
     plain = settings.for_similarity()
 
     def errors(levels: Ints, suffix: str = "") -> dict[str, float]:
@@ -86,18 +94,15 @@ def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Tr
     best, draw = FillSettings("best", seed=settings.seed), FillSettings("draw", seed=settings.seed)
     for name, (method, similarity) in CONTENDERS.items():
         own = replace(settings, method=method, similarity=similarity, k=None)
-        found, measuring = measures[similarity]
-        model, tuning = _timed(partial(fit, masked, own, found))
+        measured, measuring = measures[similarity]
+        model, tuning = _timed(partial(fit, masked, own, measured))
         filled, filling = _timed(partial(fill, model, masked, best, workers, explained=True))
         fills = {"best": filled, "draw": fill(model, masked, draw, workers)}
-        likeliest, drawn = (
-            completed.responses(masked, masked, found, 1, len(masked)) for found in fills.values()
-        )
+        likeliest = completed.responses(masked, masked, fills["best"], 1, len(masked))
+        drawn = completed.responses(masked, masked, fills["draw"], 1, len(masked))
         moves = {how: associations.compare(masked, masked, f, sample) for how, f in fills.items()}
-        hits, squares = (
-            likeliest.levels == truth,
-            squared_errors(evidence.own_responses(sample), likeliest),
-        )
+        hits = likeliest.levels == truth
+        squares = squared_errors(responses, likeliest)
         sized = hidden & np.isfinite(squares)
         chosen = hidden & ~sized if (hidden & ~sized).any() else hidden
         right[name] = np.where(sized, 1 - squares, hits & hidden).sum(axis=0)
@@ -111,9 +116,10 @@ def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Tr
             "correlation_error_drawn": moves["draw"].typical_move,
             "seconds": measuring + tuning + filling,
         }
-        for how, found_fills in fills.items() if name == "auto" else ():
-            described = questions.describe(model, masked, found_fills)
-            effects[how] = Effects(described, moves[how].pairs, model.unsettled)
+        if name == "auto":
+            for how in fills:
+                described = questions.describe(model, masked, fills[how])
+                effects[how] = Effects(described, moves[how].pairs, model.unsettled)
     available = evidence.own_responses(masked).levels
     figures["available cases"] = errors(available)
     incomplete = is_open(available[:, layout.compared]).any(axis=1, keepdims=True)
@@ -128,10 +134,8 @@ def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
 
 def _brier(fills: Fills, truth: Ints, hidden: Bools) -> float:
     """Return the mean Brier score. A cell with no probabilities scores 1, and a deduced one 0."""
-    scores, deduced = (
-        np.ones(truth.shape),
-        fills.gaps.filter(status=Status.DEDUCED.value, probability=1),
-    )
+    scores = np.ones(truth.shape)
+    deduced = fills.gaps.filter(status=Status.DEDUCED.value, probability=1)
     scores[deduced["respondent"], deduced["question"]] = 0
     for question in range(truth.shape[1]):
         rows, chances = fills.chances(question)

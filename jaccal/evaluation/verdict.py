@@ -1,7 +1,9 @@
 """Sum up the trials, with their uncertainty, and say what to use."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -58,16 +60,42 @@ class Evaluation:
 
 def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
     """Compare contenders in pairs, trial by trial, as they faced the same hidden cells."""
-
-    def lead(a: str, b: str, figure: str = "accuracy", other: str | None = None) -> Figure:
-        found = [t.figures[a][figure] - t.figures[b][other or figure] for t in trials]
-        return Figure.of(found) or Figure(0, 0)
-
     methods = [name for name, (method, _) in CONTENDERS.items() if name == method]
-    best = max(methods, key=lambda name: lead(name, "mode").mean)
-    best = best if lead(best, "auto").is_gain else "auto"
-    gains = {method: lead(method, f"{method}, uncalibrated") for method in ("auto", "knn")}
+    best = max(methods, key=lambda name: _lead(trials, name, "mode").mean)
+    best = best if _lead(trials, best, "auto").is_gain else "auto"
+    gains = {method: _lead(trials, method, f"{method}, uncalibrated") for method in ("auto", "knn")}
     weak, untold = _no_better_than_mode(survey, trials, best)
+    by_mechanism = defaultdict[str, list[Trial]](list)
+    for trial, (mechanism, _) in zip(trials, design.trials, strict=True):
+        by_mechanism[mechanism].append(trial)
+    return Evaluation(
+        input=survey.source,
+        rows=min(len(survey), design.rows),
+        share=design.share,
+        repeats=design.repeats,
+        notes=list(survey.notes),
+        warnings=[*survey.warnings, *table_warnings(survey, survey)],
+        results={mechanism: _table(own) for mechanism, own in by_mechanism.items()},
+        calibration_gain=gains,
+        no_better_than_mode=weak,
+        findings=_findings(survey, design, gains, weak, untold),
+        method=best,
+        recommendation=_recommendation(trials, best),
+        effects=trials[0].effects,
+    )
+
+
+def _lead(
+    trials: list[Trial], a: str, b: str, figure: str = "accuracy", other: str | None = None
+) -> Figure:
+    """Return how far contender `a`'s figure is above `b`'s, or above `b`'s `other` figure."""
+    differences = [t.figures[a][figure] - t.figures[b][other or figure] for t in trials]
+    return Figure.of(differences) or Figure(0, 0)
+
+
+def _findings(
+    survey: Survey, design: Design, gains: dict[str, Figure], weak: list[str], untold: list[str]
+) -> list[str]:
     findings = [
         f"Calibration {'helps' if gain.is_gain else 'does not measurably help'} `{method}` on "
         f"this table: {gain.mean:+.2f} ± {gain.margin:.2f} points."
@@ -76,15 +104,17 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
     if weak:
         gaps = survey.gaps.sum(axis=0) * survey.fillable
         held = sum(gaps[survey.numbers[name]] for name in weak)
-        findings.append(
-            f"No better filled than by the mode: {some(map(repr, weak), 8)}."
-            + f" They hold {held:,} of the table's {gaps.sum():,} gaps." * bool(held)
-        )
+        share = f" They hold {held:,} of the table's {gaps.sum():,} gaps." if held else ""
+        findings.append(f"No better filled than by the mode: {some(map(repr, weak), 8)}.{share}")
     if untold:
         findings.append(f"Too few answers to tell from the mode: {some(map(repr, untold), 8)}.")
     if "nmar" in design.mechanisms:
         findings.append("Under nmar some bias stays, which no method can undo from the data alone.")
+    return findings
 
+
+def _recommendation(trials: list[Trial], best: str) -> str:
+    lead = partial(_lead, trials)
     edge = lead(best, "mode")
     recommendation = "No method clearly beats the mode: these answers say little about each other."
     if edge.mean + edge.margin > 100 * NOTABLE:
@@ -111,28 +141,7 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
         recommendation += " For shares and cross-tabs, keep to --fill draw."
     if lead(best, best, "correlation_error", "correlation_error_drawn").mean > 0:
         recommendation += " For correlations and regressions, use --imputations."
-    results = {
-        mechanism: _table(
-            [t for t, (m, _) in zip(trials, design.trials, strict=True) if m == mechanism]
-        )
-        for mechanism in design.mechanisms
-    }
-    warnings = [*survey.warnings, *table_warnings(survey, survey)]
-    return Evaluation(
-        survey.source,
-        min(len(survey), design.rows),
-        design.share,
-        design.repeats,
-        list(survey.notes),
-        warnings,
-        {str(mechanism): table for mechanism, table in results.items()},
-        gains,
-        weak,
-        findings,
-        best,
-        recommendation,
-        trials[0].effects,
-    )
+    return recommendation
 
 
 def _table(trials: list[Trial]) -> dict[str, dict[str, Figure | None]]:
@@ -148,7 +157,7 @@ def _no_better_than_mode(survey: Survey, trials: list[Trial], best: str) -> list
     hidden = np.sum([t.hidden for t in trials], axis=0)
     gain = extra.sum(axis=0) / hidden.clip(1)
     error = extra.std(axis=0, ddof=1) * np.sqrt(len(trials)) / hidden.clip(1)
-    # A few trials may agree by luck. Two methods that differ in a quarter of the cells vary so.
+    # A few trials may agree by luck, so assume that the methods differ in a quarter of the cells.
     error = np.maximum(error, 0.5 / np.sqrt(hidden.clip(1)))
     is_unclear, is_none = (hidden > 0) & (gain <= error), gain + ndtri(0.95) * error < NOTABLE
     kinds = is_unclear & is_none, is_unclear & ~is_none

@@ -35,7 +35,8 @@ def coded(table: Table, donors: Survey, skipped: Bools) -> tuple[Table, list[str
         if members := [name for name in spec.members(question.name) if name in table.positions]:
             coder = _Coder(table, donors, question, skipped[:, place])
             replaced |= {name: [] for name in members} | {members[0]: list(coder.entries())}
-            loose += [repr(brief(question.name))] * coder.is_loose
+            if coder.is_loose:
+                loose.append(repr(brief(question.name)))
 
     def passed(name: str) -> Entry:
         entry, spec = table.entry(name), book.questions.get(name, QuestionSpec())
@@ -47,7 +48,7 @@ def coded(table: Table, donors: Survey, skipped: Bools) -> tuple[Table, list[str
         f"The codes of {some(loose)} follow the answers that this survey happens to have. To keep "
         "them in later ones, list each question's `levels`, or fill those with --donors."
     )
-    return table.rearranged(entries), [note] * bool(loose)
+    return table.rearranged(entries), [note] if loose else []
 
 
 def with_skips_marked(table: Table, donors: Survey, skipped: Bools) -> Table:
@@ -63,7 +64,7 @@ def with_skips_marked(table: Table, donors: Survey, skipped: Bools) -> Table:
 
 
 class _Coder:
-    """One question. Its order is that of the codebook, and then of the donors' answers."""
+    """Codes one question: the codebook's levels in their order, and then the donors' answers."""
 
     def __init__(self, table: Table, donors: Survey, question: Question, skipped: Bools) -> None:
         self._table, self._donors, self._question = table, donors, question
@@ -72,7 +73,7 @@ class _Coder:
         self._text = table.text(self._spec.members(self._name)[0])
         self._column = _named(table.column(self._name), self._name, self._spec)
         self._skipped = skipped | (self._cells == NOT_APPLICABLE)
-        self.is_loose = False
+        self.is_loose = False  # Whether its codes depend on the answers that this survey has.
 
     def entries(self) -> Iterator[Entry]:
         """Yield its columns."""
@@ -81,13 +82,9 @@ class _Coder:
             return
         column = replace(self._column, measure=MEASURES.get(str(self._spec.kind), "nominal"))
         known = self._question.answers.keeping(self._question.is_sound)
-        listed = dict(
-            zip(spelling.keys_of(self._spec.levels or ()), self._spec.levels or (), strict=True)
-        )
-        listed = {} if column.value_labels else listed
-        spelt = listed | {
-            k: t.strip() for k, t in zip(known.keys, known.texts, strict=True) if k not in listed
-        }
+        spelt = {} if column.value_labels else spelling.by_key(self._spec.levels or ())
+        for key, text in zip(known.keys, known.texts, strict=True):
+            spelt.setdefault(key, text.strip())
         is_whole = pl.Series(list(spelt), dtype=pl.String).str.contains(r"^-?(0|[1-9]\d{0,8})$")
         if self._question.kind.is_quantity or (spelt and is_whole.all()):
             yield self.numbers(column)
@@ -97,9 +94,8 @@ class _Coder:
     def numbers(self, column: Column) -> Entry:
         """Keep each number. A word among them becomes a missing code."""
         texts = spelling.as_text(pl.Series(self._answers.numbers)).to_list()
-        return self._entry(
-            column, texts, {k: v for k, v in column.value_labels.items() if k not in TAGS}
-        )
+        labels = {code: label for code, label in column.value_labels.items() if code not in TAGS}
+        return self._entry(column, texts, labels)
 
     def _categories(self, column: Column, spelt: dict[str, str]) -> Entry:
         self.is_loose = not self._is_listed
@@ -115,17 +111,15 @@ class _Coder:
 
     def _ticks(self) -> Iterator[Entry]:
         """Give each option a column. The text stays beside them if it holds anything else."""
-        spec, parts = self._spec, [self._question.kind.parts(key) for key in self._answers.keys]
-        shown = list(
-            spec.levels or option_names(self._name, spec) or sorted(self._question.scale.options)
-        )
+        spec, question = self._spec, self._question
+        parts = [question.kind.parts(key) for key in self._answers.keys]
+        shown = spec.levels or option_names(self._name, spec) or sorted(question.scale.options)
         self.is_loose, options = not (spec.columns or self._is_listed), spelling.keys_of(shown)
         wording = self._column.label or self._name
         for number, (option, text) in enumerate(zip(options, shown, strict=True), 1):
             # The option comes first, as a long label is cut at its end.
-            column = Column(
-                f"{self._column.name}_{number}", f"{text}: {wording}", measure="nominal"
-            )
+            label = f"{text}: {wording}"
+            column = Column(f"{self._column.name}_{number}", label, measure="nominal")
             yield self._entry(column, [str(int(option in own)) for own in parts], TICKS)
         if spec.separator and frozenset().union(*parts) - {*options}:
             yield Entry(self._column, self._text)
@@ -134,10 +128,8 @@ class _Coder:
         """Add a labelled missing code for skips, and for each text that has no number."""
         cells = pl.Series([*by_answer, None], dtype=pl.String).gather(self._cells.clip(-1))
         keys = spelling.keys(self._text, self._table.decimal_comma)
-        others = (
-            pl.DataFrame({"key": keys, "text": self._text}).filter(cells.is_null()).drop_nulls()
-        )
-        texts = dict(others.unique().sort("text", descending=True).rows())
+        others = pl.DataFrame({"key": keys, "text": self._text}).filter(cells.is_null())
+        texts = dict(others.drop_nulls().unique().sort("text", descending=True).rows())
         gaps, skips = gap_and_skip_codes(self._spec, self._donors.codebook)
         words = (key for key in self._question.answers.keys if key in texts)
         order = list(dict.fromkeys([*skips, *gaps, *words, *sorted(texts)]))
@@ -156,9 +148,8 @@ class _Coder:
     def holds_numbers(self) -> bool:
         """Whether all its answers are plain numbers, and so none is a code such as `01`."""
         is_padded = self._text.str.contains(r"^0\d").any()
-        return not (
-            self._spec.kind == "multi" or is_padded or np.isnan(self._answers.numbers).any()
-        )
+        has_words = np.isnan(self._answers.numbers).any()
+        return not (self._spec.kind == "multi" or is_padded or has_words)
 
     @property
     def _is_listed(self) -> bool:
@@ -170,7 +161,7 @@ class _Coder:
 
 
 def _named(column: Column, name: str, spec: QuestionSpec) -> Column:
-    label = spec.label or column.label or name * bool(spec.name)
+    label = spec.label or column.label or (name if spec.name else "")
     return replace(column, name=spec.name or name, label=label)
 
 

@@ -16,7 +16,7 @@ from jaccal.survey.table import Cells, Table, unique_names
 def table(given: Table, wave: Survey, donors: Survey, fills: Fills) -> Table:
     """Return the table with its gaps filled, once for each imputation."""
     label, numbers = wave.label, fills.settings.numbers
-    if label and not given.positions.keys() & wave.codebook.questions[label].members(label):
+    if label and not given.positions.keys() & wave.members(label):
         given = given.with_columns({label: given.text(label)})
     copies = [given.with_cells(cells(wave, donors, fills, number)) for number in numbers]
     added = _probabilities(wave, label, fills) if label else {}
@@ -28,13 +28,10 @@ def table(given: Table, wave: Survey, donors: Survey, fills: Fills) -> Table:
 def cells(wave: Survey, donors: Survey, fills: Fills, imputation: int) -> Iterator[Cells]:
     """Yield each column's filled rows, and the donors' answers in their commonest spelling."""
     for _, rows, question, answers in fills.answers(wave, donors, imputation):
-        members = donors.codebook.questions[question.name].members(question.name)
+        members = donors.members(question.name)
         for name, spellings in zip(members, zip(*question.answers.cells, strict=True), strict=True):
-            yield (
-                name,
-                wave.file_rows[rows],
-                pl.Series(np.array(spellings, object)[answers].tolist(), dtype=pl.String),
-            )
+            texts = np.array(spellings, object)[answers].tolist()
+            yield name, wave.file_rows[rows], pl.Series(texts, dtype=pl.String)
 
 
 def responses(wave: Survey, donors: Survey, fills: Fills, imputation: int, most: int) -> Responses:
@@ -55,24 +52,22 @@ def flags(wave: Survey, donors: Survey, fills: Fills) -> Table:
     questions, givers = gaps["question"].to_numpy(), gaps["donor"].to_numpy()
     answers = pl.Series(starts[questions] + donors.cells[givers, questions])
     donated = texts.gather(answers.set(gaps["donor"] == NOBODY, None))
-    found = {
+    columns = {
         "id": wave.ids.gather(gaps["respondent"]),
         "question": pl.Series([question.name for question in wave.questions]).gather(questions),
         "value": gaps.select(pl.coalesce(fills.values, pl.lit(donated))).to_series(),
         "status": pl.Series([status.label for status in Status]).gather(gaps["status"]),
         "probability": gaps["probability"].cast(pl.Float64).round(4),
     }
-    found |= {"imputation": gaps["imputation"].cast(pl.Int64)} if fills.settings.imputations else {}
-    return Table.composed(pl.DataFrame(found))
+    if fills.settings.imputations:
+        columns["imputation"] = gaps["imputation"].cast(pl.Int64)
+    return Table.composed(pl.DataFrame(columns))
 
 
 def _probabilities(wave: Survey, label: str, fills: Fills) -> dict[str, pl.Series]:
     titles = unique_names([f"p_{label}_{name}" for name in wave[label].level_names])
-    by_row, (rows, chances) = (
-        np.full((len(wave), len(titles)), np.nan),
-        fills.chances(wave.numbers[label]),
-    )
+    rows, chances = fills.chances(wave.numbers[label])
+    by_row = np.full((len(wave), len(titles)), np.nan)
     by_row[wave.file_rows[rows]] = chances
-    return {
-        t: pl.Series(c.round(6), nan_to_null=True) for t, c in zip(titles, by_row.T, strict=True)
-    }
+    columns = (pl.Series(column.round(6), nan_to_null=True) for column in by_row.T)
+    return dict(zip(titles, columns, strict=True))

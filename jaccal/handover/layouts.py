@@ -20,20 +20,17 @@ STATISTICAL = (".sav", ".zsav", ".dta")
 class ToolLayout:
     """A tool's columns, and how it loads a file. `{}` stands for the file's name."""
 
-    index: str
-    row: str | None
-    has_original: bool  # As copy 0, with its gaps.
-    cannot_be: tuple[str, ...]  # The formats that do not allow its columns' names.
+    index: str  # The column that numbers the copies.
     readers: dict[str, str]  # By extension.
     declaration: str
+    row: str | None = None  # The column that numbers the rows of each copy.
+    has_original: bool = True  # As copy 0, with its gaps.
+    cannot_be: tuple[str, ...] = ()  # The formats that do not allow its columns' names.
 
 
 LAYOUTS: dict[ToolName, ToolLayout] = {
     "mice": ToolLayout(
         ".imp",
-        ".id",
-        True,
-        STATISTICAL,
         {
             ".csv": 'd <- read.csv({}, na.strings = "", stringsAsFactors = TRUE, '
             'encoding = "UTF-8");',
@@ -42,33 +39,30 @@ LAYOUTS: dict[ToolName, ToolLayout] = {
         # A blank that no copy fills is a skip, and so is not marked as imputed.
         "imp <- mice::as.mids(d, where = is.na(d[d$.imp == 0, -(1:2), drop = FALSE]) & "
         "rowsum(1 - is.na(d[-(1:2)]), d$.id) > 0)",
+        row=".id",
+        cannot_be=STATISTICAL,
     ),
     "stata": ToolLayout(
         "_mj",
-        "_mi",
-        True,
-        (".sav", ".zsav"),
         {".dta": "use {}, clear\n", ".csv": "import delimited {}, case(preserve) clear\n"},
         "mi import ice, automatic",
+        row="_mi",
+        cannot_be=(".sav", ".zsav"),
     ),
     "spss": ToolLayout(
         "Imputation_",
-        None,
-        True,
-        (),
         dict.fromkeys([".sav", ".zsav"], "GET FILE={}.\n"),
         "SPLIT FILE LAYERED BY Imputation_.",
     ),
     "sas": ToolLayout(
         "_Imputation_",
-        None,
-        False,
-        (".sav", ".zsav"),
         {
             ".csv": "PROC IMPORT DATAFILE={} OUT=imputed DBMS=CSV REPLACE; GUESSINGROWS=MAX; RUN;",
             ".dta": "PROC IMPORT DATAFILE={} OUT=imputed DBMS=DTA REPLACE; RUN;",
         },
         "/* Analyse BY _Imputation_, and then use PROC MIANALYZE. */",
+        has_original=False,
+        cannot_be=(".sav", ".zsav"),
     ),
 }
 
@@ -94,7 +88,8 @@ def check_names(tool: ToolName | None, table: Table) -> None:
 
 def numbered(tool: ToolName, copies: Table, rows: Ints) -> Table:
     """Put the layout's columns before some stacked copies. Numbers get a decimal point."""
-    layout, (copy, row) = LAYOUTS[tool], np.divmod(np.arange(copies.frame.height), len(rows))
+    layout = LAYOUTS[tool]
+    copy, row = np.divmod(np.arange(copies.frame.height), len(rows))
     copies = replace(with_numbers(copies), decimal_comma=False) if copies.decimal_comma else copies
     own = {layout.index: copy + (not layout.has_original), layout.row: rows[row] + 1}
     entries = (

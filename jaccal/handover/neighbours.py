@@ -27,9 +27,8 @@ def budget_for(survey: Survey, memory: str, top: int | None) -> Budget:
     if top is not None and top < 1:
         raise InputError(f"--top must be at least 1, not {top}.")
     if top:
-        return Budget.of(
-            survey, memory, held=BYTES_PER_NEIGHBOUR * len(survey) * min(top, len(survey))
-        )
+        neighbours = len(survey) * min(top, len(survey))
+        return Budget.of(survey, memory, held=BYTES_PER_NEIGHBOUR * neighbours)
     try:
         return Budget.of(survey, memory, held=BYTES_PER_ENTRY * len(survey) ** 2)
     except InputError as error:
@@ -54,10 +53,8 @@ def result(
 def matrix(survey: Survey, measure: Measure) -> Floats:
     """Return the symmetric matrix, with its rows in the file's order."""
     order = np.argsort(survey.file_rows)
-    whole, everyone = (
-        np.empty((len(order), len(order)), np.float32),
-        _located(survey, measure, order),
-    )
+    whole = np.empty((len(order), len(order)), np.float32)
+    everyone = _located(survey, measure, order)
     for rows in chunks(len(order), 512):
         whole[rows] = measure.between(_located(survey, measure, order[rows]), everyone)
         whole[rows, : rows.start] = whole[: rows.start, rows].T
@@ -69,12 +66,9 @@ def matrix(survey: Survey, measure: Measure) -> Floats:
 
 def nearest(survey: Survey, measure: Measure, budget: Budget, top: int) -> pl.DataFrame:
     """List each row's `top` most similar others, from its neighbourhood if the table is large."""
-    everyone, unclassed, size = (
-        evidence.responses(survey),
-        survey.classes[:, :0],
-        max(budget.pool, 2 * top),
-    )
-    plan = Neighbourhoods.make(everyone, unclassed, DonorPolicy(), size)
+    everyone = evidence.responses(survey)
+    unclassed = survey.classes[:, :0]
+    plan = Neighbourhoods.make(everyone, unclassed, DonorPolicy(), max(budget.pool, 2 * top))
 
     def of_block(block: tuple[Ints, Ints]) -> pl.DataFrame:
         rows, pool = block
@@ -85,20 +79,16 @@ def nearest(survey: Survey, measure: Measure, budget: Budget, top: int) -> pl.Da
         shared, union = answers.counts(a.sets, b.sets)
         lower, upper = answers.bounds(a.sets, b.sets, shared, union)
         overlap = (a.sets.answered @ b.sets.answered.T).astype(np.int32)
-        values: dict[str, Floats | Ints] = {
-            "initial": ratio(shared, union),
-            measure.name: similarity,
-        }
-        values |= {"lower": lower, "upper": upper, "overlap": overlap}
+        values: dict[str, Floats | Ints] = {"initial": ratio(shared, union)}
+        values |= {measure.name: similarity, "lower": lower, "upper": upper, "overlap": overlap}
         pairs = {
             "row": survey.file_rows[rows].repeat(count),
             "id": survey.ids.gather(rows.repeat(count)),
             "neighbour": survey.ids.gather(pool[best].ravel()),
             "rank": np.tile(np.arange(1, count + 1), len(rows)),
         }
-        return pl.DataFrame(
-            pairs | {n: np.take_along_axis(v, best, 1).ravel() for n, v in values.items()}
-        )
+        figures = {name: np.take_along_axis(own, best, 1).ravel() for name, own in values.items()}
+        return pl.DataFrame(pairs | figures)
 
     cuts, frames = plan.blocks(everyone, unclassed, np.arange(len(survey))), []
     for frame in in_parallel(of_block, cuts, budget.workers.count):

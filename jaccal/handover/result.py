@@ -36,40 +36,33 @@ class Form:
 def table(
     given: Table, wave: Survey, donors: Survey, fills: Fills, form: Form
 ) -> tuple[Table, list[str]]:
-    """Return it, with notes."""
-    tool, is_coded, can_mark = (
-        form.tool,
-        form.is_coded,
-        form.output.suffix.lower() in layouts.STATISTICAL,
-    )
+    """Return the filled table in the form that is wanted, and notes for the user."""
+    tool, can_mark = form.tool, form.output.suffix.lower() in layouts.STATISTICAL
     numbers, notes = list(fills.settings.numbers), list[str]()
     if tool:
         numbers = [0] * layouts.LAYOUTS[tool].has_original + numbers
         given = _blanked(given, wave, (wave.cells == GAP) | ((wave.cells < 0) & (not can_mark)))
-        found = Table.stacked(
-            [given.with_cells(completed.cells(wave, donors, fills, n)) for n in numbers]
-        )
+        copies = [given.with_cells(completed.cells(wave, donors, fills, n)) for n in numbers]
+        filled = Table.stacked(copies)
     else:
-        found = completed.table(given, wave, donors, fills)
-    if is_coded:
-        found, notes = coded.coded(found, donors, _skipped(wave, fills, numbers))
+        filled = completed.table(given, wave, donors, fills)
+    if form.is_coded:
+        filled, notes = coded.coded(filled, donors, _skipped(wave, fills, numbers))
         notes = [] if form.is_wave else notes
     elif tool and can_mark:
-        found = coded.with_skips_marked(found, donors, _skipped(wave, fills, numbers))
-    if tool in NEED_NUMBERS and not is_coded and (worded := _filled_with_words(wave, fills)):
+        filled = coded.with_skips_marked(filled, donors, _skipped(wave, fills, numbers))
+    if tool in NEED_NUMBERS and not form.is_coded and (worded := _filled_with_words(wave, fills)):
         notes.append(f"{NEED_NUMBERS[tool]}, and {some(worded)} hold text. Use --coded.")
-    return layouts.numbered(tool, found, given.places) if tool else found, notes
+    return layouts.numbered(tool, filled, given.places) if tool else filled, notes
 
 
 def _blanked(table: Table, wave: Survey, gone: Bools) -> Table:
     """Take out codes such as "Refused", which another tool would take for answers."""
     codes = wave.codes.filter(gone[wave.codes["respondent"], wave.codes["question"]])
-    for (place,), found in codes.partition_by("question", as_dict=True).items():
-        name, rows = wave.questions[place].name, wave.file_rows[found["respondent"]]
+    for (place,), own in codes.partition_by("question", as_dict=True).items():
+        name, rows = wave.questions[place].name, wave.file_rows[own["respondent"]]
         blanks = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
-        table = table.with_cells(
-            (c, rows, blanks) for c in wave.codebook.questions[name].members(name)
-        )
+        table = table.with_cells((column, rows, blanks) for column in wave.members(name))
     return table
 
 

@@ -38,7 +38,7 @@ STYLE = {
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Draw the charts within this."""
+    """Set the style of the charts that are drawn in this context."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
@@ -83,17 +83,13 @@ def routing(nodes: Sequence[Node]) -> Markup:
         axes.plot(left, row, "o", color=MAIN, markersize=4)
         axes.text(left + 0.012, row, _printable(node.names), va="center")
         axes.text(0.48, row, _printable(node.rule), va="center", color="#5b666e", fontsize=7.5)
+        parent = next((r for r in range(row, -1, -1) if nodes[r].depth < node.depth), None)
         for source, is_learnt in node.arrows.items():
             start, colour = step * nodes[source].depth, WARM if is_learnt else MAIN
             # An arrow from a farther gate goes round by the margin, clear of the nodes between.
-            is_parent = source == next(
-                (r for r in range(row, -1, -1) if nodes[r].depth < node.depth), None
-            )
-            lane = start if is_parent else -0.012 - 0.004 * (source % 4)
+            lane, width = (start, 0.7) if source == parent else (-0.012 - 0.004 * (source % 4), 0.3)
             line = [start, lane, lane, left - 0.008], [source, source, row, row]
-            axes.plot(
-                *line, "--" if is_learnt else "-", color=colour, linewidth=0.7 if is_parent else 0.3
-            )
+            axes.plot(*line, "--" if is_learnt else "-", color=colour, linewidth=width)
             axes.plot(left - 0.008, row, ">", color=colour, markersize=3)
     return _svg(figure)
 
@@ -111,7 +107,7 @@ def reuse(uses: Ints) -> Markup:
 
 
 def calibration(before: Floats, after: Floats, distances: Floats) -> Markup:
-    """Draw the spectrum before and after, and the solver's approach if it had any way to go."""
+    """Draw the spectrum before and after, and the solver's progress if it took any steps."""
     figure = Figure((WIDTH, 2.5), layout="constrained")
     known = np.flatnonzero(np.isfinite(distances))
     spectrum = figure.add_subplot(1, 2 if len(known) else 1, 1)
@@ -164,9 +160,8 @@ def _plain_log(axes: Axes) -> None:
 
 def _svg(figure: Figure) -> Markup:
     buffer = io.StringIO()
-    figure.savefig(
-        buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-    )
+    no_metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+    figure.savefig(buffer, format="svg", metadata=no_metadata)
     svg = buffer.getvalue()
     # Matplotlib has escaped all the text. HTML needs neither its prologue nor its namespaces.
     return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg[svg.index("<svg") :], count=2))

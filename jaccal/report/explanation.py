@@ -9,7 +9,9 @@ from jaccal.store import runs
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store, records
 
-NOT_APPLICABLE = -3
+NOT_APPLICABLE = -3  # As in `survey.responses`, which is slow to import.
+
+Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -84,35 +86,22 @@ def explain(
             "WHERE run = ? AND id = ?",
             [run["run"], id_.strip()],
         )
-        (survey, filled), donors = pieces.fetchone() or (keys["encode"], ""), keys["donors"]
-        questions = records(
-            connection, "FROM survey_questions WHERE key = ? ORDER BY question", survey
-        )
+        survey, filled = pieces.fetchone() or (keys["encode"], "")
+        query = "FROM survey_questions WHERE key = ? ORDER BY question"
+        questions = records(connection, query, survey)
         question = _question(questions, name, summary)
-        found = records(
-            connection, "FROM survey_rows WHERE key = ? AND id = ?", survey, id_.strip()
-        )
-        if not found:
-            (example,) = records(
-                connection, "SELECT id FROM survey_rows WHERE key = ? LIMIT 1", survey
-            )
-            raise InputError(
-                f"Run {run['run']} has no respondent {id_!r}. Ids look like {example['id']!r}."
-            )
-        row, place = found[0], question["question"]
+        row = _respondent(connection, survey, id_, run["run"])
+        respondent, place = row["respondent"], question["question"]
         cell = "WHERE key = ? AND respondent = ? AND question = ?"
-        codes = records(connection, f"FROM survey_codes {cell}", survey, row["respondent"], place)
+        codes = records(connection, f"FROM survey_codes {cell}", survey, respondent, place)
 
-        def outcome_of(other: dict[str, Any]) -> dict[str, Any]:
-            gaps = records(
-                connection,
-                f"FROM gaps JOIN statuses USING (status) {cell} AND imputation = ?",
-                *(filled, row["respondent"], other["question"], imputation),
-            )
-            return _outcome(connection, donors, other, gaps[0], summary) if gaps else {}
+        def outcome_of(other: Record) -> Record:
+            sql = f"FROM gaps JOIN statuses USING (status) {cell} AND imputation = ?"
+            gaps = records(connection, sql, filled, respondent, other["question"], imputation)
+            return _outcome(connection, keys["donors"], other, gaps[0], summary) if gaps else {}
 
         def answer(other: int) -> str | None:
-            return _answers(connection, survey, other, [row["respondent"]])[row["respondent"]][1]
+            return _answers(connection, survey, other, [respondent])[respondent][1]
 
         named = [q for q in questions if q["name"] in question["related"]]
         context = {other["name"]: answer(other["question"]) for other in named}
@@ -120,7 +109,7 @@ def explain(
         given, outcome = answer(place), outcome_of(question)
     skipped = row["cells"][place] == NOT_APPLICABLE
     unlisted = "answered" if given is not None else "skipped" if skipped else "not_imputed"
-    described: dict[str, Any] = {"status": unlisted, "value": given}
+    described: Record = {"status": unlisted, "value": given}
     described |= {key: summary[key] for key in ("method", "fill", "k", "blend")}
     described |= {key: run[key] for key in ("run", "version", "input", "input_hash")}
     return Explanation(
@@ -137,20 +126,24 @@ def explain(
     )
 
 
-def _question(
-    questions: list[dict[str, Any]], name: str, summary: dict[str, Any]
-) -> dict[str, Any]:
-    for key in ("name", "columns"):
-        for question in questions:
-            if name.strip() in (question[key] if key == "columns" else [question[key]]):
-                return question
+def _respondent(connection: Connection, survey: str, id_: str, run: int) -> Record:
+    rows = records(connection, "FROM survey_rows WHERE key = ? AND id = ?", survey, id_.strip())
+    if rows:
+        return rows[0]
+    (example,) = records(connection, "SELECT id FROM survey_rows WHERE key = ? LIMIT 1", survey)
+    raise InputError(f"Run {run} has no respondent {id_!r}. Ids look like {example['id']!r}.")
+
+
+def _question(questions: list[Record], name: str, summary: Record) -> Record:
+    """Find a question by its name, or else by one of its columns."""
+    by_name = [question for question in questions if name.strip() == question["name"]]
+    if matches := by_name or [q for q in questions if name.strip() in q["columns"]]:
+        return matches[0]
     if summary["guessed"].get(name, "").startswith("ignore"):
         raise InputError(f"{name!r} is not a question: it passed through untouched.")
     hint = suggest(name, (question["name"] for question in questions))
-    raise InputError(
-        f"Run {summary['run']} has no question {name!r}."
-        + (hint or f" It read {summary['input']}; pass --run for another.")
-    )
+    hint = hint or f" It read {summary['input']}; pass --run for another."
+    raise InputError(f"Run {summary['run']} has no question {name!r}.{hint}")
 
 
 def _answers(
@@ -172,38 +165,14 @@ def _answers(
 
 
 def _outcome(
-    connection: Connection,
-    donors: str,
-    question: dict[str, Any],
-    gap: dict[str, Any],
-    summary: dict[str, Any],
-) -> dict[str, Any]:
-    near, chances, parts = (gap[key] or [] for key in ("neighbours", "chances", "parts"))
+    connection: Connection, donors: str, question: Record, gap: Record, summary: Record
+) -> Record:
+    """Return the fields of an explanation that say what became of a gap."""
+    near = gap["neighbours"] or []
     people = _answers(connection, donors, question["question"], [gap["donor"], *near])
     donor, value = people.get(gap["donor"], (None, None))
-    levels = [
-        LevelChance(
-            level,
-            round(chance, 4),
-            {
-                part: share / 1000
-                for part, share in zip(summary["blend"], parts[place :: len(chances)], strict=False)
-                if share is not None
-            },
-        )
-        for place, (level, chance) in enumerate(zip(question["levels"], chances, strict=False))
-    ]
     neighbours = [
-        Neighbour(
-            people[row][0],
-            people[row][1] or "",
-            gap["overlap"][place],
-            gap["initial"][place] / 1000,
-            *(
-                gap["similarity"][place] / 1000 if summary["similarity"] == kind else None
-                for kind in ("calibrated", "expected")
-            ),
-        )
+        _neighbour(*people[row], gap, place, summary["similarity"])
         for place, row in enumerate(near)
         if row >= 0
     ]
@@ -215,7 +184,24 @@ def _outcome(
         "kept": gap["rule"] == KEPT,
         "probability": gap["probability"] and round(gap["probability"], 4),
         "donor": donor,
-        "levels": sorted(levels, key=lambda level: -level.probability),
+        "levels": _levels(question["levels"], gap, summary["blend"]),
         "neighbours": neighbours,
         **{key: gap[key] for key in ("expected", "lower", "upper")},
     }
+
+
+def _neighbour(id_: str, answer: str | None, gap: Record, place: int, measure: str) -> Neighbour:
+    overlap, initial = gap["overlap"][place], gap["initial"][place] / 1000
+    calibrated = gap["similarity"][place] / 1000 if measure == "calibrated" else None
+    expected = gap["similarity"][place] / 1000 if measure == "expected" else None
+    return Neighbour(id_, answer or "", overlap, initial, calibrated, expected)
+
+
+def _levels(names: list[str], gap: Record, blend: dict[str, float]) -> list[LevelChance]:
+    """Return a gap's levels, likeliest first. The parts' shares are stored in thousandths."""
+    chances, parts, levels = gap["chances"] or [], gap["parts"] or [], []
+    for place, (name, chance) in enumerate(zip(names, chances, strict=False)):
+        shares = zip(blend, parts[place :: len(chances)], strict=False)
+        by_part = {part: share / 1000 for part, share in shares if share is not None}
+        levels.append(LevelChance(name, round(chance, 4), by_part))
+    return sorted(levels, key=lambda level: -level.probability)

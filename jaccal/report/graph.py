@@ -30,9 +30,8 @@ def nodes(survey: Survey) -> list[Node]:
             groups.setdefault(key, []).append(name)
     paths: dict[str, tuple[int, ...]] = {}
     for first, *_ in groups.values():
-        above = max(
-            (paths[gate] for gate in book.gates(first)), key=lambda p: (len(p), p), default=()
-        )
+        gate_paths = [paths[gate] for gate in book.gates(first)]
+        above = max(gate_paths, key=lambda path: (len(path), path), default=())
         paths[first] = (*above, survey.numbers[first])
     ordered = sorted(groups.values(), key=lambda names: paths[names[0]])[:MOST_NODES]
     rows = {names[0]: row for row, names in enumerate(ordered)}
@@ -45,9 +44,7 @@ def nodes(survey: Survey) -> list[Node]:
         if len(own := book.gates(names[0])) == 1:  # The arrow names it.
             rule = rule.replace(f"{own[0]!r} is ", "")
         arrows = {rows[gate]: gate not in declared for gate in own if gate in rows}
-        listed = some(
-            (brief(worded(name, survey[name].wording), LONGEST_NAME) for name in names), 1
-        )
-        return Node(listed, brief(rule, LONGEST_RULE), len(paths[names[0]]) - 1, arrows)
+        labels = (brief(worded(name, survey[name].wording), LONGEST_NAME) for name in names)
+        return Node(some(labels, 1), brief(rule, LONGEST_RULE), len(paths[names[0]]) - 1, arrows)
 
     return list(map(node, ordered))

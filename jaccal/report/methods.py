@@ -25,23 +25,17 @@ BY_RULE = (Status.DEDUCED, Status.DERIVED, Status.PRORATED, Status.ZERO)
 
 def note(summary: Summary, wave: Survey, seed: int, version: str, *, is_wave: bool) -> str:
     """Give the counts, the method, its assumptions, the design, the seed and the version."""
-    ending = f"The software was {version}, with seed {seed}."
-    if not summary.filled:
-        return f"{_counts(summary, wave)} {ending}"
-    return " ".join(
-        [
-            _counts(summary, wave),
-            *_method(summary, wave, is_wave),
-            *_caveats(summary, is_wave),
-            ending,
-        ]
-    )
+    sentences = [_counts(summary, wave)]
+    if summary.filled:
+        sentences += [*_method(summary, wave, is_wave), *_caveats(summary, is_wave)]
+    return " ".join([*sentences, f"The software was {version}, with seed {seed}."])
 
 
 def _counts(summary: Summary, wave: Survey) -> str:
     asked, gaps = int((wave.routed != NOT_APPLICABLE).sum()), int(wave.gaps.sum())
     where = f", in {int(wave.gaps.any(axis=1).sum()):,} records,"
-    first, sample = " in the first imputation" * (summary.imputations > 1), ""
+    first = " in the first imputation" if summary.imputations > 1 else ""
+    sample = ""
     if summary.pieces > 1:
         gaps, where = sum(q.gaps for q in summary.questions), ""
         asked = gaps + sum(q.answered for q in summary.questions)
@@ -60,9 +54,10 @@ def _method(summary: Summary, wave: Survey, is_wave: bool) -> Iterator[str]:
     source = "equations" if by_equations and is_drawn else summary.method
     source = "knn" if source == "auto" and not by_equations else source
     how = "drawn from" if is_drawn else "the likeliest under"
+    earlier = " in an earlier survey" if is_wave else ""
     yield f"Values were {how} {SOURCES[source].format(k=summary.k)}."
     yield (
-        f"They were taken from donors{' in an earlier survey' * is_wave} who gave them (hot-deck "
+        f"They were taken from donors{earlier} who gave them (hot-deck "
         f"imputation), with similarity measured by {SIMILARITIES[summary.similarity]}."
     )
     if ruled := sum(summary.statuses.get(status.label, 0) for status in BY_RULE):
@@ -82,24 +77,23 @@ def _method(summary: Summary, wave: Survey, is_wave: bool) -> Iterator[str]:
         yield f"Donors were sought within classes of {' and '.join(book.classes)}."
     if book.panel:
         yield "Each person's other waves were used as predictors."
-    used = [f"the survey weight ({book.weight})"] * bool(book.weight and is_drawn)
-    if by_equations:
-        units = {"strata": book.strata, "clusters": book.psu}
-        named = " and ".join(f"{what} ({name})" for what, name in units.items() if name)
-        used += [f"random effects for {named}"] * bool(named)
+    used = [f"the survey weight ({book.weight})"] if book.weight and is_drawn else []
+    units = {"strata": book.strata, "clusters": book.psu}
+    named = " and ".join(f"{what} ({name})" for what, name in units.items() if name)
+    if by_equations and named:
+        used.append(f"random effects for {named}")
     yield f"The model included {', and '.join(used) or 'no survey weights, strata or clusters'}."
 
 
 def _caveats(summary: Summary, is_wave: bool) -> Iterator[str]:
-    given = (
-        "completely at random"
-        if summary.method == "mode"
-        else "at random, given the observed answers"
-    )
-    yield f"The method assumes that answers are missing {given}."
+    if summary.method == "mode":
+        yield "The method assumes that answers are missing completely at random."
+    else:
+        yield "The method assumes that answers are missing at random, given the observed answers."
     if (score := summary.held_out) and not score.is_of_bands:
+        earlier = " of the earlier survey" if is_wave else ""
         yield (
-            f"In a test that hid {score.cells:,} answers{' of the earlier survey' * is_wave}, "
+            f"In a test that hid {score.cells:,} answers{earlier}, "
             f"the likeliest value was right in {score.accuracy:.1%}, against "
             f"{score.mode_accuracy:.1%} for the commonest, with questions weighted by their fills."
         )

@@ -11,7 +11,7 @@ from jaccal.diagnostics import blanks
 from jaccal.diagnostics.blanks import Left, Patterns
 from jaccal.diagnostics.questions import QuestionSummary
 from jaccal.diagnostics.summary import Summary
-from jaccal.errors import brief, some
+from jaccal.errors import brief
 from jaccal.imputation.fills import Fills
 from jaccal.names import VERSION
 from jaccal.report import charts, graph, methods
@@ -26,6 +26,7 @@ from jaccal.survey.survey import Survey
 
 MOST_MOVED, MOST_LEVELS_CHARTED = 5, 8
 SPECTRUM_ROWS = 1000
+READ_ON = " Read what follows before you use them."
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("jaccal.report", "."),
@@ -35,7 +36,8 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format, "amount": amount}
-_TEMPLATES.filters |= {"why_left": why_left, "some": some, "brief": brief}
+_TEMPLATES.filters |= {"why_left": why_left, "brief": brief}
+_TEMPLATES.globals |= {"version": VERSION, "statuses": STATUSES}
 
 
 def render(
@@ -50,46 +52,35 @@ def render(
     shown = _flat(settings | {"fill": summary.fill})  # Imputations are draws, whatever `fill` is.
     version = settings.get("run by", f"jaccal {VERSION}")
     is_wave = bool(settings.get("donors") or settings.get("model"))
+    filled = [question for question in summary.questions if question.filled]
     with charts.styled():
-        sections = {
+        return _TEMPLATES.get_template("page.html").render(
+            summary=summary,
+            verdict=_verdict(summary, stopped),
+            stopped=stopped,
+            title=PurePath(summary.input).name,
+            weight=wave.codebook.weight,
+            methods=methods.note(summary, wave, settings["seed"], version, is_wave=is_wave),
+            settling=settling(summary.unsettled),
+            numbers=[q for q in filled if q.held_out and q.held_out.mean_error],
+            settings={key: value for key, value in shown.items() if value not in (None, [])},
             **_of_blanks(wave, summary.left_because, _gaps(summary.questions, summary.rows)),
-            "moved": _moved(summary.questions),
-            "accuracy": _accuracy([q for q in summary.questions if q.filled] or summary.questions),
-            "reuse": _reuse(fills),
-            "calibration": _calibration(measure),
-        }
-    return _TEMPLATES.get_template("page.html").render(
-        summary=summary,
-        verdict=_verdict(summary, stopped),
-        stopped=stopped,
-        title=PurePath(summary.input).name,
-        weight=wave.codebook.weight,
-        methods=methods.note(summary, wave, settings["seed"], version, is_wave=is_wave),
-        statuses=STATUSES,
-        settling=settling(summary.unsettled),
-        numbers=[q for q in summary.questions if q.filled and q.held_out and q.held_out.mean_error],
-        settings={key: value for key, value in shown.items() if value not in (None, [])},
-        version=VERSION,
-        **sections,
-    )
+            moved=_moved(summary.questions),
+            accuracy=_accuracy(filled or summary.questions),
+            reuse=_reuse(fills),
+            calibration=_calibration(measure),
+        )
 
 
 def render_check(survey: Survey, concerns: list[str]) -> str:
     """Return the page of a table that has not been filled."""
     skips = ((survey.routed == NOT_APPLICABLE) & (survey.given < 0)).sum(axis=0)
     counts = {"gaps": survey.gaps.sum(axis=0), "not applicable": skips}
-    labels = [_label(question) for question in survey.questions]
     with charts.styled():
-        sections = _of_blanks(
-            survey, blanks.before_filling(survey), _bars(labels, counts, len(survey))
-        )
-    return _TEMPLATES.get_template("check.html").render(
-        title=PurePath(survey.source).name,
-        survey=survey,
-        concerns=concerns,
-        version=VERSION,
-        **sections,
-    )
+        gaps = _bars([_label(question) for question in survey.questions], counts, len(survey))
+        sections = _of_blanks(survey, blanks.before_filling(survey), gaps)
+    template, title = _TEMPLATES.get_template("check.html"), PurePath(survey.source).name
+    return template.render(title=title, survey=survey, concerns=concerns, **sections)
 
 
 def _of_blanks(survey: Survey, left: list[Left], gaps: list[Any]) -> dict[str, Any]:
@@ -120,18 +111,15 @@ def _verdict(summary: Summary, stopped: str | None) -> tuple[str, str]:
             if moved
             else "the relationships between the answers hold."
         )
-        advice = " Read what follows before you use them." if warnings or moved else ""
+        advice = READ_ON if warnings or moved else ""
         return "care" if advice else "good", said + advice
     if score is None:
         return "care", "The table is too small to measure how good the fills are."
     numbers = [q.held_out for q in summary.questions if q.filled_numbers and q.held_out]
-    if not any(found.is_gain for found in (score, *numbers)):
+    if not any(own.is_gain for own in (score, *numbers)):
         return "care", "The fills are little better than the commonest answer. Use them with care."
     if warnings:
-        return (
-            "care",
-            "The fills beat the commonest answer. Read what follows before you use them.",
-        )
+        return "care", f"The fills beat the commonest answer.{READ_ON}"
     return "good", "The fills beat the commonest answer, and nothing needs your attention."
 
 
@@ -157,15 +145,15 @@ def _bars(labels: list[str], counts: dict[str, Ints], rows: int) -> list[Any]:
 
 
 def _moved(questions: list[QuestionSummary]) -> list[tuple[str, Any]]:
-    found = []
+    figures = []
     for question in sorted(questions, key=lambda question: -question.shift)[:MOST_MOVED]:
         before, after = np.array(question.before), np.array(question.after)
         shown = np.sort(np.argsort(-np.abs(after - before), kind="stable")[:MOST_LEVELS_CHARTED])
         if question.shift:
             series = {"answers given": before[shown], "with the fills": after[shown]}
             (chart,) = charts.dumbbells([question.levels[level] for level in shown], series)
-            found.append((_label(question), chart))
-    return found
+            figures.append((_label(question), chart))
+    return figures
 
 
 def _accuracy(questions: list[QuestionSummary]) -> list[Any]:
@@ -179,7 +167,7 @@ def _accuracy(questions: list[QuestionSummary]) -> list[Any]:
 
 def _reuse(fills: Fills) -> dict[str, Any] | None:
     gifts = fills.gaps.filter(pl.col("donor") != NOBODY, imputation=1).select("question", "donor")
-    donors = [found["donor"].to_numpy() for found in gifts.partition_by("question")]
+    donors = [own["donor"].to_numpy() for own in gifts.partition_by("question")]
     if not donors:
         return None
     uses = np.concatenate([np.unique(givers, return_counts=True)[1] for givers in donors])
@@ -204,7 +192,8 @@ def _calibration(measure: Measure | None) -> dict[str, Any] | None:
 def _flat(settings: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        flat |= (
-            {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
-        )
+        if isinstance(value, dict):
+            flat |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            flat[key] = value
     return flat

@@ -23,7 +23,7 @@ STATUSES = {
     "too_few_answers": "It stays a gap: the respondent answered less than `min_answered`.",
     "not_imputed": "It stays a gap: this question was not to be filled.",
 }
-# Why blanks stay, where it is not their status that says so.
+# Reasons for a blank to stay that are not statuses.
 REASONS = {
     "not asked": "Another answer, or the date, routes past the question.",
     "not shown": "They seem to be of an arm, a split ballot, or a filter that is not in the file.",

@@ -1,4 +1,4 @@
-"""Read one question's cells into distinct answers, gaps and skips."""
+"""A question's distinct answers, and the options of a multi-select."""
 
 import re
 from dataclasses import dataclass
@@ -32,9 +32,7 @@ class Answers:
 
     keys: tuple[str, ...]
     texts: tuple[str, ...]  # For flags and reports.
-    cells: Annotated[
-        tuple[tuple[str | None, ...], ...], "spellings"
-    ]  # The commonest spelling, for each of its columns.
+    cells: Annotated[tuple[Spelling, ...], "spellings"]  # The commonest spelling of each.
     counts: Ints
 
     @cached_property
@@ -44,14 +42,14 @@ class Answers:
 
     @property
     def held(self) -> "Answers":
-        """Those that somebody still gives."""
+        """The answers that at least one row gives."""
         return self.keeping(self.counts > 0)
 
     def keeping(self, chosen: Bools) -> "Answers":
         """Return some of the answers."""
         if chosen.all():
             return self
-        keys, texts = (tuple(compress(found, chosen)) for found in (self.keys, self.texts))
+        keys, texts = (tuple(compress(values, chosen)) for values in (self.keys, self.texts))
         return Answers(keys, texts, tuple(compress(self.cells, chosen)), self.counts[chosen])
 
 

@@ -24,7 +24,7 @@ DriftKind = Literal[
 
 @dataclass(frozen=True)
 class Drift:
-    """One difference."""
+    """One difference between a wave and the donors' table."""
 
     kind: DriftKind
     question: str
@@ -33,7 +33,7 @@ class Drift:
 
 @dataclass(frozen=True)
 class Changes:
-    """What was found in a whole wave. It holds for each of its pieces."""
+    """The differences of a whole wave. They apply to each of its pieces."""
 
     drift: tuple[Drift, ...] = ()
     broken: tuple[Drift, ...] = ()  # What stops a run, unless it is accepted.
@@ -41,4 +41,4 @@ class Changes:
     decisions: tuple[Decision, ...] = ()  # and the evidence for that.
     # The donors' answers that it corrects: a row, a question, and what that cell should be.
     corrections: Ints | None = None
-    needs_refit: bool = False  # Whether they bring in a level that the fit lacks.
+    needs_refit: bool = False  # Whether the corrections add a level that the fit lacks.

@@ -1,5 +1,6 @@
 """What was decided about a question's blanks, and why."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -23,22 +24,22 @@ class Decision:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The decisions, and the keys that put them into effect."""
+    """The decisions, and the codebook conditions that put them into effect."""
 
     decisions: tuple[Decision, ...] = ()
     skipped_if: dict[str, list[Condition]] | None = None
     proofs: dict[str, list[Proof]] | None = None
 
     def applied(self, name: str, spec: QuestionSpec) -> QuestionSpec:
-        """Add them to a question's entry."""
+        """Return a question's codebook entry with its conditions added."""
         added = {"likely_skipped_if": self.skipped_if, "likely_skipped_unless": self.proofs}
-        own = {key: found[name] for key, found in added.items() if found and found.get(name)}
+        own = {key: rules[name] for key, rules in added.items() if rules and rules.get(name)}
         return spec.model_copy(update={k: (*getattr(spec, k), *new) for k, new in own.items()})
 
 
-def by_question(decisions: tuple[Decision, ...]) -> dict[str, list[Decision]]:
-    """Group them, each question's weightiest first."""
-    found: dict[str, list[Decision]] = {decision.question: [] for decision in decisions}
+def by_question(decisions: Sequence[Decision]) -> dict[str, list[Decision]]:
+    """Group decisions by question, with those that explain most blanks first."""
+    groups: dict[str, list[Decision]] = {decision.question: [] for decision in decisions}
     for decision in sorted(decisions, key=lambda decision: -decision.blanks):
-        found[decision.question].append(decision)
-    return found
+        groups[decision.question].append(decision)
+    return groups

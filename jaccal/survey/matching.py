@@ -8,7 +8,7 @@ import polars as pl
 from jaccal.codebook.codebook import QuestionSpec
 from jaccal.codebook.conditions import Match
 from jaccal.runtime.arrays import Bools, Ints
-from jaccal.survey import patterns, spelling
+from jaccal.survey import patterns
 from jaccal.survey.answers import Answers, option_names
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.table import Column
@@ -24,42 +24,42 @@ class Matcher:
 
     def __call__(self, match: Match) -> Bools:
         """Return whether each answer matches."""
-        found = np.full(len(self.answers.keys), match.answered is not False)
-        found &= not match.is_only_blank
+        matches = np.full(len(self.answers.keys), match.answered is not False)
+        matches &= not match.is_only_blank
         if match.levels or match.is_range:
             among = self._count(self._named(match.levels)) > 0
-            found &= among | (match.counts(self.kind.sizes(self.answers)) & match.is_range)
+            matches &= among | (match.counts(self.kind.sizes(self.answers)) & match.is_range)
         if match.ticked:
-            found &= match.ticked.counts(self._count(None))
-        for part in (*map(self, match.all), *([~self(match.unless)] if match.unless else [])):
-            found &= part
-        return found
+            matches &= match.ticked.counts(self._count(None))
+        for part in match.all:
+            matches &= self(part)
+        if match.unless:
+            matches &= ~self(match.unless)
+        return matches
 
     def marks(self, tests: list[Match]) -> Bools:
         """Return, by answer and test, which match."""
-        found = {test: self(test) for test in dict.fromkeys(tests)}
-        return (
-            np.array([found[t] for t in tests], bool).reshape(len(tests), len(self.answers.keys)).T
-        )
+        by_test = {test: self(test) for test in dict.fromkeys(tests)}
+        marks = np.array([by_test[test] for test in tests], bool)
+        return marks.reshape(len(tests), len(self.answers.keys)).T
 
     def faults(self, name: str, spec: QuestionSpec) -> dict[str, Bools]:
         """Return each way in which answers break what a codebook says of their question."""
-        found: dict[str, Bools] = {}
-        if (
-            runs := pl.Series(self.answers.texts, dtype=pl.String).str.contains(patterns.FORMULA)
-        ).any():
-            found["would run as a formula in a spreadsheet"] = runs.to_numpy()
+        faults: dict[str, Bools] = {}
+        is_formula = pl.Series(self.answers.texts, dtype=pl.String).str.contains(patterns.FORMULA)
+        if is_formula.any():
+            faults["would run as a formula in a spreadsheet"] = is_formula.to_numpy()
         if spec.levels and not self.kind.is_quantity:
             outside = self._count(self.declared(name, spec)) < self._count(None)
-            found["is not among the codebook's levels"] = outside
+            faults["is not among the codebook's levels"] = outside
         if spec.valid:
-            found[f"is not valid, as it must be {spec.valid.in_words()}"] = ~self(spec.valid)
+            faults[f"is not valid, as it must be {spec.valid.in_words()}"] = ~self(spec.valid)
         if spec.exclusive:
             beside = (self._count(self._named(spec.exclusive)) > 0) & (self._count(None) > 1)
-            found["has an exclusive option beside another"] = beside
+            faults["has an exclusive option beside another"] = beside
         if spec.max_ticked:
-            found[f"has over {spec.max_ticked} ticks"] = self._count(None) > spec.max_ticked
-        return found
+            faults[f"has over {spec.max_ticked} ticks"] = self._count(None) > spec.max_ticked
+        return faults
 
     def sound(self, name: str, spec: QuestionSpec) -> Bools:
         """Return which answers have no fault."""
@@ -71,7 +71,7 @@ class Matcher:
         return self._named((*(spec.levels or ()), *option_names(name, spec)))
 
     def _named(self, levels: tuple[str, ...]) -> set[str]:
-        return set(self.column.with_labelled(spelling.keys_of(levels))) if levels else set()
+        return set(self.column.keys_named(levels)) if levels else set()
 
     def _count(self, among: set[str] | None) -> Ints:
         """Count each answer's parts, or those that are among some keys."""

@@ -18,12 +18,12 @@ def split(cells: Sequence[str], separator: str, options: Sequence[str]) -> list[
 
     known = dict(zip(pieces(options), keys_of(options), strict=True))
     longest = max(map(len, known), default=1)
-    found = []
+    choices = []
     for rest in pieces(cells):
         chosen = set()
         while rest:
             size = next((n for n in range(longest, 1, -1) if rest[:n] in known), 1)
             chosen.add(known.get(rest[:size], rest[0]))
             rest = rest[size:]
-        found.append(frozenset(chosen))
-    return found
+        choices.append(frozenset(chosen))
+    return choices

@@ -17,7 +17,7 @@ BOX_STATES = {"0", "1", "true", "false", "yes", "y", "t", "checked", "unchecked"
 BOX_STATES |= {"ja", "oui", "sí", "sì", "sim", "tak"}
 LONE_TICKS = ("1", "x", "yes", "y", "true", "checked", "selected", "on", "✓")
 LIKELY_MISSING_NUMBERS = re.compile(r"-[1-9]|-?9[789]|-?99+[6789]|-(66+|77+|88+)|7777+|8888+")
-# In the label of a code that a file declares as missing, less is enough than in an answer.
+# For the label of a code that a file declares as missing, so looser than `words.is_refusal`.
 NON_RESPONSE = re.compile(
     r"refus|no answer|not answered|no response|non-?response|not ascertained|not stated|"
     r"declined|prefer not|missing|undetermined|^na\b"

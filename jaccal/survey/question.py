@@ -31,15 +31,14 @@ class Question:
 
     @property
     def column(self) -> Column:
-        """What its file says of it, as far as rules need that."""
+        """Its name and value labels, which is all that rules need of its column."""
         return Column(self.name, value_labels=self.value_labels)
 
     @property
     def is_sound(self) -> Bools:
         """Whether each answer is one that its codebook allows."""
-        return np.array([level.group != UNSOUND for level in self.scale.levels], bool)[
-            self.level_of
-        ]
+        by_level = np.array([level.group != UNSOUND for level in self.scale.levels], bool)
+        return by_level[self.level_of]
 
     def with_answers(
         self, texts: list[str], wave: "Question", spec: QuestionSpec, decimal_comma: bool
@@ -47,18 +46,16 @@ class Question:
         """Add answers that no donor gives. Each has the nearest one's level, or else is a gap."""
         spelt = (q.answers for q in (wave, self))
         known = {t: (k, c) for a in spelt for t, k, c in zip(a.texts, a.keys, a.cells, strict=True)}
-        found = (
+        added = (
             known.get(text) or self.kind.written(self.name, spec, self.answers, text, decimal_comma)
             for text in texts
         )
-        keys, cells = zip(*found, strict=True)
+        keys, cells = zip(*added, strict=True)
         old, counts = self.answers, np.r_[self.answers.counts, np.zeros(len(texts), int)]
         answers = Answers((*old.keys, *keys), (*old.texts, *texts), (*old.cells, *cells), counts)
         same = dict(zip(old.keys, self.level_of.tolist(), strict=True))
-        levels, numbers = (
-            np.array([same.get(key, GAP) for key in keys]),
-            answers.numbers[len(old.keys) :],
-        )
+        levels = np.array([same.get(key, GAP) for key in keys])
+        numbers = answers.numbers[len(old.keys) :]
         sized = np.flatnonzero(np.isfinite(old.numbers) & self.is_sound)
         if self.kind.is_quantity and len(sized):  # Its answers are in the order of their numbers.
             near = self.level_of[sized[nearest(old.numbers[sized], numbers)]]

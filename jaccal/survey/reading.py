@@ -16,28 +16,23 @@ from jaccal.survey.table import Table
 def read_answers(table: Table, name: str, book: Codebook, kind: Choice) -> tuple[Answers, Ints]:
     """Return the answers, and for each row the number of its answer, GAP or NOT_APPLICABLE."""
     spec = book.questions[name]
-    members = spec.members(name)
-    spellings, by_row = _spellings(table, members)
+    spellings, by_row = _spellings(table, spec.members(name))
     counts = np.bincount(by_row, minlength=len(spellings)).tolist()
-    gaps, skips = (
-        table.column(members[0]).with_labelled(c) for c in gap_and_skip_codes(spec, book)
-    )
-    nothing = {"", *(key for key in gaps if key in patterns.PLACEHOLDERS)}
-    blanks = [
-        place
-        for place, cells in enumerate(spellings if spec.blank else ())
-        if nothing.issuperset(spelling.key_of(cell or "") for cell in cells)
-    ]
-    for place in blanks if spec.blank == "zero" else ():
-        spellings[place] = ("0",)
+    column = table.column(spec.members(name)[0])
+    gaps, skips = map(column.with_labelled, gap_and_skip_codes(spec, book))
+    blanks = _blanks(spellings, gaps) if spec.blank else []
+    if spec.blank == "zero":
+        for place in blanks:
+            spellings[place] = ("0",)
     read = kind.read(name, spec, spellings, (gaps, skips), table.decimal_comma)
-    for place in blanks if spec.blank == "skip" else ():
-        read[place] = read[place]._replace(is_skip=True)
+    if spec.blank == "skip":
+        for place in blanks:
+            read[place] = read[place]._replace(is_skip=True)
 
     def commonest_first(place: int) -> tuple[int, int, list[str]]:
         return -counts[place], len(read[place].text), [cell or "" for cell in spellings[place]]
 
-    meanings = np.array([NOT_APPLICABLE if found.is_skip else GAP for found in read], np.int32)
+    meanings = np.array([NOT_APPLICABLE if reading.is_skip else GAP for reading in read], np.int32)
     by_key = defaultdict[str, list[int]](list)
     for place in sorted(range(len(read)), key=commonest_first):
         if not (read[place].is_skip or read[place].is_gap):
@@ -53,21 +48,27 @@ def read_answers(table: Table, name: str, book: Codebook, kind: Choice) -> tuple
     )
     numbers = meanings[by_row]
     if isinstance(spec.write_in, str):  # Whoever wrote their own answer in has no gap.
-        numbers[(numbers == GAP) & table.text(spec.write_in).is_not_null().to_numpy()] = (
-            NOT_APPLICABLE
-        )
+        wrote_in = table.text(spec.write_in).is_not_null().to_numpy()
+        numbers[(numbers == GAP) & wrote_in] = NOT_APPLICABLE
     return answers, numbers
+
+
+def _blanks(spellings: list[Spelling], gaps: list[str]) -> list[int]:
+    """Return the places of the spellings whose cells are all empty, or placeholders for a gap."""
+    nothing = {"", *(key for key in gaps if key in patterns.PLACEHOLDERS)}
+    keys = ({spelling.key_of(cell or "") for cell in cells} for cells in spellings)
+    return [place for place, own in enumerate(keys) if own <= nothing]
 
 
 def _spellings(table: Table, columns: tuple[str, ...]) -> tuple[list[Spelling], Ints]:
     """Return the distinct rows of some columns, and the place of each row's among them."""
     distinct, by_row = spelling.factorised(table.text(columns[0]))
-    found: list[Spelling] = [(cell,) for cell in distinct]
+    rows: list[Spelling] = [(cell,) for cell in distinct]
     for name in columns[1:]:
         distinct, own = spelling.factorised(table.text(name))
         pairs, by_row = np.unique(by_row * np.int64(len(distinct)) + own, return_inverse=True)
-        found = [(*found[p // len(distinct)], distinct[p % len(distinct)]) for p in pairs.tolist()]
-    return found, by_row
+        rows = [(*rows[p // len(distinct)], distinct[p % len(distinct)]) for p in pairs.tolist()]
+    return rows, by_row
 
 
 def gap_and_skip_codes(spec: QuestionSpec, book: Codebook) -> tuple[list[str], list[str]]:

@@ -17,9 +17,14 @@ from jaccal.survey.table import Table
 
 ID_JOINER = "|"
 MOST_NAMED = 20
-# A column that identifies people has more distinct cells than so many, and than such shares of all.
+# A column may identify people if its distinct cells exceed this count, and these shares of all.
 MOST_LEVELS, A_FEW_EACH, NEARLY_ALL = 7, 0.1, 0.9
 LEAST_WEIGHT = 1e-6  # A weight of 0 still leaves a donor of last resort.
+
+
+def _fault(table: Table, rows: Bools, column: str, message: str) -> Finding:
+    """Return a fatal finding that names the lines of some rows."""
+    return Finding(message, True, table.source, tuple(table.lines[rows].tolist()), column)
 
 
 def joined_ids(table: Table, columns: tuple[str, ...]) -> pl.Series:
@@ -32,15 +37,13 @@ def read_ids(table: Table, columns: tuple[str, ...]) -> tuple[pl.Series, list[Fi
     """Join the id columns, or number the rows from 1."""
     if not columns:
         return pl.Series("id", table.places + 1).cast(pl.String), []
-    ids = joined_ids(table, columns).scatter(
-        extras := list(table.extra_rows), [f"(line {n})" for n in table.lines[extras]]
-    )
+    extras = list(table.extra_rows)
+    ids = joined_ids(table, columns).scatter(extras, [f"(line {n})" for n in table.lines[extras]])
     blank, where = ids.str.strip_chars(ID_JOINER) == "", ", ".join(columns)
     findings = []
     if blank.any():
         message = "The id is blank. Give each respondent an id, or name another column with --id."
-        lines = tuple(table.lines[blank.to_numpy()].tolist())
-        findings.append(Finding(message, True, table.source, lines, where))
+        findings.append(_fault(table, blank.to_numpy(), where, message))
     repeats = pl.DataFrame({"id": ids, "line": table.lines}).filter(ids.is_duplicated() & ~blank)
     if repeats.height:
         groups = repeats.group_by("id", maintain_order=True).agg("line").rows()
@@ -55,7 +58,7 @@ def read_ids(table: Table, columns: tuple[str, ...]) -> tuple[pl.Series, list[Fi
 
 def identifying(table: Table) -> list[str]:
     """Name the columns that may identify a row's person, in a table that has no id."""
-    found = []
+    names = []
     for name, cells in zip(table.positions, table.frame, strict=True):
         text = table.text(name).drop_nulls()
         distinct = text.n_unique()
@@ -63,14 +66,13 @@ def identifying(table: Table) -> list[str]:
             is_named = bool(patterns.ID_NAME.search(name))
             is_text = text.cast(pl.Float64, strict=False).has_nulls()
             is_own = distinct >= NEARLY_ALL * len(text) and not text.str.contains(r"\.").any()
-            found += [name] * (
-                is_named or is_own or (is_text and distinct > A_FEW_EACH * len(text))
-            )
-    return found
+            if is_named or is_own or (is_text and distinct > A_FEW_EACH * len(text)):
+                names.append(name)
+    return names
 
 
 def aliases(table: Table) -> Ints:
-    """Hash their cells."""
+    """Return, by row, a hash of its cell in each `identifying` column."""
     hashed = [spelling.hashes(table.text(name).str.strip_chars()) for name in identifying(table)]
     return np.array(hashed, np.uint64).reshape(-1, table.frame.height).T
 
@@ -91,17 +93,13 @@ def read_panel(
         return None, []
     person, wave = table.text(panel.person).str.strip_chars(), spelling.keys(table.text(panel.wave))
     rows, findings = pl.DataFrame({"person": person, "wave": wave}), []
-    blank, is_person = person.is_null() | wave.is_null(), pl.Series(table.is_respondent)
-    for wrong, message in (
-        (blank & is_person, "A panel's row needs both its person and its wave."),
-        (
-            rows.is_duplicated() & ~blank & strict,
-            "A person has several rows in one wave. Keep one.",
-        ),
-    ):
-        if wrong.any():
-            lines, where = table.lines[wrong.to_numpy()].tolist(), f"{panel.person}, {panel.wave}"
-            findings.append(Finding(message, True, table.source, tuple(lines), where))
+    blank, where = (person.is_null() | wave.is_null()).to_numpy(), f"{panel.person}, {panel.wave}"
+    if (lacking := blank & table.is_respondent).any():
+        message = "A panel's row needs both its person and its wave."
+        findings.append(_fault(table, lacking, where, message))
+    if strict and (repeated := rows.is_duplicated().to_numpy() & ~blank).any():
+        message = "A person has several rows in one wave. Keep one."
+        findings.append(_fault(table, repeated, where, message))
     return rows.fill_null(""), findings
 
 
@@ -115,14 +113,12 @@ def read_weights(table: Table, column: str | None) -> tuple[Floats, list[Finding
     wrong = ~(weights >= 0) if np.nansum(weights) > 0 else ones > 0
     if wrong.any():
         message = "A weight must be a number, not below 0, and not 0 for everyone. Mend these."
-        return ones, [
-            Finding(message, True, table.source, tuple(table.lines[wrong].tolist()), column)
-        ]
+        return ones, [_fault(table, wrong, column, message)]
     return weights, []
 
 
 def read_units(table: Table, book: Codebook) -> tuple[Ints | None, list[Finding]]:
-    """Return each row's cluster, or else its stratum, as a number that its names decide."""
+    """Return each row's cluster, or else its stratum, as a hash of their names."""
     names, findings = [name for name in (book.strata, book.psu) if name is not None], []
     if not names:
         return None, []
@@ -133,10 +129,8 @@ def read_units(table: Table, book: Codebook) -> tuple[Ints | None, list[Finding]
         own = keys.replace_strict(hashes, default=0, return_dtype=pl.Int64).to_numpy()
         units = (units << PSU_BITS) + own
         if (blank := keys.is_null().to_numpy() & table.is_respondent).any():
-            message, lines = "The design is never filled. Mend these.", table.lines[blank]
-            findings.append(
-                Finding(f"It is blank. {message}", True, table.source, tuple(lines.tolist()), name)
-            )
+            message = "It is blank. The design is never filled. Mend these."
+            findings.append(_fault(table, blank, name, message))
     return units, findings
 
 
@@ -149,13 +143,13 @@ def marked(table: Table, mark: str) -> Bools:
 
 
 def tests(table: Table) -> Bools:
-    """Return the previews, tests and spam. A file of nothing else is somebody's rehearsal."""
-    found = marked(table, "test")
-    return np.asarray(found & ~found.all())
+    """Return the previews, tests and spam. If every row is one, all count as real."""
+    is_test = marked(table, "test")
+    return np.asarray(is_test & ~is_test.all())
 
 
 def describe_tests(table: Table) -> Iterator[str]:
-    """Say what becomes of them."""
+    """Say what becomes of the previews, tests and spam."""
     if count := tests(table).sum():
         yield f"{count:,} preview, test or spam response(s) neither give nor receive (--vendor)."
     elif marked(table, "test").any():

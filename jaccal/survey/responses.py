@@ -13,6 +13,7 @@ GAP = -1
 GATED = -2  # A gap behind an unanswered filter question: it may yet turn out not to apply.
 NOT_APPLICABLE = -3
 PSU_BITS = 32
+LARGEST = 1e100  # Models see numbers clipped to this, so that their squares are finite.
 
 
 def is_open(levels: Ints) -> Bools:
@@ -37,7 +38,7 @@ class Layout:
     compared: Bools  # Whether each question counts in the similarity.
     tick_questions: Ints  # The question of each tick.
     tick_weights: Floats  # Multiples of 1/64, so that sums of them are exact.
-    # The rest is of no concern to the similarity.
+    # The similarity does not use the remaining fields.
     level_ranks: Floats | None = None
     numbers: Annotated[Ints, "number_questions"] = field(default_factory=lambda: np.arange(0))
 
@@ -85,9 +86,8 @@ class Layout:
         counts = np.full(self.widths.sum(), 0.5, np.float32)
         for question, column in enumerate(levels.T):
             given = column >= 0
-            counts[self.bits(question)] += np.bincount(
-                column[given], weights[given], self.widths[question]
-            )
+            given_counts = np.bincount(column[given], weights[given], self.widths[question])
+            counts[self.bits(question)] += given_counts
         return self.normalised(counts)
 
 
@@ -120,7 +120,7 @@ class Responses:
         return self.amounts[:, len(self.layout.numbers) :]
 
     def without_design(self) -> "Responses":
-        """Return it without the weights."""
+        """Return the responses without the design's columns."""
         count = len(self.layout.numbers)
         return self if self.amounts is None else replace(self, amounts=self.amounts[:, :count])
 
@@ -149,6 +149,3 @@ class Responses:
             numbers = self.layout.numbers
             hidden.amounts[:, : len(numbers)][hidden.levels[:, numbers] < 0] = np.nan
         return hidden
-
-
-LARGEST = 1e100  # To models, a larger number is this one, so that its square is finite.

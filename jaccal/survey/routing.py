@@ -29,10 +29,10 @@ class Term:
         """Test a table of levels, row by row: by answers and fills, or `as_shown` at the time."""
         column = levels[:, self.question]
         otherwise = (column == NOT_APPLICABLE) & self.if_skipped
-        found = np.where(column >= 0, self.levels[column.clip(min=0) % FILLED], otherwise)
+        holds = np.where(column >= 0, self.levels[column.clip(min=0) % FILLED], otherwise)
         if self.if_gap and (as_shown or self.is_firm):
-            found |= is_open(column) | (column >= FILLED)
-        return np.asarray(found)
+            holds |= is_open(column) | (column >= FILLED)
+        return np.asarray(holds)
 
 
 Clause = tuple[Term, ...]
@@ -56,12 +56,12 @@ class Rules:
     @cached_property
     def order(self) -> tuple[int, ...]:
         """All questions, with every filter question before its follow-ups."""
-        return tuple(TopologicalSorter(dict(enumerate(self._filters))).static_order())
+        return tuple(TopologicalSorter(dict(enumerate(self.filters_of))).static_order())
 
     @cached_property
     def filters(self) -> tuple[int, ...]:
         """The questions that others depend on, in order."""
-        named = {filter_question for filters in self._filters for filter_question in filters}
+        named = {filter_question for filters in self.filters_of for filter_question in filters}
         return tuple(question for question in self.order if question in named)
 
     def is_filter(self, question: int) -> bool:
@@ -72,23 +72,15 @@ class Rules:
         """Return the questions that depend on one, at any remove."""
         return list(self._behind.get(question, ()))
 
-    def filters_of(self, question: int) -> list[int]:
-        """Return the questions that one depends on directly."""
-        return self._filters[question]
-
     def ties(self, question: int) -> set[int]:
         """Return the questions whose fills may bear on one's, through routing or a prohibition."""
         routed = {question, *self._behind.get(question, ())}
         forbidden = (term.question for clause in self._forbidding[question] for term in clause)
-        return routed.union(forbidden, *map(self._filters.__getitem__, routed))
+        return routed.union(forbidden, *(self.filters_of[other] for other in routed))
 
     def ancestors(self, question: int) -> list[int]:
         """Return a question's filters, and theirs."""
-        return [
-            filter_question
-            for filter_question in self.filters
-            if question in self._behind[filter_question]
-        ]
+        return [other for other in self.filters if question in self._behind[other]]
 
     def route(self, given: Ints, after: int | None = None, *, strictly: bool = False) -> Ints:
         """Settle which cells apply: everywhere, or only behind the question `after`.
@@ -107,9 +99,8 @@ class Rules:
             column = levels[:, question]
             if question in self._shown_for_gaps:
                 possible |= (column >= 0) & _test(asked_if, levels, as_shown=True)[1]
-            column[is_open(column)] = np.where(sure & ~possibly_skipped, GAP, GATED)[
-                is_open(column)
-            ]
+            unknown = is_open(column)
+            column[unknown] = np.where(sure & ~possibly_skipped, GAP, GATED)[unknown]
             column[~possible | (surely_skipped & ((column < 0) | strictly))] = NOT_APPLICABLE
         return levels
 
@@ -118,18 +109,17 @@ class Rules:
         return levels + FILLED * ((levels >= 0) & (question in self._tested_for_gaps))
 
     def shown_for_a_gap(self, levels: Ints) -> Bools:
-        """Return the answers that seem to tell of a filter, though its gap let them be given."""
-        found = np.zeros(levels.shape, bool)
+        """Return the answers whose question was shown only because its filter was left blank."""
+        cells = np.zeros(levels.shape, bool)
         for question in self._shown_for_gaps:
-            sure, shown = (
-                _test(self.asked_if[question], levels, as_shown=s)[0] for s in (False, True)
-            )
+            sure, _ = _test(self.asked_if[question], levels)
+            shown, _ = _test(self.asked_if[question], levels, as_shown=True)
             rows = shown & ~sure & (levels[:, question] >= 0)
-            found[np.ix_(rows, np.array([question, *self.follow_ups(question)]))] = True
-        return found & (levels >= 0)
+            cells[np.ix_(rows, np.array([question, *self.follow_ups(question)]))] = True
+        return cells & (levels >= 0)
 
     def is_asked(self, question: int, levels: Ints) -> Bools:
-        """Return the rows that a question's declared routing surely leads to it."""
+        """Return the rows that, by the declared routing, were surely asked a question."""
         return _test(self.asked_if[question] or ((),), levels)[0]
 
     def strays(self, question: int, levels: Ints) -> Bools:
@@ -182,14 +172,15 @@ class Rules:
 
     @cached_property
     def _forbidding(self) -> list[list[Clause]]:
-        found: list[list[Clause]] = [[] for _ in self.asked_if]
+        clauses: list[list[Clause]] = [[] for _ in self.asked_if]
         for clause in self.forbidden:
             for term in clause:
-                found[term.question].append(clause)
-        return found
+                clauses[term.question].append(clause)
+        return clauses
 
     @cached_property
-    def _filters(self) -> list[list[int]]:
+    def filters_of(self) -> list[list[int]]:
+        """By question, those that it depends on directly."""
         return [sorted({term.question for term in terms}) for terms in self._terms]
 
     @cached_property
@@ -204,12 +195,9 @@ class Rules:
         """For each filter, the questions that depend on it at any remove, in order."""
         reach: dict[int, set[int]] = {}
         for question in reversed(self.order):
-            for filter_question in self._filters[question]:
+            for filter_question in self.filters_of[question]:
                 reach.setdefault(filter_question, set()).update({question}, reach.get(question, ()))
-        return {
-            filter_question: tuple(q for q in self.order if q in found)
-            for filter_question, found in reach.items()
-        }
+        return {gate: tuple(q for q in self.order if q in behind) for gate, behind in reach.items()}
 
 
 def _test(

@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -36,9 +36,8 @@ def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_integer():
         return cells.cast(pl.String).alias("text")
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        cells = pl.Series(
-            [None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String
-        )
+        texts = [None if cell is None else str(cell) for cell in cells.to_list()]
+        cells = pl.Series(texts, dtype=pl.String)
     if cells.dtype.is_float():
         return cells.to_frame().select(_FLOAT_TEXT).to_series()
     if cells.dtype.is_temporal():
@@ -54,20 +53,23 @@ def from_text(texts: pl.Series, dtype: pl.DataType) -> pl.Series:
         truths = {"true": True, "false": False}
         return texts.replace_strict(truths, default=None, return_dtype=dtype)
     if isinstance(dtype, pl.Duration):
-        found = texts.str.extract_groups(_SPAN).struct.unnest()
-        hours, minutes, seconds = (
-            pl.col(n).cast(pl.Int64) for n in ("hours", "minutes", "seconds")
-        )
-        ticks = _TICKS[dtype.time_unit]
-        part = pl.col("part").fill_null("").str.pad_end(9, "0").cast(pl.Int64) // (10**9 // ticks)
-        sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-        count = sign * ((3600 * hours + 60 * minutes + seconds) * ticks + part)
-        return found.select(count.cast(dtype)).to_series()
+        return _durations(texts, dtype)
     if dtype.is_temporal():
-        day, hour = "%Y-%m-%d" * (dtype != pl.Time), "%H:%M:%S%.f" * (dtype != pl.Date)
-        zone = "%:z" * bool(getattr(dtype, "time_zone", None))
+        day = "" if dtype == pl.Time else "%Y-%m-%d"
+        hour = "" if dtype == pl.Date else "%H:%M:%S%.f"
+        zone = "%:z" if getattr(dtype, "time_zone", None) else ""
         return texts.str.strptime(dtype, f"{day} {hour}{zone}".strip(), strict=False)  # type: ignore[arg-type]
     return texts.cast(dtype, strict=False)
+
+
+def _durations(texts: pl.Series, dtype: pl.Duration) -> pl.Series:
+    """Read texts such as `-40:00:00.5`."""
+    hours, minutes, seconds = (pl.col(n).cast(pl.Int64) for n in ("hours", "minutes", "seconds"))
+    ticks = _TICKS[dtype.time_unit]
+    part = pl.col("part").fill_null("").str.pad_end(9, "0").cast(pl.Int64) // (10**9 // ticks)
+    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    count = sign * ((3600 * hours + 60 * minutes + seconds) * ticks + part)
+    return texts.str.extract_groups(_SPAN).struct.unnest().select(count.cast(dtype)).to_series()
 
 
 def _spelt_times(cells: pl.Series) -> pl.Series:
@@ -92,11 +94,11 @@ def _spelt_times(cells: pl.Series) -> pl.Series:
 
 
 def hashes(texts: pl.Series) -> Ints:
-    """Hash each text, as any version of any library would. A blank gives 0."""
+    """Hash each text, in a way that no library's version affects. A blank gives 0."""
     distinct = texts.drop_nulls().unique()
     digests = b"".join(hashlib.blake2b(t.encode(), digest_size=8).digest() for t in distinct)
-    found = pl.Series(np.frombuffer(digests, "<u8"))
-    return texts.replace_strict(distinct, found, default=0, return_dtype=pl.UInt64).to_numpy()
+    hashed = pl.Series(np.frombuffer(digests, "<u8"))
+    return texts.replace_strict(distinct, hashed, default=0, return_dtype=pl.UInt64).to_numpy()
 
 
 def respelt(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
@@ -126,6 +128,11 @@ def key_of(text: str, decimal_comma: bool = False) -> str:
 def keys_of(texts: Iterable[str]) -> list[str]:
     """Return the keys of a few texts, such as a codebook's levels."""
     return [key_of(text) for text in texts]
+
+
+def by_key(texts: Sequence[str]) -> dict[str, str]:
+    """Return a few texts by their keys."""
+    return {key_of(text): text for text in texts}
 
 
 def keys(text: pl.Series, decimal_comma: bool = False) -> pl.Series:
@@ -172,8 +179,8 @@ def days(text: pl.Series) -> pl.Series | None:
 
 def _each(cells: pl.Series, read: Callable[[str], object], dtype: pl.DataType) -> pl.Series:
     distinct, by_row = factorised(cells)
-    found = [None if cell is None else read(cell) for cell in distinct]
-    return pl.Series(cells.name, found, dtype).gather(by_row)
+    values = [None if cell is None else read(cell) for cell in distinct]
+    return pl.Series(cells.name, values, dtype).gather(by_row)
 
 
 def factorised(text: pl.Series) -> tuple[list[str | None], Ints]:

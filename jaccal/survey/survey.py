@@ -36,15 +36,12 @@ class Survey:
     codebook: Annotated[Codebook, "completed_codebook"]
     label: str | None
     questions: tuple[Question, ...]
-    # By row and question: the number of an answer, GAP or NOT_APPLICABLE.
-    cells: Ints
-    # By row and class question, numbered as in the fitted table.
-    classes: Ints
+    cells: Ints  # By row and question: the number of an answer, GAP or NOT_APPLICABLE.
+    classes: Ints  # By row and class question, numbered as in the fitted table.
     weights: Floats  # With a mean of 1.
     ids: pl.Series
     file_rows: Ints  # Each row's place in the table.
-    # What each gap or skip held, unless blank: respondent, question, text.
-    codes: pl.DataFrame
+    codes: pl.DataFrame  # What each gap or skip held, unless blank: respondent, question, text.
     table_bytes: int
     guessed: dict[str, str]
     notes: tuple[str, ...]
@@ -99,7 +96,7 @@ class Survey:
 
     @cached_property
     def judged(self) -> Ints:
-        """The same, without the blanks that nothing shows to be gaps."""
+        """The `given` levels, with the likely skips as NOT_APPLICABLE."""
         if self.presets is None:
             return self.given
         return np.where(self.is_preset(Status.LIKELY_SKIPPED), np.int16(NOT_APPLICABLE), self.given)
@@ -147,7 +144,7 @@ class Survey:
         return self.rules_with({})
 
     def rules_with(self, added: dict[int, Bools]) -> Rules:
-        """Return those, over further levels too. `added` has their marks, by level and test."""
+        """Return the rules over further levels too. `added` has their marks, by level and test."""
         book, tests, marks = self.codebook, dict[str, dict[Match, int]](), dict[str, Bools]()
         for name, matches in book.matches().items():
             if name in self.numbers:
@@ -156,15 +153,12 @@ class Survey:
                 more = added.get(self.numbers[name], ())
                 marks[name] = np.array([*own, *more, [False] * len(matches)], bool).T.copy()
 
+        def term(name: str, match: Match) -> Term:
+            place, levels = self.numbers[name], marks[name][tests[name][match]]
+            return Term(place, levels, match.if_skipped, bool(match.blank), match.is_only_blank)
+
         def clause(condition: Condition) -> Clause:
-            return tuple(
-                Term(
-                    *(self.numbers[name], marks[name][tests[name][match]], match.if_skipped),
-                    if_gap=bool(match.blank),
-                    is_firm=match.is_only_blank,
-                )
-                for name, match in condition.items()
-            )
+            return tuple(term(name, match) for name, match in condition.items())
 
         return Rules(
             tuple(tuple(map(clause, book.questions[q.name].conditions)) for q in self.questions),
@@ -216,18 +210,16 @@ class Survey:
     @cached_property
     def asked(self) -> Bools:
         """Whether each question was put to respondents, and not set by the survey or computed."""
-        book, said = self.codebook, self.declared.questions
-        specs = ((q, book.questions[q.name]) for q in self.questions)
-        return np.array(
-            [
-                q.kind.is_asked
-                and (spec.impute or q.name in said)
-                and not spec.derived
-                and q.name not in (self.label, book.panel and book.panel.wave)
-                for q, spec in specs
-            ],
-            bool,
-        )
+        book = self.codebook
+        set_aside = self.label, book.panel and book.panel.wave
+
+        def is_asked(question: Question) -> bool:
+            spec = book.questions[question.name]
+            if not question.kind.is_asked or spec.derived or question.name in set_aside:
+                return False
+            return spec.impute or question.name in self.declared.questions
+
+        return np.array([is_asked(question) for question in self.questions], bool)
 
     @cached_property
     def blank(self) -> Bools:
@@ -249,19 +241,17 @@ class Survey:
         """The status of all a respondent's gaps, for those who are not to be filled."""
         answered, book = (self.routed >= 0).sum(axis=1), self.codebook
         share = answered / np.maximum(answered + (self.routed == GAP).sum(axis=1), 1)
-        reasons = [
-            self.blank & (book.blank_respondents != "fill"),
-            share < (book.min_answered or 0),
-        ]
+        is_blank = self.blank & (book.blank_respondents != "fill")
+        reasons = [is_blank, share < (book.min_answered or 0)]
         return np.select(reasons, [Status.BLANK_RESPONDENT, Status.TOO_FEW_ANSWERS], PENDING)
 
     def statuses_before_filling(self, rows: Ints) -> Ints:
         """Return, by row and question, the status of a blank that is to get no donor's answer."""
-        found = np.where(self.fillable, self.left[rows, None], Status.NOT_IMPUTED)
+        usual = np.where(self.fillable, self.left[rows, None], Status.NOT_IMPUTED)
         if self.presets is None:
-            return found
+            return usual
         own = self.presets[rows]
-        return np.where((own == PENDING) | ((own == Status.ZERO) & ~self.fillable), found, own)
+        return np.where((own == PENDING) | ((own == Status.ZERO) & ~self.fillable), usual, own)
 
     @property
     def columns_of_questions(self) -> list[str]:
@@ -273,7 +263,7 @@ class Survey:
         return self.codebook.questions[name].members(name)
 
     def has_columns_of(self, name: str) -> bool:
-        """Whether its table has them."""
+        """Whether the table has all of a question's columns."""
         return all(column in self.columns for column in self.members(name))
 
     @property
@@ -290,7 +280,7 @@ class Survey:
         kept = {name: getattr(self, name)[rows] for name in ("cells", "classes", "weights", "ids")}
         names = "panel_rows", "units", "presets", "sampling", "aliases"
         optional = {name: getattr(self, name) for name in names}
-        kept |= {name: found[rows] for name, found in optional.items() if found is not None}
+        kept |= {name: values[rows] for name, values in optional.items() if values is not None}
         kept["trials"] = np.flatnonzero(self.is_trial[rows])
         return replace(self, file_rows=np.arange(len(rows)), codes=self.codes.clear(), **kept)
 
@@ -319,7 +309,7 @@ class Survey:
 
 
 def per_survey(derive: Callable[[Survey], Derived]) -> Callable[[Survey], Derived]:
-    """Work something out once for each survey, as its own cached properties are."""
+    """Cache a function of a survey on that survey, like a cached property."""
 
     @wraps(derive)
     def cached(survey: Survey) -> Derived:

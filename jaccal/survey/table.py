@@ -41,6 +41,10 @@ class Column:
         codes, labels = keys_of(self.value_labels), keys_of(self.value_labels.values())
         return [*keys, *(code for code, label in zip(codes, labels, strict=True) if label in keys)]
 
+    def keys_named(self, texts: Iterable[str] | None) -> list[str]:
+        """Return the keys of some texts, and of the codes that have them as labels."""
+        return self.with_labelled(keys_of(texts or ()))
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -100,7 +104,7 @@ class Table:
     native: dict[str, pl.Series] = field(default_factory=dict)
     piece: Piece | None = None
     extra_rows: tuple[int, ...] = ()  # Rows of units or totals.
-    is_composed: bool = False  # Whether jaccal made it up, so that no cell need stay as typed.
+    is_composed: bool = False  # Whether jaccal built it, so its cells may be reformatted.
     row_labels: tuple[pl.Series, ...] = ()  # A pandas index, unless it just counts from 0.
     own_names: dict[str, str] = field(default_factory=dict)  # Of the columns that were renamed.
 
@@ -127,7 +131,7 @@ class Table:
 
     @property
     def is_respondent(self) -> Bools:
-        """Whether each row is one."""
+        """Whether each row is a respondent, and not a row of units or totals."""
         return ~np.isin(np.arange(self.frame.height), self.extra_rows)
 
     @cached_property
@@ -169,26 +173,27 @@ class Table:
 
     def rearranged(self, entries: Iterable[Entry]) -> "Table":
         """Return the same rows with other columns, under one plain header."""
-        found = list(entries)
-        names = unique_names([entry.column.name for entry in found])
+        listed = list(entries)
+        names = unique_names([entry.column.name for entry in listed])
         return replace(
             self,
-            frame=pl.DataFrame([e.cells.alias(str(place)) for place, e in enumerate(found)]),
-            columns=tuple(replace(e.column, name=n) for e, n in zip(found, names, strict=True)),
+            frame=pl.DataFrame([e.cells.alias(str(place)) for place, e in enumerate(listed)]),
+            columns=tuple(replace(e.column, name=n) for e, n in zip(listed, names, strict=True)),
             header=(tuple(names),),
             titles=(),
             dialect=None,
             hints=Codebook(),
-            native={str(p): e.native for p, e in enumerate(found) if e.native is not None},
+            native={str(p): e.native for p, e in enumerate(listed) if e.native is not None},
         )
 
     def with_cells(self, cells: Iterable[Cells]) -> "Table":
-        """Set cells from text, each as a cell with that text is already held."""
+        """Set cells from text. Each copies the value of a cell that has that text, if one does."""
         columns, native = self.frame.get_columns(), dict(self.native)
         for name, rows, texts in cells:
             if (place := self.positions.get(name)) is not None:
                 columns[place], held = _with(columns[place], native.get(str(place)), rows, texts)
-                native |= {} if held is None else {str(place): held}
+                if held is not None:
+                    native[str(place)] = held
         return replace(self, frame=pl.DataFrame(columns), native=native)
 
     def keeping(self, rows: Bools) -> "Table":
@@ -229,8 +234,8 @@ class Table:
         if name in self._tallies:
             return self._tallies[name]
         counted = self.text(name).value_counts().rows()
-        found = dict(sorted(row for row in counted if row[0] is not None))
-        return self._tallies.setdefault(name, found) if len(found) <= MOST_REMEMBERED else found
+        tally = dict(sorted(row for row in counted if row[0] is not None))
+        return self._tallies.setdefault(name, tally) if len(tally) <= MOST_REMEMBERED else tally
 
     @cached_property
     def _tallies(self) -> dict[str, dict[str, int]]:
@@ -240,7 +245,7 @@ class Table:
     def _plain_text(self) -> set[str]:
         """The frame's columns of text in which every blank is null already."""
         has_blank = self.frame.select((pl.selectors.string().str.strip_chars() == "").any())
-        return {found.name for found in has_blank if not found.item()}
+        return {column.name for column in has_blank if not column.item()}
 
 
 def _with(
@@ -260,8 +265,8 @@ def _with(
 
 
 def _holding(cells: pl.Series, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Return cells and texts in one type. One that cannot hold another wave's answer gives way."""
-    wider = [pl.Float64()] * (cells.dtype.is_numeric() or cells.dtype == pl.Null)
+    """Return cells and texts in one type: the cells' own if it can hold them, or a wider one."""
+    wider = [pl.Float64()] if cells.dtype.is_numeric() or cells.dtype == pl.Null else []
     for dtype in (cells.dtype, *wider):
         values = from_text(texts, dtype)
         if values.null_count() == texts.null_count():
@@ -270,7 +275,7 @@ def _holding(cells: pl.Series, texts: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def refuse_if_too_wide(source: str, columns: int) -> None:
-    """Hold the limit on columns."""
+    """Refuse a table with more than MOST_COLUMNS."""
     if columns > MOST_COLUMNS:
         raise InputError(
             f"{source} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Check the "

@@ -29,7 +29,8 @@ class Choice:
         decimal_comma: bool,
     ) -> list[Reading]:
         """Say what each distinct row of its cells means. `codes` are those of gaps and skips."""
-        (gaps, skips), texts = codes, [cell or "" for cell, *_ in spellings]
+        gaps, skips = codes
+        texts = [cell or "" for cell, *_ in spellings]
         keyed = ((spelling.key_of(text, decimal_comma), text) for text in texts)
         return [
             Reading(key, text, bool(text) and key in skips, not text or key in gaps)
@@ -109,5 +110,5 @@ class Choice:
         return {} if scale.lumps else dict(zip(answers.keys, counted, strict=True))
 
     def odd(self, spec: QuestionSpec, scale: Scale, answers: Answers) -> Iterator[tuple[int, str]]:
-        """Yield each answer that is usable, yet unlike what the user declared, with how it is."""
+        """Yield each answer that is usable but unlike what the user declared, with the reason."""
         yield from ()

@@ -43,7 +43,7 @@ class Number(Choice):
         return [group if is_word else f"\0{band}" for group, is_word, band in words]
 
     def tally(self, scale: Scale, answers: Answers) -> dict[str, tuple[str, int]]:
-        """No number need recur."""
+        """Return nothing, as a later wave need not repeat any number."""
         return {}
 
     def odd(self, spec: QuestionSpec, scale: Scale, answers: Answers) -> Iterator[tuple[int, str]]:
@@ -54,9 +54,8 @@ class Number(Choice):
 
 def _edges(values: Floats, counts: Ints, most_levels: int) -> tuple[float, ...]:
     """Band ascending values evenly by count. A very common value, such as 0, is a band alone."""
-    bands = min(
-        int(np.clip(2 * np.log2(counts.sum() / 60 + 1), LEAST_BANDS, MOST_BANDS)), most_levels
-    )
+    wanted = int(np.clip(2 * np.log2(counts.sum() / 60 + 1), LEAST_BANDS, MOST_BANDS))
+    bands = min(wanted, most_levels)
     if len(values) <= bands:
         return tuple(values[1:].tolist())
     heavy = counts > counts.sum() / bands

@@ -36,7 +36,7 @@ class Flag(Choice):
 
 
 class MultiSelect(Choice):
-    """A set of options, filled whole. An uncommon mix shares the level of the likest common one."""
+    """A set of options, filled whole. An uncommon mix shares the nearest common one's level."""
 
     def read(
         self,
@@ -51,7 +51,7 @@ class MultiSelect(Choice):
         keys = [[cell and spelling.key_of(cell) for cell in row] for row in spellings]
         boxes = option_names(name, spec)
         box_keys, shown = spelling.keys_of(boxes), spec.levels or boxes
-        spelt = dict(zip(spelling.keys_of(shown), shown, strict=True))
+        spelt = spelling.by_key(shown)
         unticked = set(spelling.keys_of(spec.unticked) if spec.unticked else patterns.UNTICKED)
         if not spec.unticked and not {key for row in keys for key in row} & patterns.BOX_STATES:
             unticked = set()  # Each box holds its own label or nothing, and a label may be "No".
@@ -70,11 +70,8 @@ class MultiSelect(Choice):
             if first_box and row[0] not in silent:
                 chosen, text = chosen or listed, typed[0] or ""
             said_none = any(key not in silent for key in row)
-            blank = nothing.issuperset(row)
-            answered = bool(chosen) or (
-                spec.none_ticked != "gap"
-                and (said_none or (blank and spec.none_ticked == "answer"))
-            )
+            means_none = said_none or (spec.none_ticked == "answer" and nothing.issuperset(row))
+            answered = bool(chosen) or (means_none and spec.none_ticked != "gap")
             skip = not chosen and any(key in skips for key in row)
             read.append(Reading(JOINER.join(sorted(chosen)), text or "(none)", skip, not answered))
         return read
@@ -87,10 +84,8 @@ class MultiSelect(Choice):
         (chosen,) = split([text], spec.separator or ";", spec.levels or boxes)
         cells = []
         for place, option in enumerate(spelling.keys_of(boxes), first):
-            spelt = {
-                option in choices_of(k): c[place]
-                for k, c in zip(others.keys, others.cells, strict=True)
-            }
+            known = zip(others.keys, others.cells, strict=True)
+            spelt = {option in choices_of(key): row[place] for key, row in known}
             cells.append(spelt.get(option in chosen, "1" if option in chosen else None))
         return JOINER.join(sorted(chosen)), (*[text] * first, *cells)
 
