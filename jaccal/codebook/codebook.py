@@ -30,13 +30,14 @@ Limited = BeforeValidator(_not_too_many)
 Ranking = Annotated[tuple[str, ...], Field(min_length=2, max_length=MOST_RANKED)]
 Kind = Literal["nominal", "ordinal", "numeric", "flag", "multi", "date", "ignore"]
 AnyOf = Annotated[Rule, BeforeValidator(listed)]
+RuleText = Annotated[str, _readable(parsing.condition)]
 Blank = Literal["gap", "skip", "zero"]
 
 
 class Proof(Strict):
     """What shows that a respondent was asked a question: enough of some columns pass a test.
 
-    It goes by the file as it came, so no fill can make it hold. With no column, nothing can.
+    It is tested on the file's own answers, never on fills. With no column, it holds for nobody.
     """
 
     questions: Texts = ()
@@ -174,9 +175,7 @@ class Codebook(Strict):
     record: Texts | None = None
     linked: tuple[tuple[str, ...], ...] = ()
     forbidden: Annotated[tuple[Condition, ...], Limited] = ()
-    rules: Annotated[tuple[Annotated[str, _readable(parsing.condition)], ...], Limited] | None = (
-        None
-    )
+    rules: Annotated[tuple[RuleText, ...], Limited] | None = None
     rankings: tuple[Ranking, ...] | None = None
     panel: Panel | None = None
     sections: tuple[Section, ...] = ()
@@ -192,7 +191,7 @@ class Codebook(Strict):
 
     @property
     def meaning(self) -> dict[str, Any]:
-        """What it says of the answers: not how a file is laid out, nor who is too thin to fill."""
+        """What it says of the answers: not the file's layout, nor which respondents to fill."""
         return self.model_dump(exclude={"file", "blank_respondents", "min_answered"})
 
     @property
@@ -204,11 +203,11 @@ class Codebook(Strict):
     def matches(self) -> defaultdict[str, list[Match]]:
         """Return every test that a condition makes of each question, always in the same order."""
         conditions = [c for _, spec in sorted(self.questions.items()) for c in spec.routing]
-        found = defaultdict[str, list[Match]](list)
+        by_question = defaultdict[str, list[Match]](list)
         for condition in (*conditions, *self.forbidden):
             for name, match in condition.items():
-                found[name].append(match)
-        return found
+                by_question[name].append(match)
+        return by_question
 
     def gates(self, name: str) -> list[str]:
         """Return the questions that decide whether one is asked."""
@@ -216,23 +215,23 @@ class Codebook(Strict):
 
     def edits(self) -> list[tuple[Key, tuple[str, ...]]]:
         """Return where each rule between answers is stated, and the questions that it names."""
-        rules, rankings = enumerate(self.rules or ()), enumerate(self.rankings or ())
-        found: list[tuple[Key, tuple[str, ...]]] = [
-            *((("rules", place), parsing.condition(text).questions) for place, text in rules),
-            *((("rankings", place), ranking) for place, ranking in rankings),
-        ]
+        edits: list[tuple[Key, tuple[str, ...]]] = []
+        for place, text in enumerate(self.rules or ()):
+            edits.append((("rules", place), parsing.condition(text).questions))
+        for place, ranking in enumerate(self.rankings or ()):
+            edits.append((("rankings", place), ranking))
         for name, spec in self.questions.items():
             if spec.derived:
                 sources = parsing.value(spec.derived).questions
-                found.append((("questions", name, "derived"), (name, *sources)))
+                edits.append((("questions", name, "derived"), (name, *sources)))
             if spec.among:
-                found.append((("questions", name, "among"), (name, spec.among)))
-        return found
+                edits.append((("questions", name, "among"), (name, spec.among)))
+        return edits
 
     def conditions(self) -> list[Condition]:
         """Return every condition of its routing, its sections and its forbidden combinations."""
-        found = [c for spec in self.questions.values() for c in spec.routing]
-        return [*found, *(c for s in self.sections for c in s.asked_if or ()), *self.forbidden]
+        routing = [c for spec in self.questions.values() for c in spec.routing]
+        return [*routing, *(c for s in self.sections for c in s.asked_if or ()), *self.forbidden]
 
     def named_by_rules(self) -> set[str]:
         """Return the questions that a condition, a rule, a class, a link or a panel relies on."""

@@ -29,7 +29,7 @@ class Match(Strict):
     below: float | date | None = None
     answered: bool | None = None  # False holds where the question did not apply.
     blank: Literal[True] | None = None  # It also holds for a gap in the file: alone, for no answer.
-    ticked: "Match | None" = None  # A test of how many options are.
+    ticked: "Match | None" = None  # A test of the number of options ticked.
     unless: "Match | None" = Field(default=None, alias="not")  # Also holds where it did not apply.
     all: Annotated[tuple["Match", ...], BeforeValidator(listed)] = ()
 
@@ -51,8 +51,8 @@ class Match(Strict):
     @property
     def ends(self) -> dict[str, float]:
         """The ends that are given, with a date as the number of its day."""
-        own = ((key, value) for key, value in self.given.items() if key in ENDS)
-        return {key: end.toordinal() if isinstance(end, date) else end for key, end in own}
+        ends = ((key, value) for key, value in self.given.items() if key in ENDS)
+        return {key: end.toordinal() if isinstance(end, date) else end for key, end in ends}
 
     @property
     def is_dated(self) -> bool:
@@ -108,14 +108,12 @@ class Match(Strict):
         if ours.keys() == theirs.keys() == {"unless"} and (either := (~self).joined(~other)):
             return ~either
         either_or = (self.levels or other.levels) and (self.is_range or other.is_range)
-        if self == other or not (
-            either_or or ours.keys() & theirs.keys() or self.blank or other.blank
-        ):
+        keys_clash = either_or or ours.keys() & theirs.keys() or self.blank or other.blank
+        if self == other or not keys_clash:
             return Match.model_validate(ours | theirs)
-        parts = (
-            match.all if match.given.keys() == {"all"} else (match,) for match in (self, other)
-        )
-        return Match(all=tuple(dict.fromkeys(part for found in parts for part in found)))
+        first = self.all if ours.keys() == {"all"} else (self,)
+        second = other.all if theirs.keys() == {"all"} else (other,)
+        return Match(all=tuple(dict.fromkeys(first + second)))
 
     def joined(self, other: "Match") -> "Match | None":
         """Return what holds where either does, if one list of levels and one range can say it."""
@@ -137,11 +135,12 @@ class Match(Strict):
         parts += [f"ticked {self.ticked.in_words()} times"] if self.ticked else []
         if self.unless:
             inner = self.unless.in_words()
-            parts.append(
-                f"not ({inner})" if " or " in inner or " and " in inner else f"not {inner}"
-            )
+            is_compound = " or " in inner or " and " in inner
+            parts.append(f"not ({inner})" if is_compound else f"not {inner}")
         said = " and ".join(filter(None, [*parts, *(part.in_words() for part in self.all)]))
-        return " or ".join(filter(None, [said, "blank" * bool(self.blank)]))
+        if self.blank:
+            return f"{said} or blank" if said else "blank"
+        return said
 
     def as_data(self) -> Any:
         """Return it as a codebook would give it."""
@@ -172,21 +171,21 @@ class TooTangled(ValueError):
 
 def any_of(rules: Iterable[Rule]) -> Rule:
     """Return the rule that holds where any of some does."""
-    found: list[Condition] = []
+    ways: list[Condition] = []
     for condition in (condition for rule in rules for condition in rule):
-        is_covered = any(other.items() <= condition.items() for other in found)
+        is_covered = any(other.items() <= condition.items() for other in ways)
         if is_covered or any(match.is_impossible for match in condition.values()):
             continue
-        found = [other for other in found if not condition.items() <= other.items()]
-        for place, other in enumerate(found):
+        ways = [other for other in ways if not condition.items() <= other.items()]
+        for place, other in enumerate(ways):
             if joined := _joined(other, condition):
-                found[place] = joined
+                ways[place] = joined
                 break
         else:
-            found.append(condition)
-        if len(found) > MOST_WAYS:
+            ways.append(condition)
+        if len(ways) > MOST_WAYS:
             raise TooTangled
-    return tuple(found)
+    return tuple(ways)
 
 
 def all_of(rules: Iterable[Rule]) -> Rule:

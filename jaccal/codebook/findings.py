@@ -21,9 +21,12 @@ class Finding:
 
     def describe(self, most_lines: int = 5) -> str:
         """Say where it is, and what."""
-        lines = f"line{'s' * (len(self.lines) > 1)} {some(self.lines, most_lines)}"
-        place = [self.file, lines * bool(self.lines), f"column {self.column!r}" * bool(self.column)]
-        return ": ".join(filter(None, [", ".join(filter(None, place)), self.message]))
+        place = [self.file] if self.file else []
+        if self.lines:
+            place.append(f"line{'s' * (len(self.lines) > 1)} {some(self.lines, most_lines)}")
+        if self.column:
+            place.append(f"column {self.column!r}")
+        return ": ".join(filter(None, [", ".join(place), self.message]))
 
 
 def refuse_fatal(findings: Iterable[Finding]) -> None:

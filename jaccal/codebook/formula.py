@@ -1,7 +1,7 @@
 """Formulas over a row's values, evaluated for many rows at once.
 
-Every value is a float. A word is one far beyond any number, so that `=` tells words apart and
-arithmetic on one is unknown. Truth is 1, 0 or, as for SQL's NULL, one half.
+Every value is a float. Each word is coded as a huge float of its own, so `=` tells words apart
+and arithmetic on a word gives NaN. A condition is 1 if true, 0 if false and 0.5 if unknown (NULL).
 """
 
 from collections.abc import Callable, Iterator
@@ -46,10 +46,10 @@ def rounded(values: Floats, decimals: Floats | int = 0) -> Floats:
 
 def decimals_of(values: Floats) -> Ints:
     """Count the decimals that it takes to write each number."""
-    found = np.zeros(np.shape(values), int)
+    counts = np.zeros(np.shape(values), int)
     for decimals in range(MOST_DECIMALS):
-        found += np.abs(np.round(values, decimals) - values) > 1e-14 * np.abs(values)
-    return found
+        counts += np.abs(np.round(values, decimals) - values) > 1e-14 * np.abs(values)
+    return counts
 
 
 def _is_same(a: Floats, b: Floats) -> Bools:

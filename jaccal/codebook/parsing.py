@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from jaccal.codebook.formula import CONDITIONS, Formula
+from jaccal.codebook.strict import listed
 from jaccal.errors import brief
 
 MOST_RULES, LONGEST, DEEPEST = 10_000, 20_000, 60
@@ -64,8 +65,9 @@ def _parsed(text: str) -> Formula:
         raise ValueError("It is nested too deeply") from None
     except sqlglot.errors.SqlglotError as error:
         near = next((e["highlight"] for e in getattr(error, "errors", ()) if e["highlight"]), "")
+        where = f", near {brief(near)!r}" if near else ""
         raise ValueError(
-            f"It cannot be read as SQL{f', near {brief(near)!r}' * bool(near)}. Put a name in "
+            f"It cannot be read as SQL{where}. Put a name in "
             "double quotes if it has spaces or is a word of SQL, and text in single quotes"
         ) from None
     if not formula.questions:
@@ -80,9 +82,8 @@ def _read(node: Any, depth: int) -> Formula:
     def read(*keys: str) -> list[Formula]:
         if any(own and own is not True for key, own in node.args.items() if key not in keys):
             raise _unlisted(node)
-        found = (node.args.get(key) or [] for key in keys)
-        parts = (part for own in found for part in (own if isinstance(own, list) else [own]))
-        return [_read(part, depth + 1) for part in parts]
+        operands = (node.args.get(key) or [] for key in keys)
+        return [_read(part, depth + 1) for operand in operands for part in listed(operand)]
 
     def values(*keys: str) -> list[Formula]:
         return list(map(_value, read(*keys)))
@@ -109,8 +110,8 @@ def _read(node: Any, depth: int) -> Formula:
             own, low, high = values("this", "low", "high")
             return Formula.of("and", Formula.of("<=", low, own), Formula.of("<=", own, high))
         case "in" if node.expressions:
-            own, *listed = values("this", "expressions")
-            return Formula.of("or", *(Formula.of("=", own, other) for other in listed))
+            own, *others = values("this", "expressions")
+            return Formula.of("or", *(Formula.of("=", own, other) for other in others))
         case "case":
             return _case(node, depth)
         case key if key in ARITHMETIC:
@@ -131,18 +132,18 @@ def _sum(node: Any, depth: int) -> Formula:
 def _case(node: Any, depth: int) -> Formula:
     otherwise, branches = node.args.get("default"), node.args["ifs"]
     depth += len(branches)
-    found = _read(otherwise, depth) if otherwise else _NO_ELSE
+    formula = _read(otherwise, depth) if otherwise else _NO_ELSE
     for branch in reversed(branches):
         when = _read(branch.this, depth)
         if node.this:
             when = Formula.of("=", _value(_read(node.this, depth)), _value(when))
         then = _read(branch.args["true"], depth)
-        found = Formula.of("if", _truth(when), _value(then), _value(found))
-    return found
+        formula = Formula.of("if", _truth(when), _value(then), _value(formula))
+    return formula
 
 
 def _truth(formula: Formula) -> Formula:
-    """Take a CASE whose branches are conditions for what it demands. With no ELSE, that is less."""
+    """Require a condition. A CASE holds if the branch taken does, or if no branch is taken."""
     if formula.operator == "if":
         when, then, otherwise = formula.operands
         first = Formula.of("or", Formula.of("not", when), _truth(then))
@@ -162,7 +163,7 @@ def _value(formula: Formula) -> Formula:
 
 
 def _unlisted(node: Any) -> ValueError:
-    blanks = " A rule never sees a blank: use `asked_if`." * (
-        node.key in ("is", "coalesce", "null")
-    )
-    return ValueError(f"{brief(node.sql())!r} is not allowed.{blanks} {ALLOWED}")
+    message = f"{brief(node.sql())!r} is not allowed."
+    if node.key in ("is", "coalesce", "null"):
+        message += " A rule never sees a blank: use `asked_if`."
+    return ValueError(f"{message} {ALLOWED}")

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.codebook.conditions import ALWAYS, TooTangled, all_of
-from jaccal.codebook.findings import Finding, refuse_fatal
-from jaccal.errors import suggest
+from jaccal.codebook.findings import Finding
+from jaccal.errors import InputError, suggest
 
 
 def applied(
@@ -29,7 +29,7 @@ def applied(
                 rule = ()
             if not rule:
                 message = f"{name!r} is never asked, or in too many ways, under all its conditions."
-                refuse_fatal([Finding(f"Section {place + 1}: {message}", True)])
+                raise InputError(f"Section {place + 1}: {message}", quotes=True)
             keys["asked_if"] = () if rule == ALWAYS else rule
         spec = spec.model_copy(update=keys)
     return spec

@@ -73,11 +73,11 @@ class TomlFile:
     @cached_property
     def _lines(self) -> dict[Key, int]:
         """The first line within each key."""
-        found: dict[Key, int] = {}
+        first_lines: dict[Key, int] = {}
         for number, key in self._keys():
             for size in range(len(key)):
-                found.setdefault(key[: size + 1], number)
-        return found
+                first_lines.setdefault(key[: size + 1], number)
+        return first_lines
 
     def _keys(self) -> Iterator[tuple[int, Key]]:
         """Yield the keys that each line sets. tomllib keeps no places, so it reads each alone."""

@@ -1,21 +1,12 @@
 """What a draft suggests for a question's blanks and codes, each with its evidence."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from jaccal.codebook.codebook import Proof
-from jaccal.codebook.conditions import (
-    ALWAYS,
-    NEVER,
-    Match,
-    Rule,
-    TooTangled,
-    all_of,
-    any_of,
-    opposite,
-)
+from jaccal.codebook import conditions
+from jaccal.codebook.conditions import ALWAYS, NEVER, Match, Rule, TooTangled
 from jaccal.drafting.toml_text import comment, suggested
 from jaccal.inference.blanks.phrasing import simplest
 from jaccal.survey.decisions import Decision
@@ -35,19 +26,19 @@ class Advice:
 
     @property
     def gist(self) -> Hashable:
-        """What questions have in common if the same can be said of them all."""
+        """A key that is equal for questions that can share one piece of advice."""
         is_sure = not any(own.is_doubtful for own in self.decisions)
         return self.lines, is_sure or (self.rows, *((d.reason, d.blanks) for d in self.decisions))
 
     def written(self, questions: int = 1) -> list[str]:
         """Give the evidence, and then the lines."""
-        first = "In the first of these, " * (questions > 1)
-        said = (
-            f"{first}{own.blanks:,} blanks {'are filled' if own.reason == 'gap' else 'stay'} "
-            f"({own.reason}{', in doubt' * own.is_doubtful}). {own.evidence}"
-            for own in self.decisions
-        )
-        return [*(line for text in said for line in comment(text)), *self.lines]
+        opening = "In the first of these, " if questions > 1 else ""
+        evidence = []
+        for own in self.decisions:
+            fate = "are filled" if own.reason == "gap" else "stay"
+            reason = f"{own.reason}, in doubt" if own.is_doubtful else own.reason
+            evidence += comment(f"{opening}{own.blanks:,} blanks {fate} ({reason}). {own.evidence}")
+        return [*evidence, *self.lines]
 
 
 def on_blanks(survey: Survey, name: str, decisions: list[Decision]) -> Advice:
@@ -55,8 +46,9 @@ def on_blanks(survey: Survey, name: str, decisions: list[Decision]) -> Advice:
     spec, reasons = survey.codebook.questions[name], {own.reason for own in decisions}
     lines = suggested("asked_if", rule) if (rule := _asked_if(survey, name)) else []
     if reasons - {"gap"} and (not rule or any(own.is_doubtful for own in decisions)):
-        can_be_zero = "none" in reasons and spec.kind != "multi"
-        lines.append('# blank = "gap"  # fills them' + ', and "zero" writes 0' * can_be_zero)
+        lines.append('# blank = "gap"  # fills them')
+        if "none" in reasons and spec.kind != "multi":
+            lines[-1] += ', and "zero" writes 0'
     elif "gap" in reasons:
         lines.append('# blank = "skip"  # leaves them')
     rows = np.packbits(survey.likely_skipped[:, survey.numbers[name]]).tobytes()
@@ -73,7 +65,7 @@ def on_codes(survey: Survey, question: Question) -> list[str]:
 
 
 def guessed_codes(survey: Survey, name: str) -> tuple[str, ...]:
-    """Return the answers that only a guess keeps from being donated."""
+    """Return the answers that were guessed to be codes for no answer."""
     valid = survey.codebook.questions[name].valid
     return valid.unless.levels if valid and valid.unless and name in survey.guessed else ()
 
@@ -81,19 +73,21 @@ def guessed_codes(survey: Survey, name: str) -> tuple[str, ...]:
 def _asked_if(survey: Survey, name: str) -> Rule:
     """Join what was learnt to what is declared, as far as a condition can say it."""
     spec = survey.codebook.questions[name]
-    proven = [rule for proof in spec.likely_skipped_unless for rule in _as_rules(proof)]
+    proven = [
+        tuple({gate: proof.test} for gate in proof.questions)
+        for proof in spec.likely_skipped_unless
+        if proof.test and proof.at_least == 1
+    ]
     if not (spec.likely_skipped_if or proven):
         return NEVER
     try:
-        rule = all_of([spec.conditions or ALWAYS, opposite(spec.likely_skipped_if), *proven])
-        return any_of(({q: _simplest(survey, q, m) for q, m in c.items()},) for c in rule)
+        not_skipped = conditions.opposite(spec.likely_skipped_if)
+        rule = conditions.all_of([spec.conditions or ALWAYS, not_skipped, *proven])
+        return conditions.any_of(
+            ({q: _simplest(survey, q, m) for q, m in c.items()},) for c in rule
+        )
     except TooTangled:
         return NEVER
-
-
-def _as_rules(proof: Proof) -> Iterator[Rule]:
-    if proof.test and proof.at_least == 1:
-        yield tuple({name: proof.test} for name in proof.questions)
 
 
 def _simplest(survey: Survey, name: str, match: Match) -> Match:

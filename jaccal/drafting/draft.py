@@ -57,24 +57,10 @@ class _Entry:
 
 def draft(table: Table, survey: Survey) -> str:
     """Return TOML that repeats every guess, with what is only suspected left in comments."""
-    book, groups = survey.codebook, dict(_likely_groups(table, survey))
+    groups = dict(_likely_groups(table, survey))
     entries = list(_entries(table, survey, {c for own in groups.values() for c in own["columns"]}))
-    lines, shared = list(_opening(table, survey)), list[_Entry]()
-    for alike in _grouped(entries, partial(_declaration, table, len(entries) > FEW_QUESTIONS)):
-        if alike[1:]:
-            lines += ["", *_listing(alike), *alike[0].lines()]
-            shared += alike
-            continue
-        (entry,) = alike
-        lines += ["", *comment(entry.wording), f"[questions.{key(entry.name)}]", *entry.lines()]
-        lines += [*comment(entry.answers), *entry.suggestions]
-        lines += entry.advice.written() if entry.advice else ()
-    for alike in _grouped(shared, lambda entry: entry.suggestions):
-        lines += [*_naming(alike), *alike[0].suggestions] if alike[0].suggestions else ()
-    for alike in _grouped(shared, lambda entry: entry.advice and entry.advice.gist):
-        opening = _naming(alike) if alike[1:] else ["", f"[questions.{key(alike[0].name)}]"]
-        lines += [*opening, *own.written(len(alike))] if (own := alike[0].advice) else ()
-    for condition in book.forbidden:
+    lines = [*_opening(table, survey), *_questions(table, entries)]
+    for condition in survey.codebook.forbidden:
         lines += ["", "[[forbidden]]", *(setting(key(q), match) for q, match in condition.items())]
     for stem, settings in groups.items():
         lines += ["", "# If these are the tick boxes of one question, declare them only here:"]
@@ -83,11 +69,31 @@ def draft(table: Table, survey: Survey) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _questions(table: Table, entries: list[_Entry]) -> Iterator[str]:
+    """Declare each question in a table or a section. Then advise on those in sections."""
+    shared: list[_Entry] = []
+    for alike in _grouped(entries, partial(_declaration, table, len(entries) > FEW_QUESTIONS)):
+        first = alike[0]
+        if len(alike) > 1:
+            yield from ("", *_listing(alike), *first.lines())
+            shared += alike
+        else:
+            yield from ("", *comment(first.wording), f"[questions.{key(first.name)}]")
+            yield from (*first.lines(), *comment(first.answers), *first.suggestions)
+            yield from first.advice.written() if first.advice else ()
+    for alike in _grouped(shared, lambda entry: entry.suggestions):
+        if suggestions := alike[0].suggestions:
+            yield from (*_naming(alike), *suggestions)
+    for alike in _grouped(shared, lambda entry: entry.advice and entry.advice.gist):
+        if on_blanks := alike[0].advice:
+            yield from _naming(alike) if alike[1:] else ["", f"[questions.{key(alike[0].name)}]"]
+            yield from on_blanks.written(len(alike))
+
+
 def _opening(table: Table, survey: Survey) -> Iterator[str]:
     book = survey.codebook
-    yield from comment(
-        f"A draft codebook for {table.source}. Check each guess, then run `jaccal check`."
-    )
+    title = f"A draft codebook for {table.source}. Check each guess, then run `jaccal check`."
+    yield from comment(title)
     for note in (*survey.notes, *survey.warnings):
         yield from (line for part in note.split("\n") for line in comment(part))
     yield from ("", setting("version", book.version))
@@ -101,54 +107,39 @@ def _opening(table: Table, survey: Survey) -> Iterator[str]:
 
 def _rules(table: Table, survey: Survey) -> Iterator[str]:
     """Repeat the rules that are in force, and suggest the orderings and the panel."""
-    book, found = survey.codebook, Discoveries(survey)
-    orderings = found.orderings()
+    book, discoveries = survey.codebook, Discoveries(survey)
+    orderings = discoveries.orderings()
     if book.rules or orderings:
         yield "rules = ["
         yield from (f"    {item(rule).as_string()}," for rule in book.rules or ())
-        yield from ["    # These hold in every row too. Keep those that must:"] * bool(orderings)
+        if orderings:
+            yield "    # These hold in every row too. Keep those that must:"
         yield from (f"    # {item(rule).as_string()}," for rule in orderings)
         yield "]"
     if book.rankings:
         yield setting("rankings", book.rankings)
-    if panel := found.panel(table):
+    if panel := discoveries.panel(table):
         yield "# Several rows seem to be one person's, with some answers the same in all of them:"
         yield from suggested("panel", panel.model_dump())
 
 
 def _entries(table: Table, survey: Survey, likely_boxes: set[str]) -> Iterator[_Entry]:
-    book, decisions, plain = survey.codebook, by_question(survey.decisions), QuestionSpec()
+    book, decisions = survey.codebook, by_question(survey.decisions)
     summed = {name for place, names in book.edits() if place[0] == "rules" for name in names}
     totals = dict(_totals(book.rules or ()))
     for name, spec in book.questions.items():
         column, suggestions, answers = table.column(spec.members(name)[0]), list[str](), ""
-        settings = {k: v for k, v in spec if v != getattr(plain, k) and k not in JUDGED}
-        if advice.guessed_codes(survey, name):
-            del settings["valid"]  # It would only repeat the guess, which is explained below.
         if name in survey.numbers:
-            question = survey[name]
-            is_open = name in summed or spec.derived  # A rule may give it what nobody gave.
-            if not is_open and (levels := spec.levels or _levels(question)):
-                settings = {"kind": spec.kind, "levels": levels} | settings
-            # Codes in their own order need no list, and without one they can share a section.
-            if (
-                len(book.questions) > FEW_QUESTIONS
-                and name in survey.guessed
-                and _is_plain(settings)
-            ):
-                settings.pop("levels", None)
-            has_words = np.isnan(question.answers.numbers[question.is_sound]).any()
-            if spec.kind == "numeric" and name in survey.guessed and has_words:
-                del settings["kind"]  # Once declared, it would make each word a fault.
-            suggestions += advice.on_codes(survey, question) * (name not in likely_boxes)
-            answers = _answers(question)
+            answers = _answers(survey[name])
+            if name not in likely_boxes:
+                suggestions += advice.on_codes(survey, survey[name])
         if name in totals:
             suggestions.append("# If it is computed, and no answer, replace its rule above with:")
             suggestions += suggested("derived", totals[name])
         yield _Entry(
             name,
             "" if spec.label or column.label == name else column.label,
-            settings,
+            _settings(survey, name, is_in_rule=name in summed),
             survey.guessed.get(name, "").partition(": ")[2],
             answers,
             tuple(suggestions),
@@ -156,21 +147,40 @@ def _entries(table: Table, survey: Survey, likely_boxes: set[str]) -> Iterator[_
         )
 
 
-def _is_plain(settings: dict[str, Any]) -> bool:
-    numbers = map(spelling.number_of, settings.get("levels", ()))
-    return bool((np.diff([-np.inf, *numbers]) > 0).all()) and not settings.get("write_in")
+def _settings(survey: Survey, name: str, *, is_in_rule: bool) -> dict[str, Any]:
+    """Return the keys to write for one question."""
+    spec, plain = survey.codebook.questions[name], QuestionSpec()
+    settings = {k: v for k, v in spec if v != getattr(plain, k) and k not in JUDGED}
+    if advice.guessed_codes(survey, name):
+        del settings["valid"]  # It would only repeat the guess, which a comment explains.
+    if name not in survey.numbers:
+        return settings
+    question = survey[name]
+    is_open = is_in_rule or spec.derived  # A rule may give it a value that nobody gave.
+    if not is_open and (levels := spec.levels or _levels(question)):
+        settings = {"kind": spec.kind, "levels": levels} | settings
+    if name not in survey.guessed:
+        return settings
+    if len(survey.codebook.questions) > FEW_QUESTIONS and not spec.write_in:
+        numbers = map(spelling.number_of, settings.get("levels", ()))
+        # Codes in rising order need no list, and without one they can share a section.
+        if (np.diff([-np.inf, *numbers]) > 0).all():
+            settings.pop("levels", None)
+    if spec.kind == "numeric" and np.isnan(question.answers.numbers[question.is_sound]).any():
+        del settings["kind"]  # Once declared, it would make each word a fault.
+    return settings
 
 
 def _grouped(entries: list[_Entry], by: Callable[[_Entry], Hashable]) -> list[list[_Entry]]:
     """Group questions, in the order of each group's first."""
-    found = defaultdict[Hashable, list[_Entry]](list)
+    groups = defaultdict[Hashable, list[_Entry]](list)
     for entry in entries:
-        found[by(entry)].append(entry)
-    return list(found.values())
+        groups[by(entry)].append(entry)
+    return list(groups.values())
 
 
 def _declaration(table: Table, is_wide: bool, entry: _Entry) -> Hashable:
-    """Return what questions have in common if one section can declare them."""
+    """Return a key that is equal for questions that one section can declare."""
     can_share = is_wide and entry.settings.keys() <= {*Section.model_fields}
     can_share &= not any("derived" in line for line in entry.suggestions)
     is_literal = can_share and sections.is_literal(entry.name, table.positions)
@@ -184,9 +194,8 @@ def _listing(alike: list[_Entry]) -> Iterator[str]:
         return
     yield from ("[[sections]]", "questions = [")
     for before, entry in zip([None, *alike], alike, strict=False):
-        answers = (
-            "" if before and before.answers == entry.answers else brief(entry.answers, LONGEST)
-        )
+        is_repeat = before and before.answers == entry.answers
+        answers = "" if is_repeat else brief(entry.answers, LONGEST)
         said = comment(f"{brief(entry.wording, LONGEST)} {f'({answers})' if answers else ''}", 999)
         yield "  ".join([f"    {item(entry.name).as_string()},", *said])
     yield "]"

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from jaccal.survey.spelling import key_of, keys_of
 from jaccal.survey.table import Table
 
 MOST_VALUES = 9  # Of a box: its states, and a few codes for no answer.
+STEM = re.compile(r"(?s)(.+?)___.+|(.+?) ?\(choice=.*\)|(.+?) ?\[[^\[]+\]|(.+)[_./][^_./]+")
 REDCAP_BOX = re.compile(r"___(ni|inv|unk|nask|asku|navu?|msk|na|_\d{2,})$")
 
 
@@ -27,29 +28,28 @@ class _Box(NamedTuple):
 
     @property
     def question(self) -> str | None:
-        """What its header says before its mark, if it ends in that, or in that and a number."""
+        """The header without the mark at its end, as "Pets" of "Pets Dog" or of "Pets Dog (2)"."""
+        mark = key_of(self.mark)
         for header in keys_of([self.name, re.sub(r"( \(\d+\)|\.\d+)$", "", self.name)]):
-            if header == (mark := key_of(self.mark)) or (
-                len(mark) > 2 and header.endswith(f" {mark}")
-            ):
+            if header == mark or (len(mark) > 2 and header.endswith(f" {mark}")):
                 return header.removesuffix(mark)
         return None
 
 
 def families(table: Table, names: Sequence[str]) -> dict[str, dict[str, set[str]]]:
     """Group neighbouring columns by their stem, as `Q5_1` and `Q5_2`, with each one's few keys."""
-    found: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    by_stem: dict[str, dict[str, set[str]]] = defaultdict(dict)
     for stem, run in groupby(names, _stem):
         members = list(run)
         if stem and (len(members) > 1 or _is_checkbox(members[0])):
             for name in members:
-                found[stem][name] = set(keys_of([*table.tally(name)][:MOST_VALUES]))
-    return found
+                by_stem[stem][name] = set(keys_of([*table.tally(name)][:MOST_VALUES]))
+    return by_stem
 
 
 def guess(table: Table, names: Sequence[str]) -> dict[str, QuestionSpec]:
     """Recognise the multi-selects among some columns, and the boxes that stand alone."""
-    no_answers, found = NoAnswers(table), {}
+    no_answers, specs = NoAnswers(table), {}
     boxes = {name: box for name in names if (box := _box(table, name, no_answers))}
     for stem, members in families(table, names).items():
         values = set().union(*members.values())
@@ -58,8 +58,8 @@ def guess(table: Table, names: Sequence[str]) -> dict[str, QuestionSpec]:
         is_marked = len(own) == sum(map(bool, members.values())) and _are_ticks(own)
         if is_marked or (has_states and all(map(_is_checkbox, members))):
             spec = _question(tuple(members), own if is_marked else [])
-            found[f"{stem} (choices)" if stem in table.positions else stem] = spec
-    grouped = {column for spec in found.values() for column in spec.columns or ()}
+            specs[f"{stem} (choices)" if stem in table.positions else stem] = spec
+    grouped = {column for spec in specs.values() for column in spec.columns or ()}
     for run in _runs(table, [box for name, box in boxes.items() if name not in grouped]):
         first, *rest = columns = tuple(box.name for box in run)
         spec, is_named = _question(columns, run), run[0].question is not None
@@ -68,11 +68,11 @@ def guess(table: Table, names: Sequence[str]) -> dict[str, QuestionSpec]:
         if rest and (is_named or _are_ticks(run)):
             stem = first[:-1] if first[:-1] == rest[-1][:-1] else ""
             stem = first.strip()[: -len(run[0].mark)].strip(" -:") if run[0].question else stem
-            is_free = stem and stem not in (*table.positions, *found)
-            found[stem if is_free else f"{first} to {rest[-1]}"] = spec
+            is_free = stem and stem not in (*table.positions, *specs)
+            specs[stem if is_free else f"{first} to {rest[-1]}"] = spec
         elif not rest and (is_named or _is_lone_tick(table, run[0])):
-            found[first] = spec.model_copy(update={"none_ticked": "answer"})
-    return found
+            specs[first] = spec.model_copy(update={"none_ticked": "answer"})
+    return specs
 
 
 def _box(table: Table, name: str, no_answers: NoAnswers) -> _Box | None:
@@ -91,7 +91,7 @@ def _question(columns: tuple[str, ...], boxes: list[_Box]) -> QuestionSpec:
 
 
 def _are_ticks(boxes: list[_Box]) -> bool:
-    """One number in every column is a grid that few answered, unless it is 1."""
+    """Whether the marks are ticks. The same number throughout, other than 1, is a grid's answer."""
     marks = set(keys_of(box.mark for box in boxes))
     is_grid = len(marks) == 1 and min(marks).isdecimal() and marks != {"1"}
     return len(boxes) > 1 and "0" not in marks and not is_grid
@@ -102,8 +102,8 @@ def _is_lone_tick(table: Table, box: _Box) -> bool:
     return key_of(box.mark) in patterns.LONE_TICKS and cells.null_count() > len(cells) / 2
 
 
-def _runs(table: Table, boxes: list[_Box]) -> Iterator[list[_Box]]:
-    """Yield boxes that stand side by side, and are named or marked alike."""
+def _runs(table: Table, boxes: list[_Box]) -> list[list[_Box]]:
+    """Group the boxes that stand side by side, and are named or marked alike."""
 
     def follows(box: _Box, run: list[_Box]) -> bool:
         last = run[-1]
@@ -117,20 +117,17 @@ def _runs(table: Table, boxes: list[_Box]) -> Iterator[list[_Box]]:
         # A question that all answer alike has only as many blanks as any other.
         return is_alike and is_sparse(table, box.name) and is_sparse(table, last.name)
 
-    run: list[_Box] = []
+    runs: list[list[_Box]] = []
     for box in boxes:
-        if run and not follows(box, run):
-            yield run
-            run = []
-        run.append(box)
-    yield from [run] if run else []
+        if not runs or not follows(box, runs[-1]):
+            runs.append([])
+        runs[-1].append(box)
+    return runs
 
 
 def _stem(name: str) -> str:
-    found = re.fullmatch(
-        r"(?s)(.+?)___.+|(.+?) ?\(choice=.*\)|(.+?) ?\[[^\[]+\]|(.+)[_./][^_./]+", name
-    )
-    return next(filter(None, found.groups())) if found else ""
+    match = STEM.fullmatch(name)
+    return next(filter(None, match.groups())) if match else ""
 
 
 def _is_checkbox(name: str) -> bool:

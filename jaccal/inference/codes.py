@@ -26,16 +26,16 @@ def placeholders(table: Table) -> dict[str, dict[str, bool]]:
 
     It is True for those in which it does stand for one. Elsewhere a person chose or typed it.
     """
-    found = defaultdict[str, dict[str, Counter[str]]](dict)
+    uses = defaultdict[str, dict[str, Counter[str]]](dict)
     for name in table.positions:
         spellings = Counter[str]()
         for text, count in table.tally(name).items():
             spellings[text.strip()] += count * (text.strip().lower() in patterns.NO_VALUE_CODES)
         for text in sorted(spellings := +spellings):
-            found[text.lower()][name] = spellings
-    texts = {t for own in found.values() for spellings in own.values() for t in spellings}
+            uses[text.lower()][name] = spellings
+    texts = {t for own in uses.values() for spellings in own.values() for t in spellings}
     texts = {text for text in texts if text.lower() in patterns.PLACEHOLDERS}
-    return {text: _stands_for_blank(table, text, found[text.lower()]) for text in sorted(texts)}
+    return {text: _stands_for_blank(table, text, uses[text.lower()]) for text in sorted(texts)}
 
 
 def _is_typed(text: str, spellings: Counter[str]) -> bool:
@@ -106,10 +106,10 @@ class NoAnswers:
         self._table = table
 
     def of(self, name: str, settled: Collection[str] = ()) -> list[str]:
-        """Return a column's, but for the keys that are `settled`."""
+        """Return a column's likely codes, other than the keys that are `settled`."""
         cells, labels = Tally.of(self._table, name, settled), self._table.column(name).value_labels
         is_coded = 2 * np.isfinite(cells.numbers).sum() > len(cells)
-        is_apart, found = _stand_apart(cells), []
+        is_apart, codes = _stand_apart(cells), []
         is_near = cells.numbers / 2 < np.fmax.reduce(cells.numbers[~is_apart], initial=0)
         for at in np.flatnonzero(is_apart & is_near & np.isin(cells.numbers, (7, 8))):
             # Seven may be the days of a week, unless a 9 or other questions show it to be a code.
@@ -125,11 +125,10 @@ class NoAnswers:
                 is_code |= is_apart[at] and (text, meaning) in self._recurring
             else:
                 is_code |= is_apart[at] or bool(is_coded and TOKEN.fullmatch(text))
-            if is_code or (
-                meaning.lower() in patterns.NO_VALUE_CODES and not _names_a_place(text, cells)
-            ):
-                found.append(text)
-        return sorted(found)
+            is_placeholder = meaning.lower() in patterns.NO_VALUE_CODES
+            if is_code or (is_placeholder and not _names_a_place(text, cells)):
+                codes.append(text)
+        return sorted(codes)
 
     @cached_property
     def _apart(self) -> Counter[str]:
@@ -155,10 +154,8 @@ class NoAnswers:
 
 def _stand_apart(cells: Tally) -> Bools:
     """Mark the numbers that have a code's shape, and lie well outside the run of the others."""
-    numbers, is_plain = (
-        cells.numbers,
-        cells.matching(f"^({patterns.LIKELY_MISSING_NUMBERS.pattern})$"),
-    )
+    numbers = cells.numbers
+    is_plain = cells.matching(f"^({patterns.LIKELY_MISSING_NUMBERS.pattern})$")
     is_plain &= ~((numbers >= -9) & (numbers <= -1) & _is_scale(numbers))
     if (numbers < 0).sum() == 1:  # A panel's own code, such as -3105.
         is_plain |= (numbers < -np.nanmax(numbers)) & (numbers % 1 == 0) & (cells.counts > 1)
@@ -173,7 +170,7 @@ def _stand_apart(cells: Tally) -> Bools:
         if (own := side & shaped).any():
             run = own & (beyond - beyond[own].min() < 2 * own.sum())
             beyond[run] = beyond[own].min()
-    # A digit is a code only above a scale that is whole. A count thins out, where a scale stops.
+    # A digit is a code only above a scale that has no holes and ends abruptly, unlike a count.
     is_open_ended = (np.isnan(numbers) & cells.matching(r"\d\s*(\+|$)")).any()  # As with 10+.
     is_whole = np.ptp(rest) == len(rest) - 1 and not is_open_ended and (values > rest.max())
     is_digit &= is_whole & (cells.counts <= MOST_DIGIT_SHARE * cells.total)
@@ -182,9 +179,8 @@ def _stand_apart(cells: Tally) -> Bools:
     is_far = (beyond > np.ptp(rest) / 2) & (is_digit | (np.abs(values) > 9) | is_plain)
     is_far &= is_plain | (cells.counts > 1) | (beyond > np.ptp(rest))
     # Beside a single value, as in a tick box, only a long code is telling.
-    is_telling = len(rest) > 1 or (
-        is_plain & (np.abs(values) > 9) & (cells.counts < cells.total / 2)
-    )
+    is_long = is_plain & (np.abs(values) > 9) & (cells.counts < cells.total / 2)
+    is_telling = len(rest) > 1 or is_long
     return np.asarray(shaped & (beyond > 1) & (is_used | is_far) & is_telling)
 
 

@@ -15,21 +15,21 @@ def set_aside(table: Table) -> Table:
     """Blank such rows, so that they neither give nor receive. The output keeps them as they are."""
     if table.frame.height < LEAST_ROWS:
         return table
-    found, last = dict[int, str](), table.frame.height - 1
+    extra, last = dict[int, str](), table.frame.height - 1
     if table.places[0] == 0 and _opens_with_units(table):
-        found[0] = f"labels or units (--header-rows {len(table.header) + 1})"
+        extra[0] = f"labels or units (--header-rows {len(table.header) + 1})"
     if table.places[-1] == (table.piece.rows if table.piece else last + 1) - 1:
         totals = [row for row in range(last, last - MOST_TOTALS, -1) if _is_totals(table, row)]
-        found |= dict.fromkeys(totals, "totals")
-    if not found:
+        extra |= dict.fromkeys(totals, "totals")
+    if not extra:
         return table
-    rows, nothing = np.array(list(found)), pl.Series(dtype=pl.String).clear(len(found))
+    rows, nothing = np.array(list(extra)), pl.Series(dtype=pl.String).clear(len(extra))
     notes = (
         f"Line {table.lines[row]} looks like {what}, so it neither gives nor receives."
-        for row, what in found.items()
+        for row, what in extra.items()
     )
     blanked = table.with_cells((name, rows, nothing) for name in table.positions)
-    return replace(blanked, extra_rows=tuple(found), guesses=(*table.guesses, *notes))
+    return replace(blanked, extra_rows=tuple(extra), guesses=(*table.guesses, *notes))
 
 
 def _opens_with_units(table: Table) -> bool:

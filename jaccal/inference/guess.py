@@ -46,7 +46,7 @@ def groups(table: Table, user: Codebook) -> set[str]:
 
 
 def refuse_too_many_questions(table: Table, count: int) -> None:
-    """Hold the limit on questions."""
+    """Refuse a table that has more questions than the limit."""
     if count > MOST_QUESTIONS:
         raise InputError(
             f"{table.source} has at least {count:,} questions, and the limit is "
@@ -82,7 +82,7 @@ class _Guesser:
         self._no_answers = codes.NoAnswers(self._table)
         self._equations = Arithmetic(self._table, user)
         self._dated = {q for c in user.conditions() for q, match in c.items() if match.is_dated}
-        # What the guesses come to.
+        # The results, which `completed` gathers.
         self._questions, self._guessed = dict[str, QuestionSpec](), dict[str, str]()
         self._answers = dict[str, Tally]()
         self._with_declared_codes, self._doubtful = list[str](), defaultdict[str, list[str]](list)
@@ -96,27 +96,40 @@ class _Guesser:
         known = names.keys() - (passed - self._named)
         refuse_too_many_questions(table, _count_sure_questions(table, known, self.specs))
         for name in (name for name in names if name in known):
-            said, spec = self._user.questions.get(name), self.specs.get(name, QuestionSpec())
-            needed = name == self._label or name in self._named or _says_something(said)
-            spec, said = (
-                sections.applied(self._user, name, own, spec.members(name), known)
-                for own in (spec, said or QuestionSpec())
-            )
+            said = self._user.questions.get(name, QuestionSpec())
+            spec = self.specs.get(name, QuestionSpec())
+            needed = name == self._label or name in self._named or bool(said.model_fields_set)
+            members = spec.members(name)
+            spec = sections.applied(self._user, name, spec, members, known)
+            said = sections.applied(self._user, name, said, members, known)
             self._add(name, spec, said, needed=needed)
-        for name, before in self._typed.items():
-            owner = claimed.get(str(before), str(before))
-            spec = self._questions.get(owner, QuestionSpec())
-            if self._questions.get(name, spec).kind == "ignore" and spec.kind in CHOSEN:
-                self._questions[owner] = overlaid(QuestionSpec(write_in=name), spec)
-        unordered = [name for name in self._answers if self._may_be_a_scale(name)]
-        for name, scale in scales.by_relations(table, self._answers, unordered).items():
-            self._questions[name] = overlaid(self._questions[name], scale)
-            self._guessed[name] = "ordinal"
+        self._attach_write_ins(claimed)
+        self._order_scales()
         missing = {"missing": (*(book.missing or ()), *self._placeholders)}
         book = book.model_copy(
             update={"questions": self._questions} | (missing if self._placeholders else {})
         )
         return Completed(book, self._guessed, tuple(self._notes()), _describe_codes(self._doubtful))
+
+    def _attach_write_ins(self, claimed: dict[str, str]) -> None:
+        """Give each ignored write-in column to the question whose "Other" it spells out."""
+        for name, before in self._typed.items():
+            owner = claimed.get(str(before), str(before))
+            spec = self._questions.get(owner, QuestionSpec())
+            if self._questions.get(name, spec).kind == "ignore" and spec.kind in CHOSEN:
+                self._questions[owner] = overlaid(QuestionSpec(write_in=name), spec)
+
+    def _order_scales(self) -> None:
+        """Make ordinal the questions in words whose order the other answers show."""
+        unordered = []
+        for name, cells in self._answers.items():
+            is_worded = np.isnan(cells.numbers).all() or self._table.column(name).value_labels
+            is_nominal = self._guessed.get(name) == "nominal"
+            if is_worded and is_nominal and not self._questions[name].levels:
+                unordered.append(name)
+        for name, scale in scales.by_relations(self._table, self._answers, unordered).items():
+            self._questions[name] = overlaid(self._questions[name], scale)
+            self._guessed[name] = "ordinal"
 
     def _guess_placeholders(self, table: Table) -> dict[str, dict[str, bool]]:
         """Return those that stand for a blank in some column, and that the user did not settle."""
@@ -124,8 +137,8 @@ class _Guesser:
         if book.missing == () or "" in (book.missing or ()):
             return {}
         settled = spelling.keys_of([*(book.missing or ()), *(book.not_applicable or ())])
-        found = codes.placeholders(table).items()
-        return {t: own for t, own in found if any(own.values()) and t.lower() not in settled}
+        candidates = codes.placeholders(table).items()
+        return {t: own for t, own in candidates if any(own.values()) and t.lower() not in settled}
 
     def _with_blanks(self, table: Table) -> Table:
         said = [code for code in self._book.missing or () if code.lower() in patterns.PLACEHOLDERS]
@@ -154,8 +167,8 @@ class _Guesser:
         gaps, skips = reading.gap_and_skip_codes(spec, self._book)
         settled = table.column(first).with_labelled([*gaps, *skips])
         listed = table.column(first).with_labelled(spelling.keys_of(said.levels or ()))
-        found = self._codes_in(name, spec, settled)
-        doubtful = [code for code in found if spelling.key_of(code) not in listed]
+        suspects = self._codes_in(name, spec, settled)
+        doubtful = [code for code in suspects if spelling.key_of(code) not in listed]
         cells = Tally.of(table, first, {*settled, *spelling.keys_of(doubtful)})
         guess = self._guess(name, spec, said, cells, needed=needed)
         spec = guess.spec
@@ -164,10 +177,8 @@ class _Guesser:
         elif spec.columns and spec.kind != "ignore" and said.not_applicable is None:
             doubtful = list(self.specs[name].not_applicable or ())
         if spec.columns and not spec.valid and (boxed := boxes.no_answers(name, spec)):
-            spec, doubtful = (
-                spec.model_copy(update={"valid": ~Match(levels=boxed)}),
-                [*doubtful, *boxed],
-            )
+            spec = spec.model_copy(update={"valid": ~Match(levels=boxed)})
+            doubtful += boxed
         for code in doubtful if spec.kind != "ignore" else ():
             self._doubtful[code].append(name)
         self._questions[name] = spec
@@ -177,7 +188,7 @@ class _Guesser:
             self._guessed[name] = f"{spec.kind}: {guess.reason}".removesuffix(": ")
 
     def _with_placeholders(self, name: str, spec: QuestionSpec, said: QuestionSpec) -> QuestionSpec:
-        """Give a question a list of its own, if the table's would take an answer for a gap."""
+        """Give a question its own `missing`, if the table's would take an answer for a gap."""
         blanks = [
             text
             for text, columns in self._placeholders.items()
@@ -194,8 +205,8 @@ class _Guesser:
         is_settled = spec.columns or spec.valid or "" in (self._book.missing or ())
         if is_settled or name == self._label or (spec.kind == "ignore" and name not in self._named):
             return []
-        found = self._no_answers.of(name, set(settled))
-        return [code for code in found if not self._equations.take(name, code)]
+        suspects = self._no_answers.of(name, set(settled))
+        return [code for code in suspects if not self._equations.take(name, code)]
 
     def _guess(
         self, name: str, spec: QuestionSpec, said: QuestionSpec, cells: Tally, *, needed: bool
@@ -209,7 +220,7 @@ class _Guesser:
         if spec.kind is None and (spec.columns or spec.separator):
             spec = spec.model_copy(update={"kind": "multi"})
         if spec.kind and (spec.kind != "multi" or spec.columns or spec.separator):
-            return Guess(spec, "the export's own column" * (spec.kind == "ignore"))
+            return Guess(spec, "the export's own column" if spec.kind == "ignore" else "")
         guess = guess_kind(self._table, name, cells, needed=needed)
         if spec.kind == "multi":
             marks = (s for s in joined.SEPARATORS if any(s in text for text in cells.texts))
@@ -221,14 +232,6 @@ class _Guesser:
             kind = "numeric"
         return Guess(overlaid(guess.spec, spec).model_copy(update={"kind": kind}), guess.reason)
 
-    def _may_be_a_scale(self, name: str) -> bool:
-        """Whether it is in words, and nominal only for want of a known order."""
-        is_worded = np.isnan(self._answers[name].numbers).all()
-        is_worded |= bool(self._table.column(name).value_labels)
-        return bool(is_worded and self._guessed.get(name) == "nominal") and (
-            not self._questions[name].levels
-        )
-
     def _notes(self) -> Iterator[str]:
         if self._user.id is None:
             yield (
@@ -238,7 +241,7 @@ class _Guesser:
             )
         for text, columns in self._placeholders.items():
             kept = [repr(name) for name, is_blank in columns.items() if not is_blank]
-            but = f", except in {some(kept, 3)}" * bool(kept)
+            but = f", except in {some(kept, 3)}" if kept else ""
             yield f"{text!r} is read as a gap{but} (--missing '' keeps it as an answer)."
         if declared := self._with_declared_codes:
             yield (
@@ -266,24 +269,17 @@ def _count_sure_questions(table: Table, names: set[str], specs: dict[str, Questi
     )
 
 
-def _says_something(said: QuestionSpec | None) -> bool:
-    return said is not None and bool(said.model_fields_set)
-
-
 def _grouped(table: Table, user: Codebook, typed: Iterable[str]) -> dict[str, QuestionSpec]:
     """Merge the user's questions with the file's and with guessed groups of tick boxes."""
     specs, named = dict(user.questions), user.named_by_rules()
 
-    def offer(found: dict[str, QuestionSpec]) -> None:
-        for name, spec in found.items():
+    def offer(offered: dict[str, QuestionSpec]) -> None:
+        for name, spec in offered.items():
             others = {c for key, s in specs.items() if key != name for c in s.members(key)}
             reserved = (others | named) - {name}
             said = specs.get(name, QuestionSpec())
-            if (
-                said.kind in (None, spec.kind, "ignore")
-                and not reserved & {*spec.members(name)}
-                and name not in others
-            ):
+            is_free = name not in others and reserved.isdisjoint(spec.members(name))
+            if is_free and said.kind in (None, spec.kind, "ignore"):
                 specs[name] = overlaid(spec, said)
 
     offer(table.hints.questions)
@@ -297,9 +293,8 @@ def _grouped(table: Table, user: Codebook, typed: Iterable[str]) -> dict[str, Qu
 def _describe_codes(columns: dict[str, list[str]]) -> tuple[str, ...]:
     if not columns:
         return ()
-    listed = some(
-        (f"{code!r} in {some(map(repr, names), 3)}" for code, names in columns.items()), 4
-    )
+    uses = (f"{code!r} in {some(map(repr, names), 3)}" for code, names in columns.items())
+    listed = some(uses, 4)
     return (
         f"These look like codes for no answer, so they are kept and never donated: {listed}. To "
         f"have them filled, pass --missing {next(iter(columns))!r}. If they are answers, list them "

@@ -30,14 +30,10 @@ class Guess:
     reason: str = ""
 
 
-def _ignored(reason: str) -> Guess:
-    return Guess(QuestionSpec(kind="ignore"), reason)
-
-
 def guess_kind(table: Table, name: str, cells: Tally, *, needed: bool) -> Guess:
     """Judge a column by its answers. One that is `needed` is never ignored."""
     if not needed and (reason := _why_not_a_question(table, name, cells)):
-        return _ignored(reason)
+        return Guess(QuestionSpec(kind="ignore"), reason)
     if not cells:
         return Guess(QuestionSpec(kind="nominal"))
     numeric = cells.share(np.isfinite(cells.numbers))
@@ -53,7 +49,7 @@ def guess_kind(table: Table, name: str, cells: Tally, *, needed: bool) -> Guess:
     if numeric >= 0.8:
         return Guess(_numbered(table, name, cells))
     if not needed and _is_free_text(name, cells, table.frame.height):
-        return _ignored("free text")
+        return Guess(QuestionSpec(kind="ignore"), "free text")
     offered = cells.keeping(cells.counts > 1)
     is_open = len(cells) - len(offered) >= max(LEAST_WRITE_INS, len(offered))
     if not needed and is_open and len(offered) > 1:
@@ -72,20 +68,19 @@ def _why_not_a_question(table: Table, name: str, cells: Tally) -> str:
     if cells.share(patterns.CONTACT) > 0.8:
         return "names or contact details"
     distinct = len(cells) / max(cells.total, 1)
-    is_personal = (
-        distinct > 0.5 or not cells or (distinct > HOUSEHOLD and len(cells) > LEAST_ROWS_TO_JUDGE)
-    )
+    is_seldom_shared = distinct > HOUSEHOLD and len(cells) > LEAST_ROWS_TO_JUDGE
+    is_personal = distinct > 0.5 or not cells or is_seldom_shared
     if patterns.CONTACT_NAME.search(name) and len(name) < SENTENCE and is_personal:
         return "names or contact details"
     if is_personal and len(cells) > 2 and _is_serial(cells):
         return "phone numbers or other identifiers"
     if patterns.ID_NAME.search(name) and len(name) < SENTENCE and len(cells) > 2 and distinct > 0.5:
         return "identifiers"
-    if cells and fieldwork.is_weight(table.column(name), cells):
+    if fieldwork.is_weight(table.column(name), cells):
         return WEIGHTS
-    if cells and fieldwork.is_outcome(cells):
+    if fieldwork.is_outcome(cells):
         return "how far each interview got"
-    if cells and fieldwork.is_group_id(table.column(name), cells):
+    if fieldwork.is_group_id(table.column(name), cells):
         return "identifiers"
     counts_rows = (
         len(cells) == table.frame.height >= LEAST_ROWS_TO_JUDGE
@@ -118,9 +113,8 @@ def _numbered(table: Table, name: str, cells: Tally) -> QuestionSpec:
     # A count may have a few values far above the rest.
     in_steps = np.isin(numbers + 1, values) | np.isin(numbers - 1, values)
     steps = (np.diff(values) == 1).sum() >= len(values) - 2 or cells.share(in_steps) > 0.95
-    steps = steps and len(values) > 2
-    steps = steps and not patterns.UNORDERED_NAME.search(name)
-    return QuestionSpec(kind="ordinal" if steps or column.measure == "ordinal" else "nominal")
+    is_scale = steps and len(values) > 2 and not patterns.UNORDERED_NAME.search(name)
+    return QuestionSpec(kind="ordinal" if is_scale or column.measure == "ordinal" else "nominal")
 
 
 def _is_free_text(name: str, cells: Tally, rows: int) -> bool:

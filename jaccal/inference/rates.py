@@ -30,9 +30,9 @@ def gain(blanks: Any, answers: Any, other_blanks: Any, other_answers: Any) -> An
         total = blank + answered
         return xlogy(blank, blank) + xlogy(answered, answered) - xlogy(total, total)
 
-    found = likelihood(blanks, answers) + likelihood(other_blanks, other_answers)
-    found -= likelihood(blanks + other_blanks, answers + other_answers)
-    return found * (blanks * other_answers > answers * other_blanks)
+    evidence = likelihood(blanks, answers) + likelihood(other_blanks, other_answers)
+    evidence -= likelihood(blanks + other_blanks, answers + other_answers)
+    return evidence * (blanks * other_answers > answers * other_blanks)
 
 
 def on_top(rate: float, usual: float) -> float:

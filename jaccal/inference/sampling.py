@@ -1,4 +1,4 @@
-"""A sample of a large table that is fair, but for taking more of those whose answers are rare."""
+"""A random sample of a large table, with extra rows for the rare answers."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def chances(rarity: Ints, share: float, wanted: float, least: float = 0) -> Floa
     add too many, fewer are taken, down to the `least`.
     """
     while True:
-        found = np.clip(wanted / rarity, share, 1)
-        if wanted <= least or found.mean() <= (1 + MOST_ADDED) * share:
-            return np.asarray(found)
+        by_row = np.clip(wanted / rarity, share, 1)
+        if wanted <= least or by_row.mean() <= (1 + MOST_ADDED) * share:
+            return np.asarray(by_row)
         wanted = max(0.8 * wanted, least)

@@ -25,7 +25,7 @@ class Tally:
     def of(cls, table: Table, name: str, left_out: Collection[str]) -> "Tally":
         """Count a column's answers, but for some keys."""
         texts, counts = dict[str, str](), dict[str, int]()
-        for text, count in sorted(table.tally(name).items(), key=lambda found: found[1]):
+        for text, count in sorted(table.tally(name).items(), key=lambda pair: pair[1]):
             if (key := spelling.key_of(text, table.decimal_comma)) not in left_out:
                 texts[key], counts[key] = text, counts.get(key, 0) + count
         keys = sorted(texts)
@@ -64,6 +64,5 @@ def is_sparse(table: Table, name: str) -> bool:
     """Whether a column has more blanks, beyond chance, than is usual in its table."""
     blanks, place = table.blanks, table.positions[name]
     answers = table.frame.height - blanks
-    return bool(
-        rates.excess(blanks[place], answers[place], rates.usual(blanks, answers)) > rates.SURE
-    )
+    evidence = rates.excess(blanks[place], answers[place], rates.usual(blanks, answers))
+    return bool(evidence > rates.SURE)

@@ -15,7 +15,7 @@ LEAST_EVIDENCE, LEAST_ONCE = 3, 0.25
 
 def find(table: Table) -> dict[str, str | None]:
     """Return each write-in column, with the column before it if it is that one's "Other"."""
-    found: dict[str, str | None] = {}
+    owners: dict[str, str | None] = {}
     for before, name in pairwise(table.positions):
         cells = table.text(name)
         if not 0 < len(cells) - cells.null_count() <= len(cells) / 2:
@@ -23,10 +23,10 @@ def find(table: Table) -> dict[str, str | None]:
         if not _is_typed(name, own := Tally.of(table, name, ()), Tally.of(table, before, ())):
             continue
         if patterns.WRITE_IN_NAME.search(name) or _follows_other(table, before, cells):
-            found[name] = before
+            owners[name] = before
         elif _is_varied(own) and is_sparse(table, name):
-            found[name] = None
-    return found
+            owners[name] = None
+    return owners
 
 
 def _is_typed(name: str, own: Tally, neighbour: Tally) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 from lark import Lark, Tree
 from lark.exceptions import LarkError
 
-from jaccal.codebook.conditions import Match
 from jaccal.questionnaires import logic
 from jaccal.questionnaires.logic import TRUE, UNKNOWN, Logic
 
@@ -37,6 +36,7 @@ GRAMMAR = r"""
     %ignore /\s+/
 """
 STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+REDCAP_BOX = re.compile(r"\[(\w+)\((.+)\)\]")  # As in [field(code)].
 SPELT = {"<>": "!=", "==": "="}
 MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 
@@ -69,11 +69,13 @@ def parsed(text: str) -> Node:
 
 
 def name_of(node: Node, own: str) -> str:
-    """Return the question that a node is, or nothing. Another event's answer is no column."""
+    """Return the question that a node names, or "". REDCap's `[event][field]` names none."""
     if node.data != "reference":
         return ""
-    found = re.fullmatch(r"\$\{\s*([\w.-]+)\s*\}|\[([\w-]+)\]", token := str(node.children[0]))
-    return own if token == "." else found[1] or found[2] if found else ""
+    if (token := str(node.children[0])) == ".":
+        return own
+    match = re.fullmatch(r"\$\{\s*([\w.-]+)\s*\}|\[([\w-]+)\]", token)
+    return (match[1] or match[2]) if match else ""
 
 
 def references(text: str) -> tuple[str, ...]:
@@ -91,9 +93,8 @@ class _Reader:
             case Tree("either" | "every" as kind, parts):
                 return (logic.either if kind == "either" else logic.every)(map(self.truth, parts))
             case Tree("comparison", [Tree("constant", [value]), comparer, other]):
-                return self._compared(
-                    other, MIRRORED.get(str(comparer), str(comparer)), _bare(value)
-                )
+                mirrored = MIRRORED.get(str(comparer), str(comparer))
+                return self._compared(other, mirrored, _bare(value))
             case Tree("comparison", [other, comparer, Tree("constant", [value])]):
                 return self._compared(other, str(comparer), _bare(value))
             case Tree("call", ["not", inner]):
@@ -101,7 +102,7 @@ class _Reader:
             case Tree("call", ["true" | "false" as word]):
                 return TRUE if word == "true" else ~TRUE
             case Tree("call", ["selected", asked, Tree("constant", [value])]) if self._name(asked):
-                return logic.test(self._name(asked), Match(levels=(_bare(value),)))
+                return logic.chose(self._name(asked), _bare(value))
         return logic.compare(self._name(node), "!=", "") if self._name(node) else UNKNOWN
 
     def _compared(self, node: Node, comparer: str, value: str) -> Logic:
@@ -109,20 +110,15 @@ class _Reader:
         match node:
             case Tree("call", ["count-selected", asked]) if self._name(asked):
                 return logic.compare(self._name(asked), comparer, value, ticks=True)
-            case Tree("call", ["string-length", asked]) if value == "0" and comparer in (
-                "=",
-                ">",
-                "!=",
-            ):
-                return self._compared(asked, "=" if comparer == "=" else "!=", "")
+            case Tree("call", ["string-length", asked]) if value == "0":
+                if comparer in ("=", ">", "!="):
+                    return self._compared(asked, "=" if comparer == "=" else "!=", "")
             case Tree("call", ["int" | "number", asked]) if comparer in logic.ENDS:
                 return self._compared(asked, comparer, value)
-            case Tree("reference", [token]) if box := re.fullmatch(
-                r"\[(\w+)\((.+)\)\]", str(token)
-            ):
+            case Tree("reference", [token]) if box := REDCAP_BOX.fullmatch(str(token)):
                 if value not in ("0", "1") or comparer not in ("=", "!="):
                     return UNKNOWN
-                ticked = logic.test(box[1], Match(levels=(box[2],)))
+                ticked = logic.chose(box[1], box[2])
                 return ticked if (value == "1") == (comparer == "=") else ~ticked
             case _ if self._name(node) in self.multi_selects and value:
                 same = logic.whole(self._name(node), value.split())

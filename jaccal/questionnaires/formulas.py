@@ -10,20 +10,12 @@ from jaccal.questionnaires.expressions import Node, name_of, parsed
 OPERATORS = {"div": "/", "mod": "%", "==": "=", "!=": "<>"}
 FUNCTIONS = {name: name for name in ("abs", "exp", "round", "sqrt")}
 FUNCTIONS |= {"pow": "power", "log": "ln", "min": "least", "max": "greatest"}
-STRICT = {
-    "abs",
-    "exp",
-    "round",
-    "sqrt",
-    "pow",
-    "log",
-    "number",
-    "int",
-}  # A blank makes these blank.
+# These functions give a blank if an argument is blank.
+STRICT = {"abs", "exp", "round", "sqrt", "pow", "log", "number", "int"}
 
 
-def as_sql(text: str, read: Callable[[str], object], own: str = "") -> str:
-    """Return it with every name in quotes, or nothing unless `read` takes that."""
+def _as_sql(text: str, read: Callable[[str], object], own: str = "") -> str:
+    """Return an expression as SQL with every name in quotes, or "" if `read` refuses that."""
     try:
         read(sql := _written(parsed(text), own))
     except (ValueError, RecursionError):
@@ -33,7 +25,7 @@ def as_sql(text: str, read: Callable[[str], object], own: str = "") -> str:
 
 def calculation(text: str) -> str:
     """Translate what a question is calculated as."""
-    return as_sql(text, parsing.value)
+    return _as_sql(text, parsing.value)
 
 
 def ignores_blanks(text: str) -> bool:
@@ -48,7 +40,7 @@ def ignores_blanks(text: str) -> bool:
 
 def constraint(text: str, own: str) -> str:
     """Translate a constraint, if it is about other answers too."""
-    sql = as_sql(text, parsing.condition, own)
+    sql = _as_sql(text, parsing.condition, own)
     return sql if sql and {*parsing.condition(sql).questions} > {own} else ""
 
 

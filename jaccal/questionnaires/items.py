@@ -20,7 +20,7 @@ from jaccal.survey.matching import Matcher
 from jaccal.survey.table import Column
 
 Choices = dict[str, tuple[str, ...]]
-Stated = tuple[Logic, str]  # With its text.
+Stated = tuple[Logic, str]  # A condition, and the questionnaire's text for it.
 MOST_OPTIONS_TRIED = 40
 
 
@@ -50,17 +50,13 @@ def item(
     lacking = [*described.pop("untranslated", ())]
     if kind != "ignore":
         keys |= {"levels": tuple(choices) or None, **(more or {})}
-        shown = tuple({q: _as_shown(m, blank_is_0) for q, m in c.items()} for c in routing[0].true)
-        keys |= {"asked_if": shown} if shown != ALWAYS else {}
-        if not routing[0].true:  # The form never shows it.
-            keys |= {"asked_if": None, "impute": False}
-        own = [c.get(name) for c in constraint[0].true if c != {name: Match(blank=True)}]
-        if own and all(own):
-            valid = reduce(_either, filter(None, own))
-            keys |= _as_ticks(valid, list(choices)) if kind == "multi" else {"valid": valid}
+        keys |= _routing_keys(routing[0], blank_is_0)
+        keys |= _constraint_keys(constraint[0], name, kind, list(choices))
+        if not routing[0].is_exact:
+            lacking.append(("routing", routing[1]))
         is_own = all(condition.keys() <= {name} for condition in constraint[0].true)
-        lacking += [("routing", routing[1])] * (not routing[0].is_exact)
-        lacking += [("constraint", constraint[1])] * (not (constraint[0].is_exact and is_own))
+        if not (constraint[0].is_exact and is_own):
+            lacking.append(("constraint", constraint[1]))
     spec = QuestionSpec(**{key: value for key, value in keys.items() if value is not None})
     return Item(
         name=name,
@@ -73,11 +69,29 @@ def item(
     )
 
 
+def _routing_keys(routing: Logic, blank_is_0: bool) -> dict[str, Any]:
+    if not routing.true:  # The form never shows it.
+        return {"impute": False}
+    shown = tuple({q: _as_shown(m, blank_is_0) for q, m in c.items()} for c in routing.true)
+    return {} if shown == ALWAYS else {"asked_if": shown}
+
+
 def _as_shown(match: Match, blank_is_0: bool) -> Match:
     """Let a test pass for a gap if it does for a skip, as a survey tool sees only a blank."""
     passes = match.if_skipped or (blank_is_0 and match.is_range and match.counts(0))
     is_about_routing = match.answered is not None
     return match.model_copy(update={"blank": True}) if passes and not is_about_routing else match
+
+
+def _constraint_keys(
+    constraint: Logic, name: str, kind: str | None, options: list[str]
+) -> dict[str, Any]:
+    """Say what a constraint demands of the question's own answer, whatever the others are."""
+    tests = [c.get(name) for c in constraint.true if c != {name: Match(blank=True)}]
+    if not tests or not all(tests):
+        return {}
+    valid = reduce(_either, filter(None, tests))
+    return _as_ticks(valid, options) if kind == "multi" else {"valid": valid}
 
 
 def _either(first: Match, second: Match) -> Match:
@@ -96,13 +110,13 @@ def _as_ticks(valid: Match, options: list[str]) -> dict[str, Any]:
         return list(Matcher(KINDS["multi"], answers, Column(""))(valid).tolist())
 
     pairs = list(combinations(options, 2))
-    sociable = {o for pair, ok in zip(pairs, passes([*pairs]), strict=True) if ok for o in pair}
-    exclusive = tuple(option for option in options if option not in sociable)
-    rest = [option for option in options if option in sociable]
+    combinable = {o for pair, ok in zip(pairs, passes([*pairs]), strict=True) if ok for o in pair}
+    exclusive = tuple(option for option in options if option not in combinable)
+    rest = [option for option in options if option in combinable]
     runs = [tuple(rest[:size]) for size in range(1, len(rest) + 1)]
     most = sum(passes(runs))
     tried = [*runs, *(ticks for size in (1, 2, 3) for ticks in combinations(options, size))]
-    expected = [len(t) == 1 or (len(t) <= most and sociable.issuperset(t)) for t in tried]
+    expected = [len(t) == 1 or (len(t) <= most and combinable.issuperset(t)) for t in tried]
     if passes(tried) != expected:
         return {"valid": valid}
     return {"exclusive": exclusive or None, "max_ticked": most if most < len(rest) else None}

@@ -34,23 +34,26 @@ def test(name: str, match: Match) -> Logic:
     return Logic(({name: match},), ({name: ~match},))
 
 
-def is_blank(name: str) -> Logic:
-    """Return the test for no answer. Whoever's gap is filled counts as answering too."""
-    return Logic(({name: Match(blank=True)},), ({name: Match(answered=True)},))
+def chose(name: str, code: str) -> Logic:
+    """Return the test that a question has some answer, or has it among its ticks."""
+    return test(name, Match(levels=(code,)))
 
 
 def whole(name: str, options: list[str]) -> Logic:
-    """Return the test that a multi-select has just some options."""
-    count = Match(ticked=Match(max=len(options)))
-    return every(test(name, match) for match in (*(Match(levels=(o,)) for o in options), count))
+    """Return the test that a multi-select has some options and no others."""
+    no_others = test(name, Match(ticked=Match(max=len(options))))
+    return every([*(chose(name, option) for option in options), no_others])
 
 
 def compare(name: str, operator: str, value: str, *, ticks: bool = False) -> Logic:
-    """Compare an answer, or how many options it ticks, with a constant. No text is no answer."""
+    """Compare an answer, or how many options it ticks, with a constant. "" stands for a blank."""
     if operator == "!=":
         return ~compare(name, "=", value, ticks=ticks)
     if operator == "=" and not ticks:
-        return test(name, Match(levels=(value,))) if value else is_blank(name)
+        if value:
+            return chose(name, value)
+        # A gap that is filled passes both tests: it is blank in the file, and answered.
+        return Logic(({name: Match(blank=True)},), ({name: Match(answered=True)},))
     try:
         if not math.isfinite(float(value)):
             return UNKNOWN
@@ -63,8 +66,8 @@ def compare(name: str, operator: str, value: str, *, ticks: bool = False) -> Log
 
 def every(parts: Iterable[Logic]) -> Logic:
     """Return what holds where all the parts do."""
-    found, rules = list(parts), list[Rule | None]()
-    for combine, sides in (all_of, [p.true for p in found]), (any_of, [p.false for p in found]):
+    parts, rules = list(parts), list[Rule | None]()
+    for combine, sides in (all_of, [p.true for p in parts]), (any_of, [p.false for p in parts]):
         try:
             rules.append(combine(sides))
         except TooTangled:
@@ -72,7 +75,7 @@ def every(parts: Iterable[Logic]) -> Logic:
     if rules[0] == NEVER:  # What is unknown then makes no difference.
         return ~TRUE
     true, false = (ALWAYS if rule is None else rule for rule in rules)
-    return Logic(true, false, None not in rules and all(part.is_exact for part in found))
+    return Logic(true, false, None not in rules and all(part.is_exact for part in parts))
 
 
 def either(parts: Iterable[Logic]) -> Logic:

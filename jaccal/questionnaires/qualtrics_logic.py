@@ -53,15 +53,15 @@ class Routing:
     def reached(self, flow: Payload) -> dict[str, Stated]:
         """Return who reaches each question, wherever in the flow its block stands."""
         self._walk(flow, (TRUE, ""))
-        found = {}
+        by_question = {}
         for id_, ways in self._ways.items():
             # A way that cannot be translated does no harm if it lets nobody else in.
             sure = [(way, text) for way, text in ways if way.is_exact]
             reach, surely = (logic.either(way for way, _ in own) for own in (ways, sure))
             reach, ways = (surely, sure) if surely.true == reach.true else (reach, ways)
             text = "; or ".join(dict.fromkeys(text for _, text in ways))
-            found[id_] = (TRUE, "") if reach == TRUE else (reach, text)
-        return found
+            by_question[id_] = (TRUE, "") if reach == TRUE else (reach, text)
+        return by_question
 
     def displayed(self, shown: Payload, key: str = "DisplayLogic") -> Stated:
         """Read a piece of logic. Within a group and between groups, "and" binds first."""
@@ -80,9 +80,8 @@ class Routing:
         if element.get("ID") in self.blocks:
             return self._block(self.blocks[element["ID"]], reach)
         enters, inner = self.displayed(element, "BranchLogic"), element.get("Flow") or []
-        if element.get("Type") == "BlockRandomizer" and int(element.get("SubSet") or 0) < len(
-            inner
-        ):
+        is_random = element.get("Type") == "BlockRandomizer"
+        if is_random and int(element.get("SubSet") or 0) < len(inner):
             enters = UNKNOWN, "a random choice of blocks"
         stays: Stated = TRUE, ""
         for part in inner:
@@ -114,21 +113,18 @@ class Routing:
     def _test(self, part: Payload) -> Logic:
         operator = part.get("Operator") or part.get("Condition") or ""
         left = part.get("LeftOperand") or part.get("Locator") or ""
-        value = (
-            ""
-            if operator.endswith("Empty")
-            else str(part.get("RightOperand", part.get("Value", "")))
-        )
+        right = part.get("RightOperand", part.get("Value", ""))
+        value = "" if operator.endswith("Empty") else str(right)
         if part.get("LogicType") == "EmbeddedField" and operator in COMPARERS:
             return logic.compare(left, COMPARERS[operator], value)
-        found = re.fullmatch(r"q://([^/]+)/(\w+)(?:/(\w+))?(?:/(\w+))?", left)
-        if not found or found[1] not in self.questions:
+        locator = re.fullmatch(r"q://([^/]+)/(\w+)(?:/(\w+))?(?:/(\w+))?", left)
+        if not locator or locator[1] not in self.questions:
             return UNKNOWN
-        id_, what, first, second = found.groups()
+        id_, what, first, second = locator.groups()
         question = self.questions[id_]
         if what == "SelectableChoice" and operator in ("Selected", "NotSelected"):
             name, choice = (f"{id_}_{first}", second) if second else (id_, first)
-            chosen = logic.test(name, Match(levels=(codes(question).get(choice, choice),)))
+            chosen = logic.chose(name, codes(question).get(choice, choice))
             return chosen if operator == "Selected" else ~chosen
         if what in ("QuestionDisplayed", "ChoiceDisplayed") and operator.endswith("Displayed"):
             if by_id(question.get("Choices")).get(first, {}).get("DisplayLogic"):
@@ -136,24 +132,23 @@ class Routing:
             is_always = (TRUE, "") in self._ways.get(id_, ()) and not question.get("DisplayLogic")
             shown = TRUE if is_always else logic.test(id_, Match(answered=True))
             return shown if operator == "Displayed" else ~shown
-        if operator in COMPARERS and what == "SelectedChoicesCount":
+        if operator not in COMPARERS:
+            return UNKNOWN
+        if what == "SelectedChoicesCount":
             return logic.compare(id_, COMPARERS[operator], value, ticks=True)
-        if (
-            operator in COMPARERS
-            and what.endswith("EntryValue")
-            and question["QuestionType"] != "MC"
-        ):
+        if what.endswith("EntryValue") and question["QuestionType"] != "MC":
             return logic.compare(f"{id_}_{first}" if first else id_, COMPARERS[operator], value)
         return UNKNOWN
 
 
 def _numbered(members: Any) -> list[Payload]:
-    found = by_id(members)
-    return [found[key] for key in sorted(filter(str.isdecimal, found), key=int)]
+    keyed = by_id(members)
+    return [keyed[key] for key in sorted(filter(str.isdecimal, keyed), key=int)]
 
 
 def _is_or(part: Payload) -> bool:
-    return bool(part.get("Type") == "ElseIf" or part.get("Conjuction") == "Or")  # So spelt.
+    # The misspelling is Qualtrics' own.
+    return bool(part.get("Type") == "ElseIf" or part.get("Conjuction") == "Or")
 
 
 def _chained(parts: list[tuple[bool, Logic]]) -> Logic:

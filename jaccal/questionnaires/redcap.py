@@ -30,13 +30,14 @@ def read(snapshot: Snapshot) -> Instrument:
         name = next((name for name in table.positions if re.search(header, name.lower())), None)
         if name is None and header in NEEDED:
             raise ValueError(f"No column's header has {header.replace('.', ' ')!r}")
-        cells = (
-            table.text(name).fill_null("").str.strip_chars() if name else [""] * len(table.lines)
-        )
-        columns.append(cells)
+        if name:
+            columns.append(table.text(name).fill_null("").str.strip_chars().to_list())
+        else:
+            columns.append([""] * len(table.lines))
     items = [_item(row) for row in zip(*columns, strict=True) if row[0]]
-    by_event = any(EVENT.name in condition for i in items for condition in i.spec.conditions)
-    return Instrument(tool="REDCap dictionary", items=(*[EVENT] * by_event, *items))
+    if any(EVENT.name in condition for i in items for condition in i.spec.conditions):
+        items.insert(0, EVENT)
+    return Instrument(tool="REDCap dictionary", items=tuple(items))
 
 
 def _item(row: Sequence[str]) -> Item:

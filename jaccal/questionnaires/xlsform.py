@@ -58,8 +58,9 @@ def _items(rows: list[Placed], lists: dict[str, Any]) -> Iterator[Item]:
         more: dict[str, Any] = {"separator": " "} if kind == "multi" else {}
         more |= {"ignores_blanks": formulas.ignores_blanks(calculation) or None}
         # Where groups share a name, each goes by its path, as exports spell that.
-        paths = [mark.join(path) for mark in "/-.:"] * (uses[name] > 1)
+        paths = [mark.join(path) for mark in "/-.:"] if uses[name] > 1 else []
         own, *aliases = *paths, name
+        choice_filter = row.get("choice_filter")
         yield item(
             own,
             "ignore" if kind is None and bind.get("jr:preload") else kind,
@@ -69,12 +70,10 @@ def _items(rows: list[Placed], lists: dict[str, Any]) -> Iterator[Item]:
             (translate(constraint, own), constraint),
             more,
             aliases=tuple(aliases),
-            inputs=expressions.references(calculation) or (name,) * bool(calculation),
+            inputs=(expressions.references(calculation) or (name,)) if calculation else (),
             calculation=formulas.calculation(calculation) if row["type"] == "calculate" else "",
             rule=formulas.constraint(constraint, own),
-            untranslated=[("choice filter", row["choice_filter"])]
-            if row.get("choice_filter")
-            else [],
+            untranslated=[("choice filter", choice_filter)] if choice_filter else [],
         )
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from jaccal.codebook.codebook import Proof
 from jaccal.codebook.conditions import Match
-from jaccal.errors import brief, some
+from jaccal.errors import brief
 from jaccal.inference import rates
 from jaccal.inference.blanks.sheet import BlankGrid
 from jaccal.runtime.arrays import Bools, Floats, Ints
@@ -24,7 +24,7 @@ EPOCH = date(1970, 1, 1).toordinal()
 
 @dataclass(frozen=True)
 class Cut:
-    """The rows on one side of a threshold, and what those on the other side have."""
+    """The rows that a threshold shows were not asked, and the proof that the others were."""
 
     inside: Bools
     gain: float
@@ -41,53 +41,45 @@ class Cuts:
     def best(self, place: int, blank: Bools, answered: Bools, *, counts_too: bool) -> Cut | None:
         """Return the cut that best parts some blanks from answers, if those were not asked."""
         cuts = [*self._by_date(blank, answered)]
-        cuts += self._by_count(place, blank, answered) if counts_too else []
+        if counts_too:
+            earlier = (grid[grid != place] for grid in self._grids if grid[0] < place)
+            for grid in sorted(earlier, key=lambda grid: place - grid[0])[:MOST_GRIDS]:
+                cuts += self._by_count(grid, blank, answered)
         return max(cuts, key=lambda cut: cut.gain, default=None)
 
     def _by_date(self, blank: Bools, answered: Bools) -> Iterator[Cut]:
         for name, days in self._days.items():
-            for end, scores in ("min", days), ("max", -days):
-                if found := _threshold(scores, blank, answered, self._sheet.usual):
-                    day = date.fromordinal(int(abs(found[0])))
-                    test, side = (
-                        Match.model_validate({end: day}),
-                        "before" if end == "min" else "after",
-                    )
-                    said = f"if {brief(name)!r} is {side} {day}"
+            for end, side, scores in ("min", "before", days), ("max", "after", -days):
+                if threshold := _threshold(scores, blank, answered, self._sheet.usual):
+                    least, gain = threshold
+                    day = date.fromordinal(int(abs(least)))
+                    proof = Proof(questions=(name,), test=Match.model_validate({end: day}))
                     yield Cut(
-                        ~(scores >= found[0]), found[1], Proof(questions=(name,), test=test), said
+                        ~(scores >= least), gain, proof, f"if {brief(name)!r} is {side} {day}"
                     )
 
-    def _by_count(self, place: int, blank: Bools, answered: Bools) -> Iterator[Cut]:
+    def _by_count(self, grid: Ints, blank: Bools, answered: Bools) -> Iterator[Cut]:
         """Count an answer, or all that go with answering, over the most telling items of a grid."""
         sheet = self._sheet
-        grids = (grid[grid != place] for grid in self._grids if grid[0] < place)
-        for grid in sorted(grids, key=lambda grid: place - grid[0])[:MOST_GRIDS]:
-            known, cells = sheet.states[:, grid] >= 0, sheet.survey.cells[sheet.rows][:, grid]
-            texts = [text.strip() for text in sheet.survey.questions[grid[0]].answers.texts]
-            each = [known & (cells == answer) for answer in range(len(texts))]
-            leading = [
-                at for at, own in enumerate(each) if own[answered].mean() > 2 * own[blank].mean()
-            ]
-            for chosen in dict.fromkeys(
-                [*((at,) for at in range(len(texts))), tuple(leading or [0])]
-            ):
-                gave = known & np.isin(cells, chosen)
-                lean = gave[answered].mean(axis=0) - gave[blank].mean(axis=0)
-                order = np.argsort(-lean, kind="stable")[: (lean > 0).sum()]
-                counts, is_whole = (
-                    gave[:, order].cumsum(axis=1),
-                    known[:, order].cumprod(axis=1) > 0,
-                )
-                for size in range(2, len(order) + 1):
-                    scores = np.where(is_whole[:, size - 1], counts[:, size - 1], np.nan)
-                    if found := _threshold(scores, blank, answered, sheet.usual):
-                        names, least = sheet.names(np.sort(grid[order[:size]])), int(found[0])
-                        test = Match(levels=tuple(texts[at] for at in chosen))
-                        listed = some((repr(brief(name)) for name in names), 3)
-                        said = f"unless at least {least} of {listed} are {test.in_words()}"
-                        proof = Proof(questions=names, test=test, at_least=least)
-                        yield Cut(counts[:, size - 1] < least, found[1], proof, said)
+        known, cells = sheet.states[:, grid] >= 0, sheet.survey.cells[sheet.rows][:, grid]
+        texts = [text.strip() for text in sheet.survey.questions[grid[0]].answers.texts]
+        each = [known & (cells == answer) for answer in range(len(texts))]
+        leading = [at for at, by in enumerate(each) if by[answered].mean() > 2 * by[blank].mean()]
+        for chosen in dict.fromkeys([*((at,) for at in range(len(texts))), tuple(leading or [0])]):
+            gave = known & np.isin(cells, chosen)
+            lean = gave[answered].mean(axis=0) - gave[blank].mean(axis=0)
+            order = np.argsort(-lean, kind="stable")[: (lean > 0).sum()]
+            counts = gave[:, order].cumsum(axis=1)
+            is_whole = known[:, order].cumprod(axis=1) > 0
+            for size in range(2, len(order) + 1):
+                scores = np.where(is_whole[:, size - 1], counts[:, size - 1], np.nan)
+                if threshold := _threshold(scores, blank, answered, sheet.usual):
+                    items, least = np.sort(grid[order[:size]]), int(threshold[0])
+                    test = Match(levels=tuple(texts[at] for at in chosen))
+                    listed = sheet.listed(items, 3)
+                    said = f"unless at least {least} of {listed} are {test.in_words()}"
+                    proof = Proof(questions=sheet.names(items), test=test, at_least=least)
+                    yield Cut(counts[:, size - 1] < least, threshold[1], proof, said)
 
     @cached_property
     def _grids(self) -> list[Ints]:
@@ -99,14 +91,14 @@ class Cuts:
     @cached_property
     def _days(self) -> dict[str, Floats]:
         """The first few columns that give nearly every row a date, as the numbers of the days."""
-        survey, found = self._sheet.survey, dict[str, Floats]()
+        survey, by_column = self._sheet.survey, dict[str, Floats]()
         for name, spec in survey.codebook.questions.items():
-            if spec.kind in ("ignore", "date") and len(found) < MOST_DATES:
+            if spec.kind in ("ignore", "date") and len(by_column) < MOST_DATES:
                 text = self._table.text(name).gather(survey.file_rows[self._sheet.rows])
                 is_dated = text.str.contains(f"(?i){patterns.MOMENT}").sum() > 0.9 * len(text)
                 if is_dated and (days := spelling.days(text)) is not None:
-                    found[name] = days.cast(pl.Int32).cast(pl.Float64).to_numpy() + EPOCH
-        return found
+                    by_column[name] = days.cast(pl.Int32).cast(pl.Float64).to_numpy() + EPOCH
+        return by_column
 
 
 def _threshold(

@@ -39,9 +39,8 @@ class Gate:
         else:
             cost = min(np.log(self.ordered or 1), SKIP_COST - 1)
             singles = range(self.ordered if self.ordered > MOST_LEVELS else 0, count)
-            yield from (
-                (code, code + 1, cost * (code < self.ordered)) for code in singles[:MOST_LEVELS]
-            )
+            for code in singles[:MOST_LEVELS]:
+                yield code, code + 1, cost * (code < self.ordered)
             for cut in range(1, self.ordered):
                 yield from ((0, cut, cost), (cut, self.ordered, cost))
         yield 0, max(count, 2), SKIP_COST
@@ -59,20 +58,20 @@ class Tests:
             if question.name != survey.label
             for gate in _gates(place, question, min(cuts, MOST_CUTS // 10))
         ]
-        found = [(g, *test) for g, gate in enumerate(self.gates) for test in gate.ranges()]
-        gate, low, high, cost = np.array(found * 2).reshape(-1, 4).T
+        ranges = [(g, *test) for g, gate in enumerate(self.gates) for test in gate.ranges()]
+        gate, low, high, cost = np.array(ranges * 2).reshape(-1, 4).T
         self.gate: Ints = gate.astype(int)
         self.cost: Floats = cost
-        self.is_opposite = np.arange(len(gate)) >= len(found)
+        self.is_opposite = np.arange(len(gate)) >= len(ranges)
         self._asked = np.array([gate.question for gate in self.gates], int)  # By gate.
         self.question = self._asked[self.gate]
-        self.count = int(np.minimum(np.bincount(self.gate), 2 * LEAST_CUTS).sum())  # Unlike ones.
+        # How many tests a search pays for. A gate's close thresholds are nearly the same test.
+        self.count = int(np.minimum(np.bincount(self.gate), 2 * LEAST_CUTS).sum())
 
         sizes = np.array([FIRST + max(g.code_of.max(initial=0) + 1, 2) for g in self.gates], int)
         self._starts, self._size = np.r_[0, sizes.cumsum()], int(sizes.sum())
-        self._low, self._high = (
-            self._starts[self.gate] + FIRST + e.astype(int) for e in (low, high)
-        )
+        self._low = self._starts[self.gate] + FIRST + low.astype(int)
+        self._high = self._starts[self.gate] + FIRST + high.astype(int)
         self._cells, routed = survey.cells[rows], survey.routed[rows]
         self._codes = np.empty((len(routed), len(self.gates)), np.int32)  # By row and gate.
         for place in range(len(survey.questions)):
@@ -125,9 +124,8 @@ def _gates(place: int, question: Question, cuts: int) -> Iterator[Gate]:
     answers, scale = question.answers, question.scale
     count = len(answers.keys)
     if scale.kind == "multi":
-        for option, ticks in zip(
-            scale.options[:MOST_OPTIONS], scale.ticks(answers.keys).T, strict=False
-        ):
+        by_option = scale.ticks(answers.keys).T
+        for option, ticks in zip(scale.options[:MOST_OPTIONS], by_option, strict=False):
             yield Gate(place, option, ticks.astype(int))
         ticked = np.array([len(choices_of(key)) for key in answers.keys], int)
         yield Gate(place, None, ticked, int(ticked.max(initial=0)) + 1)
@@ -136,10 +134,8 @@ def _gates(place: int, question: Question, cuts: int) -> Iterator[Gate]:
     elif question.kind.is_quantity:
         sized = int(np.isfinite(answers.numbers).sum())  # Numbers come first, by size.
         ordered, places = min(sized, cuts), np.arange(count)
-        codes = np.where(
-            places < sized, places * ordered // max(sized, 1), places - sized + ordered
-        )
-        yield Gate(place, None, codes, ordered)
+        bands = places * ordered // max(sized, 1)
+        yield Gate(place, None, np.where(places < sized, bands, places - sized + ordered), ordered)
     elif scale.kind == "ordinal" and count <= MOST_LEVELS:
         yield Gate(place, None, np.arange(count), count)
     else:

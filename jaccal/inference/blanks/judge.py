@@ -15,25 +15,25 @@ That leaves each question a rate of unexplained blanks, and the table a usual on
 What the codebook says is never judged again, except that a filter may narrow its `asked_if`.
 """
 
-from collections import defaultdict
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from jaccal.codebook import conditions
 from jaccal.codebook.codebook import Proof
-from jaccal.codebook.conditions import Condition, Match
-from jaccal.errors import brief, some
+from jaccal.errors import brief
 from jaccal.inference import rates
 from jaccal.inference.blanks import phrasing
 from jaccal.inference.blanks.cuts import Cuts
+from jaccal.inference.blanks.explanations import Explanations
 from jaccal.inference.blanks.gates import SKIP_COST, Tests
 from jaccal.inference.blanks.nothing import Nothing
 from jaccal.inference.blanks.regions import Filter, RegionSearch
 from jaccal.inference.blanks.sheet import BlankGrid, Witnesses
 from jaccal.inference.rules import blank_totals
 from jaccal.runtime.arrays import Bools, Ints
-from jaccal.survey.decisions import Decision, Reason, Verdict
+from jaccal.survey.decisions import Verdict
 from jaccal.survey.responses import GATED, NOT_APPLICABLE, is_open
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
@@ -68,13 +68,14 @@ def judge(survey: Survey, table: Table, told: Bools) -> Verdict:
 
 
 class _Judge:
-    """Use it once."""
+    """Judges the `waiting` questions of one survey. Call `verdict` once."""
 
     def __init__(self, sheet: BlankGrid, table: Table, waiting: list[int]) -> None:
         self._sheet, self._survey, self._cuts = sheet, sheet.survey, Cuts(sheet, table)
         self._judged, self._waiting = list(waiting), waiting
         self._tests, count = Tests(sheet.survey, sheet.rows), len(sheet.survey.questions)
-        self._open = sheet.blank.copy()  # The blanks that nothing explains yet.
+        self._explained = Explanations(sheet)
+        self._open = self._explained.open
         asked = [sheet.survey.rules.is_asked(place, sheet.states) for place in range(count)]
         self._answered = sheet.shown & np.transpose(asked)  # Only such rows' blanks are counted.
         self._broke_off = np.zeros_like(self._open)
@@ -85,20 +86,19 @@ class _Judge:
             self._behind[place, sheet.survey.rules.ancestors(place)] = True
         # A total is no gate of its own parts, however well it tells that one is blank.
         for place, sources in blank_totals.marked(sheet.survey).sources.items():
-            self._behind[self._behind[:, place]] |= self._behind[sources].any(axis=0)
+            self._put_behind(place, sources)
         self._filters: dict[int, Filter] = {}
-        self._decisions: list[Decision] = []
-        self._skipped_if = defaultdict[str, list[Condition]](list)
-        self._proofs = defaultdict[str, list[Proof]](list)
 
     def verdict(self) -> Verdict:
         """Take the questions in order, but a gate before its follow-ups."""
         while self._waiting:
             self._visit(self._waiting[0])
         self._weigh_the_rest()
-        order = self._survey.numbers
-        decisions = sorted(self._decisions, key=lambda decision: order[decision.question])
-        return Verdict(tuple(decisions), dict(self._skipped_if), dict(self._proofs))
+        return self._explained.verdict()
+
+    def _put_behind(self, place: int, gates: Ints | list[int]) -> None:
+        """Record that a question, and all its follow-ups, depend on some gates and on theirs."""
+        self._behind[self._behind[:, place]] |= self._behind[gates].any(axis=0)
 
     def _visit(self, place: int) -> None:
         self._waiting.remove(place)
@@ -108,28 +108,28 @@ class _Judge:
         states = sheet.states[:, place].copy()
         if (never := sheet.never_began) and (count := (never.lacking & blank).sum()):
             why = f"{count:,} people have only what the file has for everyone, and never began."
-            self._leave(place, never.lacking, self._vouched(never), "not shown", why)
+            self._explained.leave(place, never.lacking, self._vouched(never), "not shown", why)
         block = sheet.block(place, blank)
         rivals = sheet.rivals(place, blank)
         mates = np.r_[block.witnesses, rivals] if block else rivals
-        found = self._filter(place, blank, 1, mates)
-        if block and not found.explains(block.lacking):
+        best = self._filter(place, blank, 1, mates)
+        if block and not best.explains(block.lacking):
             # A block's absentees show its filter more sharply than one question's blanks do.
             whole = self._filter(place, block.lacking, block.size, mates)
             if whole.explains(block.lacking):
                 self._heed(place, whole, states)
             elif not self._cut(place, block.lacking, counts_too=True):
                 self._not_shown(place, block)
-            found = self._filter(place, blank, 1, rivals)
-        counts_too = bool(found.regions) or self._stands_out(place)
-        if self._cut(place, blank, found, counts_too=counts_too):
-            found = self._filter(place, blank, 1, rivals)
-        self._heed(place, found, states)
+            best = self._filter(place, blank, 1, rivals)
+        counts_too = bool(best.regions) or self._stands_out(place)
+        if self._cut(place, blank, best, counts_too=counts_too):
+            best = self._filter(place, blank, 1, rivals)
+        self._heed(place, best, states)
         self._cut(place, blank, counts_too=False)  # It may have started, and stopped again.
         if (left := blank.sum()) >= LEAST_BLANKS:  # There may be a block within the block.
             is_same = left == sheet.blank[:, place].sum()
             self._not_shown(place, block if is_same else sheet.block(place, blank))
-        if self._proofs.get(self._name(place)):
+        if self._explained.proofs.get(self._name(place)):
             states[sheet.blank[:, place] & ~blank & (states != GATED)] = NOT_APPLICABLE
             self._has_skips[place], self._by_filter[place] = True, False
         if self._has_skips[place]:
@@ -140,20 +140,20 @@ class _Judge:
         while True:
             search = self._search(place, blank, size, barred)
             regions = search.regions()
-            gates = self._tests.question[[test for region in regions for test in region]]
+            gates = self._tests.question[list(chain(*regions))]
             if not (later := [gate for gate in gates.tolist() if gate in self._waiting]):
                 break
-            self._behind[self._behind[:, place]] |= self._behind[later[0]]  # No circle can form.
+            self._put_behind(place, later[:1])  # So that no circle can form.
             self._visit(later[0])
-        found = Filter.of(search, regions)
-        if regions and self._is_proxy(place, blank, found.inside, found.outside):
+        best = Filter.of(search, regions)
+        if regions and self._is_proxy(place, blank, best.inside, best.outside):
             clean = [r for r in regions if _is_clean(search.split(r)[0], blank, search.answered)]
             return Filter.of(search, clean)
         if len(gates) == 1 and self._tests.is_skip(regions[0][0]):
             # It is skipped whenever another question is, so that one's filter is its own.
             own = self._filters.get(int(gates[0]))
-            return own if own and (own.inside == found.inside).all() else found
-        return found
+            return own if own and (own.inside == best.inside).all() else best
+        return best
 
     def _is_proxy(self, place: int, blank: Bools, inside: Bools, outside: Bools) -> bool:
         """Whether a filter has many strays, and leaves many blanks. It then stands for another."""
@@ -180,27 +180,23 @@ class _Judge:
         habit = partial(sheet.usual_among, place=place)
         return RegionSearch(tests, blank, answered, allowed, cost, size, sheet.usual, habit)
 
-    def _heed(self, place: int, found: Filter, states: Ints) -> None:
+    def _heed(self, place: int, chosen: Filter, states: Ints) -> None:
         """Put a filter into effect."""
-        if not found.regions:
+        if not chosen.regions:
             return
         blank, shown = self._open[:, place], self._sheet.shown[:, place]
-        rule = [
-            phrasing.condition(self._survey, self._tests, r, self._has_skips) for r in found.regions
-        ]
-        self._skipped_if[self._name(place)] += rule
-        self._filters[place] = found
-        gates = self._tests.question[[test for region in found.regions for test in region]]
-        self._behind[self._behind[:, place]] |= self._behind[gates].any(axis=0)
-        skips, strays = (found.inside & blank).sum(), (found.inside & shown).sum()
-        where = f"if {brief(conditions.in_words(tuple(rule)), 240)}"
-        self._decide(
-            place, "not asked", _seldom(skips, strays, where), skips, doubt=strays > CLEAN * skips
-        )
-        states[is_open(states) & ~found.outside] = GATED
-        states[is_open(states) & found.inside] = NOT_APPLICABLE
-        blank &= found.outside
-        self._answered[:, place] &= found.outside
+        regions = chosen.regions
+        rule = [phrasing.condition(self._survey, self._tests, r, self._has_skips) for r in regions]
+        self._explained.skipped_if[self._name(place)] += rule
+        self._filters[place] = chosen
+        self._put_behind(place, self._tests.question[list(chain(*regions))])
+        skips, strays = (chosen.inside & blank).sum(), (chosen.inside & shown).sum()
+        why = _seldom(skips, strays, f"if {brief(conditions.in_words(tuple(rule)), 240)}")
+        self._explained.decide(place, "not asked", why, skips, doubt=strays > CLEAN * skips)
+        states[is_open(states) & ~chosen.outside] = GATED
+        states[is_open(states) & chosen.inside] = NOT_APPLICABLE
+        blank &= chosen.outside
+        self._answered[:, place] &= chosen.outside
         self._has_skips[place] = self._by_filter[place] = True
 
     def _cut(
@@ -217,17 +213,15 @@ class _Judge:
         if rates.excess(skips, strays, usual) < 2 * rates.SURE:
             return False
         if rival and rival.regions:
-            sides = (
-                (side & own).sum()
-                for side in (rival.inside, rival.outside)
-                for own in (blank, shown)
-            )
-            # Each further region of the rival is one more thing to believe.
-            if rates.gain(*sides) - rates.SURE * (len(rival.regions) - 2) > cut.gain:
+            inside = (rival.inside & blank).sum(), (rival.inside & shown).sum()
+            outside = (rival.outside & blank).sum(), (rival.outside & shown).sum()
+            # The rival pays for each further region that it needs.
+            if rates.gain(*inside, *outside) - rates.SURE * (len(rival.regions) - 2) > cut.gain:
                 return False
         if self._is_proxy(place, blank, cut.inside, ~cut.inside):
             return False
-        self._leave(place, cut.inside, cut.proof, "not asked", _seldom(skips, strays, cut.in_words))
+        why = _seldom(skips, strays, cut.in_words)
+        self._explained.leave(place, cut.inside, cut.proof, "not asked", why)
         return True
 
     def _not_shown(self, place: int, block: Witnesses | None) -> None:
@@ -235,7 +229,7 @@ class _Judge:
             self._absent_block(place, block)
 
     def _absent_block(self, place: int, block: Witnesses) -> None:
-        """Leave a block to those who lack it, unless they broke off before it."""
+        """Keep the blanks of those who lack a whole block, unless they broke off before it."""
         sheet, lacking = self._sheet, block.lacking & self._open[:, place]
         count, shown = int(lacking.sum()), int(sheet.shown[:, place].sum())
         if count < LEAST_BLANKS:
@@ -249,26 +243,28 @@ class _Judge:
                 return
         least = LEAST_PAIR if block.size == 2 else LEAST_PAGE * (block.size < PAGE)
         if block.size > 1 and count >= least * (count + shown):
-            others = some((repr(brief(name)) for name in sheet.names(block.witnesses)), 2)
-            after = f", and {went_on:,} of them answer later questions" * bool(went_on)
-            why = f"The same {count:,} people lack it and {others}{after}."
-            self._leave(place, lacking, self._vouched(block), "not shown", why, doubt=True)
+            after = f", and {went_on:,} of them answer later questions" if went_on else ""
+            why = (
+                f"The same {count:,} people lack it and {sheet.listed(block.witnesses, 2)}{after}."
+            )
+            proof = self._vouched(block)
+            self._explained.leave(place, lacking, proof, "not shown", why, doubt=True)
 
     def _replaced(self, place: int, block: Witnesses | None) -> bool:
-        """Leave it to those who got other questions instead, if some did."""
+        """Keep the blanks of those who got other questions instead. Return whether some did."""
         sheet, blank = self._sheet, self._open[:, place]
         if len(others := sheet.rivals(place, blank)):
-            why = "Nobody answers both it and {}."
+            why = f"Nobody answers both it and {sheet.listed(others, 2)}."
         elif len(others := sheet.subset(place, blank)):
-            why = "Everybody answers about equally many of {}."
+            why = f"Everybody answers about equally many of {sheet.listed(others, 2)}."
         else:
             return False
-        listed = some((repr(brief(name)) for name in sheet.names(others)), 2)
         rows = block.lacking if block else blank
-        self._leave(place, rows, self._vouched(block), "not shown", why.format(listed))
+        self._explained.leave(place, rows, self._vouched(block), "not shown", why)
         return True
 
     def _weigh_the_rest(self) -> None:
+        """Take steps 5 and 6, for the blanks that are still unexplained."""
         sheet, book = self._sheet, self._survey.declared
         blanks, answers = (self._open & ~self._broke_off).sum(axis=0), self._answered.sum(axis=0)
         asked, nothing = self._survey.asked, Nothing(sheet, self._open.sum(axis=0), answers)
@@ -289,43 +285,21 @@ class _Judge:
             is_many &= rates.excess(blanks[place], answers[place], max(usual, 0.1)) > rates.SURE
             why = f"It is {rate:.0%} blank for no visible reason, where {usual:.0%} is usual."
             if sign := nothing.sign(place):
-                self._leave_all(place, Proof(), *sign)
+                self._explained.leave_all(place, Proof(), *sign)
             elif is_many and not (self._is_declared(place) or self._name(place) in computable):
-                witnesses = sheet.witnesses(place, blank)[:MOST_WITNESSES]
-                vouched = sheet.shown[:, witnesses].any(axis=1) & (blank | self._answered[:, place])
-                # A question that all those answered vouches for nobody.
-                is_apt = (blank & vouched).sum() <= (usual + IF_ROUTED) * vouched.sum()
-                proof = Proof(questions=sheet.names(witnesses) if is_apt else ())
-                self._leave_all(place, proof, "not shown", why)
+                self._explained.leave_all(place, self._proof_shown(place, usual), "not shown", why)
             elif rate > rates.on_top(IF_ROUTED, usual) and blanks[place] >= 10 * LEAST_BLANKS:
-                self._decide(place, "gap", why, blanks[place], doubt=not self._is_declared(place))
+                doubt = not self._is_declared(place)
+                self._explained.decide(place, "gap", why, blanks[place], doubt=doubt)
 
-    def _leave_all(self, place: int, proof: Proof, reason: Reason, why: str) -> None:
-        """Leave a question's blanks, and with them those of the follow-ups that they left open."""
-        sheet, name, blank = self._sheet, self._name(place), self._open[:, place].copy()
-        self._leave(place, blank, proof, reason, why, doubt=True)
-        for other, rule in self._skipped_if.items():
-            own = self._survey.numbers[other]
-            if any(name in condition for condition in rule):
-                counts = (sheet.blank[blank, own].sum(), sheet.shown[blank, own].sum())
-                rule += [{name: Match(answered=False)}] * bool(counts[0] > counts[1])
-
-    def _leave(
-        self,
-        place: int,
-        rows: Bools,
-        proof: Proof,
-        reason: Reason,
-        why: str,
-        *,
-        doubt: bool = False,
-    ) -> None:
-        self._proofs[self._name(place)].append(proof)
-        self._decide(place, reason, why, (rows & self._open[:, place]).sum(), doubt=doubt)
-        self._open[rows.copy(), place] = False
-
-    def _decide(self, place: int, reason: Reason, why: str, blanks: int, *, doubt: bool) -> None:
-        self._decisions.append(Decision(self._name(place), reason, why, int(blanks), bool(doubt)))
+    def _proof_shown(self, place: int, usual: float) -> Proof:
+        """Name the questions whose answers prove that somebody was shown this one, if any do."""
+        sheet, blank = self._sheet, self._open[:, place]
+        witnesses = sheet.witnesses(place, blank)[:MOST_WITNESSES]
+        vouched = sheet.shown[:, witnesses].any(axis=1) & (blank | self._answered[:, place])
+        # They prove nothing if many who answered them still left this one blank.
+        is_apt = (blank & vouched).sum() <= (usual + IF_ROUTED) * vouched.sum()
+        return Proof(questions=sheet.names(witnesses) if is_apt else ())
 
     def _stands_out(self, place: int) -> bool:
         blank, shown = self._open[:, place], self._sheet.shown[:, place]

@@ -32,7 +32,7 @@ class Nothing:
         self._plain = np.array(plain) & sheet.survey.asked & (answers > 0)
 
     def sign(self, place: int) -> tuple[Reason, str] | None:
-        """Say what a question's blanks mean, and why, if it is nothing."""
+        """Return the reason and the evidence, if a question's blanks mean "none" or "unticked"."""
         question = self._survey.questions[place]
         spec = self._survey.codebook.questions[question.name]
         if question.scale.kind == "multi":
@@ -74,13 +74,13 @@ class Nothing:
     @cached_property
     def _is_count(self) -> Bools:
         """By question: whether it holds whole numbers from 1 that thin out, unlike a scale's."""
-        found = []
+        flags = []
         for question in self._survey.questions:
             own = question.answers.keeping(question.is_sound)
             is_whole = len(own.keys) > 1 and own.numbers[0] == 1 and not (own.numbers % 1).any()
             thins = is_whole and own.counts[0] >= 0.8 * own.counts.max() >= 2 * own.counts[-1]
-            found.append(bool(thins) and not question.value_labels)
-        return np.array(found)
+            flags.append(bool(thins) and not question.value_labels)
+        return np.array(flags)
 
     @cached_property
     def _totals(self) -> dict[int, str]:
@@ -91,30 +91,29 @@ class Nothing:
             if question.scale.kind != "multi" and np.isfinite(numbers).sum() > 1:
                 cells = self._survey.cells[self._sheet.rows, place].clip(-1)
                 own = np.r_[numbers.clip(-LARGEST, LARGEST), np.nan][cells]
-                # A scale has no 0 either, but its total may skip a few gaps.
-                least = LEAST_ZEROS if self._is_count[place] or question.kind.is_quantity else 1 / 3
-                # Of an amount that so many lack, some may have troubled to write the 0.
-                least = (
-                    least if np.nanmin(numbers) > 0 else MANY if question.kind.is_quantity else 2
-                )
-                if self._rates[place] >= least and self._is_uneven:
+                if self._may_be_zeros(place, np.nanmin(numbers)):
                     own[self._sheet.blank[:, place]] = 0
                     zeroed.add(place)
                 places.append(place)
                 columns.append(own)
-        found: dict[int, str] = {}
+        totals: dict[int, str] = {}
         for exact in sums.find(np.array(columns).T) if len(zeroed) > 1 else ():
             names = self._sheet.names([places[column] for column in exact.taken])
-            total = repr(brief(names[0])) if names else f"{exact.constant:g}"
-            found |= {
-                places[c]: total for c in exact.added if places[c] in zeroed and not names[1:]
-            }
-        return found
+            if len(names) <= 1:
+                total = repr(brief(names[0])) if names else f"{exact.constant:g}"
+                totals |= {places[c]: total for c in exact.added if places[c] in zeroed}
+        return totals
 
-    @cached_property
-    def _is_uneven(self) -> bool:
-        """Whether some question has few blanks, as a total would."""
-        return bool((self._rates[self._plain] < LEAST_ZEROS).any())
+    def _may_be_zeros(self, place: int, smallest: float) -> bool:
+        """Whether a question of numbers has blanks enough for them to be unwritten zeros."""
+        if not (self._rates[self._plain] < LEAST_ZEROS).any():  # A total would have few blanks.
+            return False
+        is_quantity = self._survey.questions[place].kind.is_quantity
+        if smallest <= 0:  # Of an amount that so many lack, some may have troubled to write the 0.
+            return bool(is_quantity and self._rates[place] >= MANY)
+        # A scale has no 0 either, but its total may skip a few gaps.
+        least = LEAST_ZEROS if self._is_count[place] or is_quantity else 1 / 3
+        return bool(self._rates[place] >= least)
 
 
 def _can_say_none(question: Question) -> bool:

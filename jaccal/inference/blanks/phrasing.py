@@ -41,7 +41,7 @@ def simplest(question: Question, passes: Bools, if_skipped: bool | None) -> Matc
 
 def condition(survey: Survey, tests: Tests, region: Region, has_skips: Bools) -> Condition:
     """Write a region. `has_skips` says which questions do not apply to everybody."""
-    found = {}
+    matches = {}
     for place in sorted(set(tests.question[list(region)].tolist())):
         question, own = survey.questions[place], [t for t in region if tests.question[t] == place]
         if question.scale.kind == "multi":
@@ -50,24 +50,23 @@ def condition(survey: Survey, tests: Tests, region: Region, has_skips: Bools) ->
             passes = np.all([tests.by_answer(test) for test in own], axis=0)
             if_skipped = bool(tests.is_opposite[own].all()) if has_skips[place] else None
             match = simplest(question, passes, if_skipped) or Match(answered=False)
-        found[question.name] = match
-    return found
+        matches[question.name] = match
+    return matches
 
 
 def _ticking(survey: Survey, tests: Tests, test: int) -> Match:
     gate = tests.gates[tests.gate[test]]
-    spec = survey.codebook.questions[survey.questions[gate.question].name]
-    shown = (*option_names(survey.questions[gate.question].name, spec), *(spec.levels or ()))
-    option = dict(zip(spelling.keys_of(shown), shown, strict=True)).get(
-        str(gate.option), gate.option
-    )
-    match = Match(levels=(str(option),))
     if tests.cost[test] == SKIP_COST:
         match = Match(answered=True)
     elif gate.option is None:
         least, most = tests.span(test)
-        ends = ({"min": least} if least > gate.code_of.min() else {}) | (
-            {"max": most} if most < gate.ordered - 1 else {}
-        )
+        ends = {"min": least} if least > gate.code_of.min() else {}
+        ends |= {"max": most} if most < gate.ordered - 1 else {}
         match = Match(answered=True, ticked=Match.model_validate(ends or {"min": 0}))
+    else:
+        name = survey.questions[gate.question].name
+        spec = survey.codebook.questions[name]
+        shown = (*option_names(name, spec), *(spec.levels or ()))
+        by_key = dict(zip(spelling.keys_of(shown), shown, strict=True))
+        match = Match(levels=(by_key.get(gate.option, gate.option),))
     return ~match if tests.is_opposite[test] else match

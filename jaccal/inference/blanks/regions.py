@@ -27,7 +27,7 @@ MOSTLY = 0.8  # The share of a block's absentees that a filter must explain, to 
 
 @dataclass(frozen=True)
 class RegionSearch:
-    """Arrays are by row, unless they say otherwise."""
+    """The search for one question's regions. Arrays are by row, unless they say otherwise."""
 
     tests: Tests
     blank: Bools
@@ -40,16 +40,16 @@ class RegionSearch:
 
     def regions(self) -> list[Region]:
         """Take the best region, and look for another among the rows that are outside it."""
-        found, rows = list[Region](), self.blank | self.answered
-        while len(found) < MOST_REGIONS and (region := self._best(rows)):
-            found.append(region)
+        regions, rows = list[Region](), self.blank | self.answered
+        while len(regions) < MOST_REGIONS and (region := self._best(rows)):
+            regions.append(region)
             inside, outside = self.split(region)
             rows = rows & (outside | (self.answered & ~inside))
-        for region in list(found):
-            others = [self.split(other)[0] for other in found if other != region]
+        for region in list(regions):
+            others = [self.split(other)[0] for other in regions if other != region]
             if others and not (self.split(region)[0] & ~np.any(others, axis=0)).any():
-                found.remove(region)
-        return found
+                regions.remove(region)
+        return regions
 
     def split(self, region: Region) -> tuple[Bools, Bools]:
         """Return the rows that are surely inside a region, and those surely outside."""
@@ -71,13 +71,14 @@ class RegionSearch:
         if worth.max(initial=0) <= 0:
             return ()
         empty = np.where(self._is_unasked(counts), worth, 0)
-        candidates: list[Region] = [(int(empty.argmax()),)] * bool(empty.max() > 0)
+        candidates: list[Region] = [(int(empty.argmax()),)] if empty.max() > 0 else []
         narrowed = self._narrowed((int(worth.argmax()),), rows)
-        candidates += [narrowed] * bool(self._is_unasked(self._counts(narrowed, rows)))
+        if self._is_unasked(self._counts(narrowed, rows)):
+            candidates.append(narrowed)
         candidates = [
             region
             for region in dict.fromkeys(candidates)
-            if self._is_beyond_habit(region, rows) and not self._is_luck(region, rows, counts)
+            if self._is_beyond_habit(region, rows) and not self._is_corner(region, rows, counts)
         ]
         return max(candidates, key=lambda region: self._worth(region, rows), default=())
 
@@ -110,7 +111,7 @@ class RegionSearch:
         evidence = self.size * rates.excess(*self._counts(region, rows)[:2], usual)
         return bool(evidence > self._search_cost(rates.CHANCE))
 
-    def _is_luck(self, region: Region, rows: Bools, counts: tuple[Floats, ...]) -> bool:
+    def _is_corner(self, region: Region, rows: Bools, counts: tuple[Floats, ...]) -> bool:
         """Whether it may be just a corner of a larger group that seldom answers."""
         shared = self._tally(rows & self.split(region)[0])
         blanks, answers = self._counts(region, rows)[:2]
@@ -146,10 +147,8 @@ class RegionSearch:
 
     def _tally(self, rows: Bools) -> tuple[Floats, ...]:
         """Return those counts for every test."""
-        blanks, answers = (
-            self.tests.tally(np.flatnonzero(rows & state), self.allowed)
-            for state in (self.blank, self.answered)
-        )
+        blanks = self.tests.tally(np.flatnonzero(rows & self.blank), self.allowed)
+        answers = self.tests.tally(np.flatnonzero(rows & self.answered), self.allowed)
         return blanks[0], answers[0], blanks[1], answers[1]
 
 
@@ -163,7 +162,7 @@ class Filter:
 
     @classmethod
     def of(cls, search: RegionSearch, regions: list[Region]) -> "Filter":
-        """Place the rows."""
+        """Work out which rows are inside some regions, and which outside them all."""
         inside, outside = np.zeros_like(search.blank), np.ones_like(search.blank)
         for within, without in map(search.split, regions):
             inside, outside = inside | within, outside & without

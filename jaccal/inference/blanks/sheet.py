@@ -1,6 +1,5 @@
 """Who answered what, in a sample of a survey's rows: the evidence that needs no filter."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -8,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from jaccal.codebook import parsing
+from jaccal.errors import brief, some
 from jaccal.inference import rates, sampling
 from jaccal.runtime.arrays import Bools, Floats, Ints
 from jaccal.survey.responses import GAP, NOT_APPLICABLE
@@ -37,32 +37,34 @@ class BlankGrid:
         self.survey, self.rows = survey, _sample(survey)
         self.states, told = survey.routed[self.rows], told[self.rows]
         self.took_part = ~survey.blank[self.rows]
-        self.shown: Bools = ((self.states >= 0) | (told & (self.states == GAP))) & self.took_part[
-            :, None
-        ]
-        self.blank: Bools = (self.states == GAP) & ~told & self.took_part[:, None]
+        is_gap = self.states == GAP
+        self.shown: Bools = ((self.states >= 0) | (is_gap & told)) & self.took_part[:, None]
+        self.blank: Bools = is_gap & ~told & self.took_part[:, None]
 
     @cached_property
     def usual(self) -> float:
         """The rate of gaps that all but one question have, beyond the few that any table has."""
         blanks, answers = (own.sum(axis=0)[self.survey.asked] for own in (self.blank, self.shown))
-        found = np.sort(blanks / (blanks + answers).clip(1))
-        return max(float(found[1]) - FEW_GAPS, 0) / (1 - FEW_GAPS) if len(found) > 2 else 0.0
+        rising = np.sort(blanks / (blanks + answers).clip(1))
+        return max(float(rising[1]) - FEW_GAPS, 0) / (1 - FEW_GAPS) if len(rising) > 2 else 0.0
 
     def names(self, places: Ints | list[int]) -> tuple[str, ...]:
         """Name some questions."""
         return tuple(self.survey.questions[place].name for place in places)
 
+    def listed(self, places: Ints, most: int) -> str:
+        """List the first few of some questions, for a message."""
+        return some((repr(brief(name)) for name in self.names(places)), most)
+
     def usual_among(self, rows: Bools, place: int) -> float:
         """Return how often some people leave the other questions blank, of those they are asked."""
-        blanks, answers = (
-            np.delete(own[rows].sum(axis=0), place) for own in (self.blank, self.shown)
-        )
+        blanks = np.delete(self.blank[rows].sum(axis=0), place)
+        answers = np.delete(self.shown[rows].sum(axis=0), place)
         asked = blanks < NEARLY_ALL * (blanks + answers)
         return float(np.median(blanks[asked] / (blanks + answers)[asked])) if asked.any() else 0.0
 
     def block(self, place: int, blank: Bools) -> Witnesses | None:
-        """Find the block that a question is in, if its people lack it beyond their habit."""
+        """Find a question's block, if some lack all of it more often than their gaps explain."""
         if blank.sum() < FEW:
             return None
         witnesses = self.witnesses(place, blank)
@@ -70,9 +72,8 @@ class BlankGrid:
             return None
         shown, others = self.shown[:, place], self.shown[:, witnesses].sum(axis=1)
         lacking, strays = blank & (others == 0), shown & (others == 0)
-        if lacking.sum() < max(
-            FEW, rates.on_top(rates.UNASKED, self.usual) * (lacking | strays).sum()
-        ):
+        least = rates.on_top(rates.UNASKED, self.usual) * (lacking | strays).sum()
+        if lacking.sum() < max(FEW, least):
             return None
         size = self._block_size(place, witnesses, blank)
         # Where gaps fall one by one, more people lack all but one question than lack them all.
@@ -101,8 +102,8 @@ class BlankGrid:
         total = blanks + answers + 2
         rate = (blanks + 1) / total
         margin = 2 * np.sqrt(rate * (1 - rate) / total)
-        found = np.flatnonzero(is_tied & (rate - margin <= (rate + margin)[is_tied].min()))
-        return np.asarray(found[np.lexsort((np.abs(found - place), -answers[found]))])
+        places = np.flatnonzero(is_tied & (rate - margin <= (rate + margin)[is_tied].min()))
+        return np.asarray(places[np.lexsort((np.abs(places - place), -answers[places]))])
 
     def _block_size(self, place: int, witnesses: Ints, blank: Bools) -> int:
         """Count the different things that a block asks. A recode or a total is nothing new."""
@@ -121,9 +122,8 @@ class BlankGrid:
     def _longest_run(self, place: int, blank: Bools) -> Ints:
         """Return the neighbours that a few people all lack: too few to show in any one pair."""
         lacking = ~self.shown[blank]
-        before, after = (
-            side.cumprod(axis=1).sum(axis=1) for side in (lacking[:, place::-1], lacking[:, place:])
-        )
+        before = lacking[:, place::-1].cumprod(axis=1).sum(axis=1)
+        after = lacking[:, place:].cumprod(axis=1).sum(axis=1)
         longest = np.argsort(-before - after, kind="stable")[:FEW]
         run = np.arange(place + 1 - before[longest].min(), place + after[longest].min())
         run = run[(run != place) & self.shown[:, run].any(axis=0)]
@@ -136,11 +136,10 @@ class BlankGrid:
         by_chance = (instead + together) * shown.sum() / max(blank.sum() + shown.sum(), 1)
         never = (by_chance >= LEAST_OVERLAP) & (together <= MOST_OVERLAP * by_chance)
         name, book = self.survey.questions[place].name, self.survey.codebook
-        found = [
-            k for k in np.flatnonzero(never).tolist() if name not in book.gates(*self.names([k]))
-        ]
-        is_most = 2 * self.shown[blank][:, found].any(axis=1).sum() >= blank.sum()
-        return np.array(found if is_most else [], int)
+        candidates = np.flatnonzero(never).tolist()
+        others = [k for k in candidates if name not in book.gates(*self.names([k]))]
+        is_most = 2 * self.shown[blank][:, others].any(axis=1).sum() >= blank.sum()
+        return np.array(others if is_most else [], int)
 
     def subset(self, place: int, blank: Bools) -> Ints:
         """Return the neighbours of which each person got only so many, if it is one of them.
@@ -160,15 +159,15 @@ class BlankGrid:
             return run[:0]
         counts = shown[:, run].sum(axis=1)
         counts, own = counts[counts > 0], shares[run]
-        some = 1 - np.prod(1 - own)
-        by_chance = (own @ (1 - own) + own.sum() ** 2) / some - (own.sum() / some) ** 2
+        any_answer = 1 - np.prod(1 - own)
+        by_chance = (own @ (1 - own) + own.sum() ** 2) / any_answer - (own.sum() / any_answer) ** 2
         ratio = max(counts.var() / by_chance, 1e-3)
         is_narrow = ratio < 0.5 and len(counts) * (ratio - 1 - np.log(ratio)) > 4 * rates.SURE
         return run if is_narrow and (counts == len(run)).mean() < MOST_OVERLAP else run[:0]
 
     @cached_property
     def never_began(self) -> Witnesses | None:
-        """Those who have nothing but one and the same answer to what nobody lacks: a consent."""
+        """The people who answered only what everyone did, and all alike: as by refusing consent."""
         answers, is_whole = self.shown.sum(axis=0), ~self.blank.any(axis=0)
         others = np.flatnonzero(self.survey.asked & ~is_whole & (answers > 0))
         counts = self.shown[:, others].sum(axis=1)
@@ -203,7 +202,13 @@ class BlankGrid:
 
     @cached_property
     def _totals(self) -> set[int]:
-        return {self.survey.numbers[name] for name in _computed(self.survey)}
+        """The questions that a formula or an equation gives from others."""
+        book, numbers = self.survey.codebook, self.survey.numbers
+        names = [name for name in numbers if book.questions[name].derived]
+        for test in map(parsing.condition, book.rules or ()):
+            if test.operator == "=":
+                names += [side.question for side in test.operands]
+        return {numbers[name] for name in names if name in numbers}
 
     def _tell_the_same(self, pair: tuple[int, int]) -> bool:
         first, second = pair
@@ -211,14 +216,11 @@ class BlankGrid:
             return True
         both = (self.states[:, [first, second]] >= 0).all(axis=1)
         pairs = self.survey.cells[self.rows][both][:, [first, second]]
-        distinct = (
-            min(len(np.unique(own)) for own in pairs.T),
-            max(len(np.unique(own)) for own in pairs.T),
-        )
-        if distinct[0] < 2:
+        fewer, more = sorted(len(np.unique(column)) for column in pairs.T)
+        if fewer < 2:
             return False
         mixes = len(np.unique(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]))
-        if mixes == distinct[1] <= len(pairs) / 4:  # One is a function of the other.
+        if mixes == more <= len(pairs) / 4:  # One is a function of the other.
             return True
         # Answers are numbered in their order.
         is_sized = any(self.survey.questions[q].kind.is_quantity for q in (first, second))
@@ -238,12 +240,3 @@ def _sample(survey: Survey) -> Ints:
 
 def _last(answered: Bools) -> Ints:
     return np.asarray((answered * np.arange(1, answered.shape[1] + 1)).max(axis=1, initial=0) - 1)
-
-
-def _computed(survey: Survey) -> Iterator[str]:
-    """Yield the questions that a formula or an equation gives from others."""
-    book = survey.codebook
-    yield from (name for name in survey.numbers if book.questions[name].derived)
-    for test in map(parsing.condition, book.rules or ()):
-        sides = test.operands if test.operator == "=" else ()
-        yield from (side.question for side in sides if side.question in survey.numbers)

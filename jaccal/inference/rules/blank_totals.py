@@ -1,7 +1,7 @@
 """Tell the values that were computed past a blank, as a spreadsheet's SUM or IF is.
 
-Such a value says nothing of the answer that it lacks. It shows by what it would imply: the same for
-everyone, or just what their other answers make.
+Such a value says nothing of the missing answer. It is recognised by the answers that it would
+imply: they are the same for everyone, such as 0, or follow from each row's other answers.
 """
 
 from dataclasses import dataclass, replace
@@ -58,9 +58,8 @@ def marked(survey: Survey, fitted: Survey | None = None) -> Survey:
         is_free = not specs[name].derived and name not in _behind(specs, sources)
         if (is_free or not rule) and own.ignores_blanks(earlier, is_untried=is_untried):
             formula = _formula(survey, rule, edit, total) if rule else specs[name].derived
-            specs[name] = specs[name].model_copy(
-                update={"derived": formula, "ignores_blanks": True}
-            )
+            keys = {"derived": formula, "ignores_blanks": True}
+            specs[name] = specs[name].model_copy(update=keys)
             rules = [other for other in rules if other != rule]
     if specs == book.questions:
         return survey
@@ -98,11 +97,10 @@ def _formula(survey: Survey, rule: str, edit: Edit, total: int) -> str:
     if not (terms := edit.equality):
         return rule.removesuffix(f" = {name}").removeprefix(f"{name} = ")
     parts = {q: -weight / terms[total] for q, weight in terms.items() if q != total and weight}
-    names = {
-        q: f"{abs(w):g}" if q is None else quoted(survey.questions[q].name)
-        for q, w in parts.items()
-    }
-    spelt = (f"{'+-'[parts[q] < 0]} {names[q]}" for q in sorted(parts, key=lambda q: parts[q] < 0))
+    spelt = []
+    for q, weight in sorted(parts.items(), key=lambda part: part[1] < 0):
+        term = f"{abs(weight):g}" if q is None else quoted(survey.questions[q].name)
+        spelt.append(f"- {term}" if weight < 0 else f"+ {term}")
     return " ".join(spelt).removeprefix("+ ")
 
 
@@ -133,7 +131,7 @@ class _Relation:
         return np.asarray(is_gap.any(axis=0) & only_gaps & ~np.isnan(self.values[self.total]))
 
     def ignores_blanks(self, earlier: list["_Relation"], *, is_untried: bool) -> bool:
-        """Whether the evidence says so. For a relation that `is_untried`, any will do."""
+        """Whether the total was computed past blanks. Less evidence will do if it `is_untried`."""
         count, answers = int(self.rows.sum()), np.hstack([r.given for r in (self, *earlier)])
         if not count or np.isnan(answers).all(axis=1).any():
             return False
@@ -142,18 +140,16 @@ class _Relation:
             rows = np.hstack([table.rows for table in (self, *earlier)])
             own, others = totals[rows], totals[~rows]
             kinds, counts = np.unique(own, return_counts=True)
-            seen, chance = (
-                counts.max(),
-                np.mean(others[~np.isnan(others)] == kinds[counts.argmax()]),
-            )
+            seen = counts.max()
+            chance = np.mean(others[~np.isnan(others)] == kinds[counts.argmax()])
             return bool(seen > NEARLY_ALL * len(own) and _is_telling(seen, len(own), chance))
         numbers = sized(self.given[:, self.rows])
         as_zeros = self._agreeing(0.0)
         as_means = self._agreeing(np.nansum(numbers, 0) / np.isfinite(numbers).sum(0).clip(min=1))
+        seen = as_zeros if as_zeros > MOSTLY * count else 0
         # A true answer is often the mean of the others, and so that must hold nearly always.
-        seen = max(
-            as_zeros * (as_zeros > MOSTLY * count), as_means * (as_means > NEARLY_ALL * count)
-        )
+        if as_means > NEARLY_ALL * count:
+            seen = max(seen, as_means)
         if is_untried and seen == count and (as_zeros == count or not self.edit.equality):
             return True
         return _is_telling(seen, count, self._by_chance(answers)) or self._implies_too_little()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -35,11 +36,11 @@ class Discovered:
         """Search for them. A classification needs none."""
         if survey.label:
             return cls()
-        found = Discoveries(survey)
-        rankings = found.rankings if user.rankings is None else ()
+        search = Discoveries(survey)
+        rankings = search.rankings if user.rankings is None else ()
         if user.rules is not None:
             return cls(rankings)
-        return cls(rankings, [*map(" = ".join, found.sums), *found.means], found.recodes)
+        return cls(rankings, [*map(" = ".join, search.sums), *search.means], search.recodes)
 
     def honoured(self, survey: Survey) -> Survey:
         """Add them to its codebook."""
@@ -70,24 +71,8 @@ class Discoveries:
     @cached_property
     def rankings(self) -> list[tuple[str, ...]]:
         """Runs of neighbouring questions with the same answers, of which no row repeats one."""
-        runs, vocabulary = [list[tuple[str, Ints]]()], dict[str, int]()
-        for place, question in enumerate(self._survey.questions):
-            keys = question.answers.keys
-            if (
-                question.scale.kind not in ("nominal", "ordinal")
-                or len(keys) < LEAST_RANKED_ANSWERS
-            ):
-                runs.append([])
-                continue
-            shared = np.array([*(vocabulary.setdefault(key, len(vocabulary)) for key in keys), -1])
-            own = shared[self._answers(place)]
-            if len(runs[-1]) == MOST_RANKED or not all(
-                _never_same(own, c) for _, c in runs[-1][::-1]
-            ):
-                runs.append([])
-            runs[-1].append((question.name, own))
-        found, random = [], np.random.default_rng(0)
-        for run in (run for run in runs if len(run) > 1):
+        rankings, random = [], np.random.default_rng(0)
+        for run in self._runs_without_repeats():
             names, columns = zip(*run, strict=True)
             mixed = np.column_stack(columns)
             for column in mixed.T:  # Its blanks stay where they are.
@@ -95,22 +80,34 @@ class Discoveries:
             mixed = np.sort(mixed[(mixed >= 0).sum(axis=1) > 1], axis=1)
             repeats = ((mixed[:, 1:] == mixed[:, :-1]) & (mixed[:, 1:] >= 0)).any(axis=1)
             if sums.is_beyond_chance(~repeats) and self._is_new(names):
-                found.append(names)
-        return found
+                rankings.append(names)
+        return rankings
+
+    def _runs_without_repeats(self) -> list[list[tuple[str, Ints]]]:
+        """Return the candidates for rankings: each question's name, and its answers by row."""
+        runs, vocabulary = [list[tuple[str, Ints]]()], dict[str, int]()
+        for place, question in enumerate(self._survey.questions):
+            keys = question.answers.keys
+            is_choice = question.scale.kind in ("nominal", "ordinal")
+            if not is_choice or len(keys) < LEAST_RANKED_ANSWERS:
+                runs.append([])
+                continue
+            shared = np.array([*(vocabulary.setdefault(key, len(vocabulary)) for key in keys), -1])
+            own = shared[self._answers(place)]
+            differs = (_never_same(own, column) for _, column in reversed(runs[-1]))
+            if len(runs[-1]) == MOST_RANKED or not all(differs):
+                runs.append([])
+            runs[-1].append((question.name, own))
+        return [run for run in runs if len(run) > 1]
 
     @cached_property
     def sums(self) -> list[tuple[str, str]]:
-        """The two sides of each exact sum. That of a ranking's ranks is no news."""
+        """The two sides of each exact sum. Rankings are left out, as their ranks always add up."""
         names, numbers = self._numbers
-        ranked = {
-            name
-            for ranking in (*self.rankings, *(self._survey.codebook.rankings or ()))
-            for name in ranking
-        }
-        kept = [place for place, name in enumerate(names) if name not in ranked]
+        kept = [place for place, name in enumerate(names) if name not in self._ranked]
         names = [names[place] for place in kept]
-        found = sums.find(numbers[:, kept].clip(-LARGEST, LARGEST))
-        return [own.sides(names) for own in found if self._is_new([names[c] for c in own.columns])]
+        exact = sums.find(numbers[:, kept].clip(-LARGEST, LARGEST))
+        return [own.sides(names) for own in exact if self._is_new([names[c] for c in own.columns])]
 
     @cached_property
     def means(self) -> list[str]:
@@ -129,20 +126,24 @@ class Discoveries:
         for place, question in enumerate(self._survey.questions):
             kind, spec = question.scale.kind, book.questions[question.name]
             if kind in ("nominal", "ordinal", "numeric") and not spec.derived:
-                cells = self._answers(place)
+                cells, is_sized = self._answers(place), kind != "nominal"
                 columns.append(
-                    recodes.SoundAnswers(question.name, question.answers, cells, kind != "nominal")
+                    recodes.SoundAnswers(question.name, question.answers, cells, is_sized)
                 )
-        ranked = {name for ranking in (*self.rankings, *(book.rankings or ())) for name in ranking}
-        stated = [{*parsing.condition(rule).questions} for rule in map(" = ".join, self.sums)]
-        stated += [{*group} for group in book.linked]
-        stated += [ranked, *({*parsing.condition(rule).questions} for rule in self.means)]
+        equations = [*map(" = ".join, self.sums), *self.means]
+        related = [{*parsing.condition(rule).questions} for rule in equations]
+        related += [self._ranked, *map(set, book.linked)]
         return [
             own
             for own in (recodes.find(columns) if columns else ())
             if self._is_new(pair := [own.name, own.source])
-            and not any(s >= {*pair} for s in stated)
+            and not any(group.issuperset(pair) for group in related)
         ]
+
+    @cached_property
+    def _ranked(self) -> set[str]:
+        """The questions of every ranking, found or declared."""
+        return set[str]().union(*self.rankings, *(self._survey.codebook.rankings or ()))
 
     def orderings(self) -> list[str]:
         """Return the pairs of numbers in which one is never larger, with no third between."""
@@ -150,7 +151,7 @@ class Discoveries:
         kinds = [self._survey[name].scale.kind for name in names]
         places = [place for place, kind in enumerate(kinds) if kind != "nominal"][:MOST_ORDERED]
         below = np.zeros((len(names),) * 2, bool)
-        for a, b in ((a, b) for a in places for b in places if a != b):
+        for a, b in permutations(places, 2):
             if not (numbers[:100, a] > numbers[:100, b]).any():
                 pair = numbers[:, [a, b]][~np.isnan(numbers[:, [a, b]]).any(axis=1)]
                 holds = (pair[:, 0] <= pair[:, 1]).all() and (pair[:, 0] < pair[:, 1]).any()
@@ -171,8 +172,8 @@ class Discoveries:
                 is_possible = wave != person and rows <= counts[person] * counts[wave] <= 5 * rows
                 if is_possible and (whole[person] + "\0" + whole[wave]).n_unique() == rows:
                     persons = spelling.keys(whole[person]).rank("dense").to_numpy()
-                    found = tuple(self._constants(persons[self._survey.file_rows], person))
-                    return Panel(person=person, wave=wave, constant=found) if found else None
+                    constant = tuple(self._constants(persons[self._survey.file_rows], person))
+                    return Panel(person=person, wave=wave, constant=constant) if constant else None
         return None
 
     def _constants(self, persons: Ints, person: str) -> Iterator[str]:
@@ -187,11 +188,13 @@ class Discoveries:
     @cached_property
     def _numbers(self) -> tuple[list[str], Floats]:
         """The questions that hold several numbers, and those by row."""
-        found = {}
+        columns = {}
         for place, question in enumerate(self._survey.questions):
             if question.scale.kind != "multi" and np.isfinite(question.answers.numbers).sum() > 1:
-                found[question.name] = np.r_[question.answers.numbers, np.nan][self._answers(place)]
-        return list(found), np.array([*found.values()]).reshape(-1, len(self._survey)).T
+                columns[question.name] = np.r_[question.answers.numbers, np.nan][
+                    self._answers(place)
+                ]
+        return list(columns), np.array([*columns.values()]).reshape(-1, len(self._survey)).T
 
     def _answers(self, place: int) -> Ints:
         """Return a question's sound answers where it applies, and -1 elsewhere."""

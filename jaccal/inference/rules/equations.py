@@ -14,7 +14,7 @@ LEAST_USES = 5  # With fewer answers for each value, the ends of a scale may not
 
 
 class Arithmetic:
-    """Those that are plain arithmetic, over one table."""
+    """The declared equations that are plain arithmetic, applied to one table."""
 
     def __init__(self, table: Table, user: Codebook) -> None:
         tests = [parsing.condition(rule) for rule in user.rules or ()]
@@ -33,7 +33,7 @@ class Arithmetic:
                     self._tests.setdefault(name, []).append(test)
 
     def take(self, name: str, code: str) -> bool:
-        """Whether they take what looks like a code for a number. A real code would break them."""
+        """Whether they show a suspected code to be a real number. A code would break them."""
         number = spelling.number_of(spelling.key_of(code))
         if name not in self._tests or np.isnan(number):
             return False

@@ -24,9 +24,8 @@ class Mean:
     def rule(self, names: list[str]) -> str:
         """Write it as SQL."""
         total = " + ".join(quoted(names[part]) for part in self.parts)
-        return (
-            f"round(({total}) / {len(self.parts)}, {self.decimals}) = {quoted(names[self.column])}"
-        )
+        mean = f"round(({total}) / {len(self.parts)}, {self.decimals})"
+        return f"{mean} = {quoted(names[self.column])}"
 
 
 def find(numbers: Floats) -> Iterator[Mean]:

@@ -28,7 +28,7 @@ class SoundAnswers:
 
 @dataclass(frozen=True)
 class Recode:
-    """One that was found, with the rule that says so."""
+    """A question that follows from its `source`, with the rule that says how."""
 
     name: str
     source: str
@@ -60,11 +60,10 @@ def _may_follow(head: Ints, place: int) -> Bools:
 def _formula(source: SoundAnswers, recode: SoundAnswers) -> str:
     """Write the recode as SQL, if it is one beyond chance."""
     both = (source.cells >= 0) & (recode.cells >= 0)
-    pairs, counts = np.unique(
-        source.cells[both].astype(np.int64) * len(recode.answers.keys) + recode.cells[both],
-        return_counts=True,
-    )
-    given, groups = np.divmod(pairs, len(recode.answers.keys))
+    width = len(recode.answers.keys)
+    codes = source.cells[both].astype(np.int64) * width + recode.cells[both]
+    pairs, counts = np.unique(codes, return_counts=True)
+    given, groups = np.divmod(pairs, width)
     totals = np.bincount(groups, counts)
     if both.sum() < LEAST_ROWS or both.sum() - totals.max() < LEAST_UNUSUAL:
         return ""
@@ -88,14 +87,13 @@ def _formula(source: SoundAnswers, recode: SoundAnswers) -> str:
         return ""
     if evidence <= 2 * LEAST_EVIDENCE:
         return ""
-    if all(
-        source.answers.keys[a] == recode.answers.keys[b] for a, b in zip(given, groups, strict=True)
-    ):
+    if [source.answers.keys[a] for a in given] == [recode.answers.keys[b] for b in groups]:
         return quoted(source.name)
     texts = [_spelt(recode, result) for result in results]
     cases = " ".join(f"WHEN {test} THEN {text}" for test, text in zip(tests, texts, strict=False))
-    formula = f"CASE {cases}{f' ELSE {texts[-1]}' * (len(texts) > len(tests))} END"
-    return formula * (len(formula) + len(recode.name) < 0.9 * parsing.LONGEST)
+    otherwise = f" ELSE {texts[-1]}" if len(texts) > len(tests) else ""
+    formula = f"CASE {cases}{otherwise} END"
+    return formula if len(formula) + len(recode.name) < 0.9 * parsing.LONGEST else ""
 
 
 def _spelt(column: SoundAnswers, answer: int) -> str:

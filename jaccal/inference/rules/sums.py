@@ -35,10 +35,9 @@ class Identity:
     def sides(self, names: list[str]) -> tuple[str, str]:
         """Write it as SQL."""
         added, taken = ([quoted(names[c]) for c in own] for own in (self.added, self.taken))
-        constant = [np.format_float_positional(abs(self.constant), trim="-")]
-        (added if self.constant < 0 else taken).extend(
-            constant if self.constant or not taken else []
-        )
+        if self.constant:
+            side = added if self.constant < 0 else taken
+            side.append(np.format_float_positional(abs(self.constant), trim="-"))
         return " + ".join(added), " + ".join(taken) or "0"
 
 
@@ -48,28 +47,25 @@ def find(numbers: Floats) -> list[Identity]:
         return []
     head = numbers[:SEARCHED_ROWS]
     head = head[np.argsort(np.isnan(head).sum(axis=1), kind="stable")]
-    found, span = list[Identity](), np.zeros((0, numbers.shape[1]))
-    for tried in sorted(
-        dict.fromkeys([*_in_runs(head), *_solved(head)]), key=lambda s: len(s.columns)
-    ):
+    kept, span = list[Identity](), np.zeros((0, numbers.shape[1]))
+    candidates = dict.fromkeys([*_in_runs(head), *_solved(head)])
+    for tried in sorted(candidates, key=lambda s: len(s.columns)):
         signs = np.zeros(numbers.shape[1])
         signs[list(tried.added)], signs[list(tried.taken)] = 1, -1
         new = signs - span.T @ (span @ signs)
-        is_needless = new @ new < 1e-9 or any({*s.columns} <= {*tried.columns} for s in found)
+        is_needless = new @ new < 1e-9 or any({*s.columns} <= {*tried.columns} for s in kept)
         if len(tried.added) > 1 and not is_needless and (exact := _verified(tried, numbers)):
-            found, span = [*found, exact], np.vstack([span, new / np.linalg.norm(new)])
-        if len(found) == MOST_FOUND:
+            kept, span = [*kept, exact], np.vstack([span, new / np.linalg.norm(new)])
+        if len(kept) == MOST_FOUND:
             break
-    return found
+    return kept
 
 
 def is_beyond_chance(by_chance: Bools) -> bool:
     """Whether it is telling that all rows pass a test, given which pass it when shuffled."""
     count = len(by_chance)
-    return (
-        count >= LEAST_ROWS
-        and -count * np.log((by_chance.sum() + 1) / (count + 1)) > LEAST_EVIDENCE
-    )
+    evidence = -count * np.log((by_chance.sum() + 1) / (count + 1))
+    return bool(count >= LEAST_ROWS and evidence > LEAST_EVIDENCE)
 
 
 def shuffled(table: Any) -> Any:
@@ -83,11 +79,9 @@ def _verified(tried: Identity, numbers: Floats) -> Identity | None:
         return None
     constant, leeway = round(float(tried.of(own[:1])[0]), 8), slack(np.abs(own).sum(axis=1).max())
     real, by_chance = (np.abs(tried.of(t) - constant) <= leeway for t in (own, shuffled(own)))
-    return (
-        Identity(tried.added, tried.taken, constant)
-        if real.all() and is_beyond_chance(by_chance)
-        else None
-    )
+    if real.all() and is_beyond_chance(by_chance):
+        return Identity(tried.added, tried.taken, constant)
+    return None
 
 
 def _in_runs(numbers: Floats) -> Iterator[Identity]:
@@ -119,16 +113,15 @@ def _is_constant(totals: Floats) -> Bools:
 
 
 def _solved(numbers: Floats) -> Iterator[Identity]:
-    """Find columns anywhere that are others added and taken, among those with enough whole rows."""
+    """Find columns that are sums and differences of any others, given enough complete rows."""
     known = ~np.isnan(numbers)
     columns: Ints = np.argsort(-known.sum(axis=0), kind="stable")[:MOST_SOLVED]
     complete = np.logical_and.accumulate(known[:, columns], axis=1)
     count = int((complete.sum(axis=0) >= np.arange(len(columns)) + LEAST_ROWS).sum())
     if count < 2:
         return
-    table = numbers[complete[:, count - 1]][
-        : 3 * count + LEAST_ROWS, columns := np.sort(columns[:count])
-    ]
+    columns = np.sort(columns[:count])
+    table = numbers[complete[:, count - 1]][: 3 * count + LEAST_ROWS, columns]
     table = table - table.mean(axis=0)
     basis, free = np.zeros((len(table), 0)), list[int]()
     for place, column in enumerate(table.T):

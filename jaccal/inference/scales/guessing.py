@@ -38,12 +38,10 @@ def by_relations(
     for name in unordered:
         cells = answers[name]
         if len(cells) <= MOST_COMPARED and not patterns.UNORDERED_NAME.search(name):
-            texts = _labels(table, name, cells)
-            on_scale = {
-                key: t for key, t in zip(cells.keys, texts, strict=True) if not labels.is_aside(t)
-            }
+            labelled = zip(cells.keys, _labels(table, name, cells), strict=True)
+            on_scale = tuple(key for key, text in labelled if not labels.is_aside(text))
             if labels.LEAST_POINTS <= len(on_scale) <= MOST_SCORED:
-                grids[tuple(on_scale)].append(name)
+                grids[on_scale].append(name)
 
     @cache
     def coded(name: str, keys: tuple[str, ...] | None = None) -> Ints:
@@ -55,16 +53,17 @@ def by_relations(
             others = names[max(place - REACH, 0) : place] + names[place + 1 : place + 1 + REACH]
             yield from ((coded(name, keys), coded(other)) for other in others)
 
-    found = {}
+    scales = {}
     for keys, members in grids.items():
         alike = defaultdict[tuple[str, ...], list[str]](list)  # Codes mean what their labels say.
         for name in members:
             alike[tuple(table.column(name).value_labels.get(key, "") for key in keys)].append(name)
         for grid in alike.values():
-            for name in grid if (order := scores.order(pairs(grid, keys), len(keys))) else ():
-                ranked = [answers[name].keys.index(keys[at]) for at in order or ()]
-                found[name] = _scale(answers[name], ranked)
-    return found
+            if order := scores.order(pairs(grid, keys), len(keys)):
+                for name in grid:
+                    ranked = [answers[name].keys.index(keys[at]) for at in order]
+                    scales[name] = _scale(answers[name], ranked)
+    return scales
 
 
 def _labels(table: Table, name: str, cells: Tally) -> list[str]:

@@ -165,8 +165,10 @@ def _is_low(text: str) -> bool:
 
 def _graded(text: str) -> tuple[int, str]:
     """Return a label's degree, by its longest word of degree, and what it says to that degree."""
-    found = [(m, rank) for rank, own in enumerate(_DEGREE_WORDS) if own for m in own.finditer(text)]
-    match, degree = max(found, key=lambda pair: len(pair[0][0]), default=(None, PLAIN))
+    matches = [
+        (m, rank) for rank, own in enumerate(_DEGREE_WORDS) if own for m in own.finditer(text)
+    ]
+    match, degree = max(matches, key=lambda pair: len(pair[0][0]), default=(None, PLAIN))
     if match and match[0].startswith("not ") and match[0].endswith(" at all"):
         return degree, _FILLERS.sub("", text.removeprefix("not").replace("at all", ""))
     rest = text[: match.start()] + text[match.end() :] if match else text

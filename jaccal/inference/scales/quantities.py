@@ -52,36 +52,33 @@ _EVERY = re.compile(r"\b(every|alle|tous les|toutes les|cada|ogni|elke)\b(.*)")
 
 def of_labels(texts: list[str]) -> dict[int, Quantity]:
     """Return the quantities of those labels that state one, if that is what the labels are for."""
-    nothing: dict[int, Quantity] = {
-        at: (-1, 0) for at, t in enumerate(texts) if _NOTHING.fullmatch(t)
-    }
+    zeros = (at for at, text in enumerate(texts) if _NOTHING.fullmatch(text))
+    nothing: dict[int, Quantity] = dict.fromkeys(zeros, (-1, 0))
     if len({hours for text in texts for hours in _units(text)}) > 1:
         is_rate = any(map(_OFTEN.search, texts))
-        timed = {
-            at: text
+        return nothing | {
+            at: _of_time(text, is_rate=is_rate)
             for at, text in enumerate(texts)
             if _units(text) and (is_rate or _is_counted(text))
         }
-        return nothing | {at: _of_time(text, is_rate=is_rate) for at, text in timed.items()}
     is_worded = 2 * sum(bool(_NUMBER.search(text)) for text in texts) < len(texts)
     spelt = dict(enumerate(map(_in_digits, texts) if is_worded else texts))
-    numbers = {at: found for at, text in spelt.items() if (found := _NUMBER.search(text))}
+    numbers = {at: number for at, text in spelt.items() if (number := _NUMBER.search(text))}
     bounded = sum(bool(_RANGE.search(spelt[at]) or _side(spelt[at])) for at in numbers)
     # "2 hours" and "3 hours" share their words, and "1 - Awful", "2" and "3" mostly have none.
-    shapes = [
-        m.string[m.end() :].rstrip("s") for m in numbers.values() if m.start() <= _is_negative(m)
-    ]
+    leading = (match for match in numbers.values() if match.start() <= _is_negative(match))
+    shapes = [match.string[match.end() :].rstrip("s") for match in leading]
     is_counted = len(shapes) >= len(numbers) + len(nothing) - 2 and len({*shapes}) < len(shapes)
     is_plain = not (is_worded or any(shapes)) and len(shapes) == len(texts)
     if is_plain or not (is_counted or 2 * bounded >= len(numbers) + len(nothing) - 1):
         return {}
-    return nothing | {at: (_value(found), _side(spelt[at])) for at, found in numbers.items()}
+    return nothing | {at: (_value(number), _side(spelt[at])) for at, number in numbers.items()}
 
 
 def _of_time(text: str, *, is_rate: bool) -> Quantity:
     """Return a length of time in hours, or how often something happens in an hour."""
     text, units = _SEVERAL.sub("2.5", _in_digits(text)), _units(text)
-    count = _value(found) if (found := _NUMBER.search(text)) else 1
+    count = _value(number) if (number := _NUMBER.search(text)) else 1
     if not is_rate:
         return count * units[0], _side(text)
     if (every := _EVERY.search(text)) and (apart := _NUMBER.search(every[2])):
@@ -95,10 +92,8 @@ def _is_counted(text: str) -> bool:
 
 def _units(text: str) -> list[float]:
     """Return the lengths of the units of time that a label names, in its order."""
-    found = (
-        (match.start(), hours) for u, hours in _HOURS.items() for match in re.finditer(u, text)
-    )
-    return [hours for _, hours in sorted(found)]
+    named = ((m.start(), hours) for unit, hours in _HOURS.items() for m in re.finditer(unit, text))
+    return [hours for _, hours in sorted(named)]
 
 
 def _in_digits(text: str) -> str:
@@ -107,17 +102,17 @@ def _in_digits(text: str) -> str:
     return text
 
 
-def _value(found: re.Match[str]) -> float:
-    is_grouped = re.fullmatch(r"\d{1,3}([,. ]\d{3})+", found[1])
-    value = float(re.sub(r"\D", "", found[1]) if is_grouped else found[1].replace(",", "."))
+def _value(number: re.Match[str]) -> float:
+    is_grouped = re.fullmatch(r"\d{1,3}([,. ]\d{3})+", number[1])
+    value = float(re.sub(r"\D", "", number[1]) if is_grouped else number[1].replace(",", "."))
     if value < 1000:  # The unit may stand only after a range's second number.
-        has_k = any(k for _, k in _NUMBER.findall(found.string))
-        value *= 1000 if has_k else 1e6 if _MILLIONS.search(found.string) else 1
-    return -value if _is_negative(found) else value
+        has_k = any(k for _, k in _NUMBER.findall(number.string))
+        value *= 1000 if has_k else 1e6 if _MILLIONS.search(number.string) else 1
+    return -value if _is_negative(number) else value
 
 
-def _is_negative(found: re.Match[str]) -> bool:
-    return found.string.startswith(("-", "\u2212"))
+def _is_negative(number: re.Match[str]) -> bool:
+    return number.string.startswith(("-", "\u2212"))
 
 
 def _side(text: str) -> int:

@@ -28,10 +28,10 @@ def order(pairs: Iterable[tuple[Ints, Ints]], count: int) -> list[int] | None:
         table = table.reshape(count, width)
         table = table[:, table.sum(axis=0) >= LEAST_GIVEN]
         if table.shape[1] > 1 and (totals := table.sum(axis=1)).min() >= LEAST_GIVEN:
-            found, freedom = _beyond_chance(table), (count - 1) * (table.shape[1] - 1)
-            if found.trace() > RELATED * (2 * freedom) ** 0.5:
-                signal, given = signal + found, given + totals
-                strongest = max(strongest, np.linalg.eigvalsh(found)[-1] / totals.sum())
+            excess, freedom = _beyond_chance(table), (count - 1) * (table.shape[1] - 1)
+            if excess.trace() > RELATED * (2 * freedom) ** 0.5:
+                signal, given = signal + excess, given + totals
+                strongest = max(strongest, np.linalg.eigvalsh(excess)[-1] / totals.sum())
     if strongest < LEAST_STRENGTH or given.max() > MOST_ALIKE * given.sum():
         return None
     sizes, axes = np.linalg.eigh(signal)
