@@ -126,7 +126,7 @@ class Match(Strict):
     def in_words(self) -> str:
         """Finish the sentence "The answer is ..."."""
         ends = " and ".join(
-            f"{DATED_ENDS[key]} {end}" if isinstance(end, date) else f"{ENDS[key]} {end:g}"
+            f"{DATED_ENDS[key]} {end}" if isinstance(end, date) else f"{ENDS[key]} {end:.15g}"
             for key in ENDS
             if (end := self.given.get(key)) is not None
         )

@@ -119,7 +119,7 @@ def _ranges(compiler: Compiler) -> Iterator[Stated]:
         for end, limit in valid.ends.items() if valid and not valid.levels else ():
             sides = (limit, own) if end in ("min", "above") else (own, limit)
             test = Formula.of("<=" if end in ("min", "max") else "<", *sides)
-            yield ("questions", name, "valid"), Edit(f"{name!r} is {ENDS[end]} {limit:g}.", test)
+            yield ("questions", name, "valid"), Edit(f"{name!r} is {ENDS[end]} {limit:.15g}.", test)
 
 
 def _linear_clash(stated: Sequence[Stated]) -> list[Stated]:

@@ -74,7 +74,7 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
         share=design.share,
         repeats=design.repeats,
         notes=list(survey.notes),
-        warnings=[*survey.warnings, *table_warnings(survey, survey)],
+        warnings=[*survey.warnings, *table_warnings(survey, survey).values()],
         results={mechanism: _table(own) for mechanism, own in by_mechanism.items()},
         calibration_gain=gains,
         no_better_than_mode=weak,

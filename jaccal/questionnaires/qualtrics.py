@@ -78,7 +78,8 @@ def _items(question: Payload, reached: Stated, routing: Routing) -> Iterator[Ite
     elif type_ == "TE" and selector != "FORM" and checks.get("ContentType") == "ValidNumber":
         ends = by_id(checks.get("ValidNumber"))
         limits = [(">=", ends.get("Min")), ("<=", ends.get("Max"))]
-        valid = logic.every(logic.compare(id_, sign, str(end)) for sign, end in limits if end)
+        given = [(sign, str(end)) for sign, end in limits if end not in (None, "")]
+        valid = logic.every(logic.compare(id_, sign, end) for sign, end in given)
         yield item(id_, "numeric", [text], {}, shown, (valid, str(ends)), aliases=(tag,))
     elif type_ in NO_ANSWERS or not (rows or source):
         kind = "ignore" if type_ in (*NO_ANSWERS, "TE") else None

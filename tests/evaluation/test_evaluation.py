@@ -125,3 +125,10 @@ def test_a_small_table_is_said_to_be_too_small_and_not_to_be_no_better(cli):
     said = cli("evaluate", "in.csv", "--direct", "--mechanism", "mcar").out
     assert "Too few answers to tell" in said and "too small to tell" in said
     assert "say little about each other" not in said
+
+
+def test_an_evaluation_gives_the_tables_warnings_in_words(cli):
+    table = survey(60, 3).with_columns(unasked=None)
+    words = "--mechanism", "mcar", "--repeats", 2, "--direct", "--json"
+    warnings = json.loads(cli("evaluate", write("in.csv", table), *words).out)["warnings"]
+    assert any("'unasked'" in warning for warning in warnings)

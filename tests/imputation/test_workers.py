@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 MASKED = hide(survey(500, 5), 0.3)
 PARENT = """
 import os, time
-from jaccal.system.workers import Workers
+from jaccal.runtime.workers import Workers
 
 print("script", flush=True)
 with Workers(1, True).started() as delegate:

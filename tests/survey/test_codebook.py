@@ -178,3 +178,8 @@ def test_numbered_categories_are_ordinal_unless_their_name_says_otherwise(cli):
     cli("codebook", write("in.csv", repeated("rating,home_region", *rows)), "-o", "draft.toml")
     questions = tomllib.loads(Path("draft.toml").read_text())["questions"]
     assert (questions["rating"]["kind"], questions["home_region"]["kind"]) == ("ordinal", "nominal")
+
+
+def test_a_long_limit_is_quoted_in_full():
+    book = 'questions.pay = { kind = "numeric", valid = { max = 1234567 } }'
+    assert "1234567" in clean("id,pay\n1,5\n2,7\n3,2000000\n4,\n", book).said

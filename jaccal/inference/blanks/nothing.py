@@ -100,7 +100,7 @@ class Nothing:
         for exact in sums.find(np.array(columns).T) if len(zeroed) > 1 else ():
             names = self._sheet.names([places[column] for column in exact.taken])
             if len(names) <= 1:
-                total = repr(brief(names[0])) if names else f"{exact.constant:g}"
+                total = repr(brief(names[0])) if names else f"{exact.constant:.15g}"
                 totals |= {places[c]: total for c in exact.added if places[c] in zeroed}
         return totals
 

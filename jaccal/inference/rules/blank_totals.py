@@ -99,7 +99,7 @@ def _formula(survey: Survey, rule: str, edit: Edit, total: int) -> str:
     parts = {q: -weight / terms[total] for q, weight in terms.items() if q != total and weight}
     spelt = []
     for q, weight in sorted(parts.items(), key=lambda part: part[1] < 0):
-        term = f"{abs(weight):g}" if q is None else quoted(survey.questions[q].name)
+        term = f"{abs(weight):.15g}" if q is None else quoted(survey.questions[q].name)
         spelt.append(f"- {term}" if weight < 0 else f"+ {term}")
     return " ".join(spelt).removeprefix("+ ")
 
