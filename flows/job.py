@@ -64,16 +64,7 @@ def _pass(job: Job, force: bool) -> JobOutcome:
         "wait": outcome.waiting,
         "quarantined": outcome.quarantined,
     }
-
-    def items() -> Iterator[Entry]:
-        yield from agenda
-        # Cleaning one input may put another's rows out of date, and cleaning that one a third's.
-        agenda.force, seen, due = False, 0, (history.STALE, history.OVERWRITTEN)
-        while any(job.write == "merge" or own.withdrawn for own in outcome.cleaned[seen:]):
-            seen = len(outcome.cleaned)
-            yield from (item for item in agenda if item.reason in due)
-
-    for item in items():
+    for item in _entries(agenda, outcome.cleaned):
         try:
             if item.action == "clean":
                 assert agenda.snapshot
@@ -99,6 +90,15 @@ def _pass(job: Job, force: bool) -> JobOutcome:
     return outcome
 
 
+def _entries(agenda: Agenda, cleaned: list[Summary]) -> Iterator[Entry]:
+    """Yield every input, and then again any that those `cleaned` meanwhile have put out of date."""
+    yield from agenda
+    agenda.force, seen = False, 0
+    while any(agenda.job.write == "merge" or own.withdrawn for own in cleaned[seen:]):
+        seen = len(cleaned)
+        yield from (item for item in agenda if item.reason in (history.STALE, history.OVERWRITTEN))
+
+
 def _clean(job: Job, snapshot: Snapshot) -> Summary:
     source = snapshot.path
     try:
@@ -109,11 +109,14 @@ def _clean(job: Job, snapshot: Snapshot) -> Summary:
         is_bad = job.quarantine and getattr(whole, "blames_input", False)
         copy = quarantine.add(job, snapshot, str(whole)) if is_bad else None
         fate = f"is in quarantine, at {copy}" if copy else "was not cleaned"
-        said = f"{source} {fate}. {health.discreetly(error)}"
+        redacted = f"{source} {fate}. {health.discreetly(error)}"
         full = type(error)(f"{whole}\n{source} {fate}.") if copy else whole
-        raise standing_for(full, type(error)(said)) from None
+        raise standing_for(full, type(error)(redacted)) from None
     quarantine.release(job, source)
-    _log(summary)
+    level = logging.WARNING if summary.warnings else logging.INFO
+    get_run_logger().log(level, "%s", _done(summary))
+    for warning in summary.warnings:
+        tell_operator(f"warning: {warning}")
     return summary
 
 
@@ -135,14 +138,7 @@ def _as_one(faults: list[Exception], tally: str) -> Exception:
 
 def _done(summary: Summary) -> str:
     written = ", ".join(path for name, path in summary.outputs.items() if name != "store")
-    count = len(summary.warnings)
-    warned = f" It has {count} warning(s): see `jaccal report {summary.run}`." * bool(count)
-    return f"Run {summary.run} cleaned {summary.input} into {written}.{warned}"
-
-
-def _log(summary: Summary) -> None:
-    get_run_logger().log(
-        logging.WARNING if summary.warnings else logging.INFO, "%s", _done(summary)
-    )
-    for warning in summary.warnings:
-        tell_operator(f"warning: {warning}")
+    message = f"Run {summary.run} cleaned {summary.input} into {written}."
+    if summary.warnings:
+        message += f" It has {len(summary.warnings)} warning(s): see `jaccal report {summary.run}`."
+    return message

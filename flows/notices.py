@@ -25,9 +25,8 @@ def on_failure(job: Job) -> Iterator[None]:
     except Exception as error:
         what = "was stopped by a gate" if isinstance(error, CheckError) else "failed"
         text = discreetly(error)
-        text = (
-            text if len(text) <= LONGEST else f"{text[: LONGEST // 2]}\n…\n{text[-LONGEST // 2 :]}"
-        )
+        if len(text) > LONGEST:
+            text = f"{text[: LONGEST // 2]}\n…\n{text[-LONGEST // 2 :]}"
         for number, target in enumerate(job.notify, 1):
             if fault := _send(target.get_secret_value(), f"jaccal: {job.name} {what}", text):
                 warning = f"The notice to `notify` number {number} was not sent: {fault}."

@@ -67,8 +67,8 @@ def _schedule(job: Job, path: Path) -> Schedule:
             f"Prefect cannot schedule cron = {job.cron!r}. It takes numbers, names, lists, ranges "
             "and steps; L for a month's last day; and 5#2 for its second Friday."
         )
-        found = TomlFile.read(path).placed(Finding(message, True, key=("cron",)))
-        raise InputError(found.describe()) from None
+        finding = TomlFile.read(path).placed(Finding(message, True, key=("cron",)))
+        raise InputError(finding.describe()) from None
 
 
 def _local_server(port: int | None) -> str:

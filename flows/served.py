@@ -134,12 +134,14 @@ def _explained(url: str | None, error: Exception) -> JaccalError:
     server = f"Prefect's server at {url}" if url else "The embedded Prefect server"
     if isinstance(error, httpx.HTTPStatusError):
         reply = error.response
-        said = f"{server} answers {reply.status_code} {reply.reason_phrase}."
+        message = f"{server} answers {reply.status_code} {reply.reason_phrase}."
         if reply.status_code in (401, 403):
-            return InputError(f"{said} Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY, {OR_ELSE}")
+            return InputError(
+                f"{message} Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY, {OR_ELSE}"
+            )
         if reply.is_server_error or reply.status_code in (408, 429):
-            return BusyError(f"{said} Try again later, {OR_ELSE}")
-        return InputError(f"{said} Check the address, which ends in /api, {OR_ELSE}")
+            return BusyError(f"{message} Try again later, {OR_ELSE}")
+        return InputError(f"{message} Check the address, which ends in /api, {OR_ELSE}")
     if isinstance(error, httpx.TransportError) and not isinstance(error, httpx.UnsupportedProtocol):
         return BusyError(f"{server} does not answer ({error}). Start it, {OR_ELSE}")
     return InputError(f"{server} cannot be used ({error}). Check the address, {OR_ELSE}")

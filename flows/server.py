@@ -109,12 +109,13 @@ def _own_folder() -> Iterator[Path]:
     The user's own `prefect.db` is never touched: it may be of an older or a newer Prefect.
     """
     folder = Path(get_current_settings().home).absolute() / "jaccal" / prefect.__version__
-    lock, ready = FileLock(folder.with_name(f"{folder.name}.lock"), START_SECONDS), folder / "ready"
+    lock = FileLock(folder.with_name(f"{folder.name}.lock"), START_SECONDS)
+    ready = folder / "ready"
     try:
         folder.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         lock.acquire()
         if not ready.exists():
-            shutil.rmtree(folder, ignore_errors=True)  # Its making was killed.
+            shutil.rmtree(folder, ignore_errors=True)  # A killed process left it half made.
         folder.mkdir(exist_ok=True)
         (folder / "prefect.db").touch()
     except Timeout:

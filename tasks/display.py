@@ -55,9 +55,8 @@ def show_summary(summary: Summary) -> None:
         create_table_artifact(rows, key="jaccal-summary", description=heading)
         if summary.warnings:
             # Warnings may quote an answer, so they stay in the store.
-            text = (
-                f"{len(summary.warnings)} warning(s). Read them with `jaccal report {summary.run}`."
-            )
+            count = len(summary.warnings)
+            text = f"{count} warning(s). Read them with `jaccal report {summary.run}`."
             create_markdown_artifact(text, key="jaccal-warnings")
 
 

@@ -14,7 +14,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 Error = TypeVar("Error", bound=BaseException)
 
-PASSING = (TransientError, OSError)  # They speak of files and servers, never of what is in them.
+PASSING = (TransientError, OSError)  # Their messages name files and servers, and quote no data.
 
 
 def discreet(

@@ -17,8 +17,6 @@ from jaccal.tasks.redaction import PASSING, discreet
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-RETRY_SECONDS = retries.SECONDS
-
 last_task_run: deque[UUID] = deque(maxlen=1)
 """Once a server has recorded this task run, it has all those before it."""
 
@@ -43,8 +41,8 @@ def as_task(function: Callable[Parameters, Result]) -> Task[Parameters, Result]:
     decorate = task(
         cache_policy=NO_CACHE,
         persist_result=False,
-        retries=len(RETRY_SECONDS),
-        retry_delay_seconds=RETRY_SECONDS,
+        retries=len(retries.SECONDS),
+        retry_delay_seconds=retries.SECONDS,
         retry_condition_fn=_is_passing,
         on_completion=[_remember],
         on_failure=[_remember],

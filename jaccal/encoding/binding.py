@@ -1,7 +1,7 @@
 """Lay a questionnaire on a table: find each question's columns, and spell its codes as they do."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -44,79 +44,122 @@ def bind(table: Table, user: Codebook) -> Bound:
     """Turn the questionnaire, if there is one, into entries of the codebook. The user's own win."""
     if not (instrument := user.instrument):
         return Bound(user)
-    headers, found = _Headers(table), dict[str, Binding]()
-    for item in instrument.items:
-        if located := headers.locate(item):
-            found[item.name] = located
-    _refuse_another_survey(table, instrument, found)
-    for name in {q for item in instrument.items for c in item.spec.conditions for q in c}:
-        embedded = Item(name=name, spec=QuestionSpec(kind="nominal", impute=False))
-        if all(name != item.name for item in instrument.items) and name in table.positions:
-            found[name] = Binding(embedded, name, True, {}, {})
-    strangers = [repr(found.pop(key).name) for key, f in list(found.items()) if not f.fits]
-    own = {c for name, spec in user.questions.items() for c in spec.members(name)[1:]}
-    own |= {name for name, spec in user.questions.items() if spec.kind == "ignore"}
-    passing = {*(user.id or ()), *user.design.values()}
-    found = {k: f for k, f in found.items() if not (own | passing) & {f.name, *f.boxes.values()}}
-    gates = {key: f for key, f in found.items() if f.item.spec.kind != "ignore"}
+    bindings = _locate_items(table, instrument)
+    unfit = [repr(binding.name) for binding in bindings.values() if not binding.fits]
+    reserved = _reserved_columns(user)
+    bindings = {
+        key: binding
+        for key, binding in bindings.items()
+        if binding.fits and reserved.isdisjoint({binding.name, *binding.boxes.values()})
+    }
+    translation = _Translation(instrument, user, bindings)
+    outcomes = translation.outcomes
+    routed = tuple(outcomes.get(item.name, "absent") for item in instrument.items if item.routing)
+    note = f"The {instrument.tool} describes {len(bindings):,} of the table's questions."
+    if routed:
+        note += (
+            f" Of its {len(routed):,} routing rules, {routed.count('translated'):,} are translated "
+            f"and {routed.count('absent'):,} concern columns that the table lacks."
+        )
+    warnings = [_listing(translation.lacking)] if translation.lacking else []
+    if unfit:
+        warnings.append(
+            f"Most answers to {some(unfit)} are not the questionnaire's, so it is not used there."
+        )
+    return Bound(translation.beneath(user), (note,), tuple(warnings), routed)
 
-    specs, lacking, outcomes = dict[str, QuestionSpec](), list[str](), dict[str, str]()
-    rules, relied_on = [], {*user.named_by_rules(), *user.questions}
-    for item in instrument.items:
-        relied_on.update(*item.spec.conditions, *item.forbidden, item.inputs, item.rule.split('"'))
-    for located in found.values():
-        item, name = located.item, located.name
+
+def _locate_items(table: Table, instrument: Instrument) -> dict[str, Binding]:
+    """Find each item's columns, and any other column that the routing tests."""
+    headers = _Headers(table)
+    bindings = {item.name: own for item in instrument.items if (own := headers.locate(item))}
+    _refuse_another_survey(table, instrument, bindings)
+    for name in {q for item in instrument.items for c in item.spec.conditions for q in c}:
+        if all(name != item.name for item in instrument.items) and name in table.positions:
+            embedded = Item(name=name, spec=QuestionSpec(kind="nominal", impute=False))
+            bindings[name] = Binding(embedded, name, True, {}, {})
+    return bindings
+
+
+def _reserved_columns(user: Codebook) -> set[str]:
+    """Name the columns that the user has grouped, ignored, or taken for the id or the design."""
+    grouped = {c for name, spec in user.questions.items() for c in spec.members(name)[1:]}
+    ignored = {name for name, spec in user.questions.items() if spec.kind == "ignore"}
+    return {*grouped, *ignored, *(user.id or ()), *user.design.values()}
+
+
+class _Translation:
+    """The items that a table holds as entries of a codebook, and what could not be translated."""
+
+    def __init__(
+        self, instrument: Instrument, user: Codebook, bindings: dict[str, Binding]
+    ) -> None:
+        self._bindings = bindings
+        self._gates = {key: own for key, own in bindings.items() if own.item.spec.kind != "ignore"}
+        self._relied_on = {*user.named_by_rules(), *user.questions}
+        for item in instrument.items:
+            in_rule = item.rule.split('"')
+            self._relied_on.update(*item.spec.conditions, *item.forbidden, item.inputs, in_rule)
+        self._specs: dict[str, QuestionSpec] = {}
+        self._rules: list[str] = []
+        self.lacking: list[str] = []  # A line for each rule that was not translated whole.
+        self.outcomes: dict[str, str] = {}  # Of each item's routing.
+        for located in bindings.values():
+            self._translate(located)
+
+    def beneath(self, user: Codebook) -> Codebook:
+        """Return the user's codebook, laid over these entries."""
+        specs = dict(self._specs)
+        for name, declared in user.questions.items():
+            base = specs.get(name, declared)
+            if declared.kind not in (None, base.kind):
+                base = QuestionSpec(asked_if=base.asked_if)
+            specs[name] = overlaid(base, declared)
+        forbidden = [
+            _respelt(condition, self._gates)
+            for located in self._gates.values()
+            for condition in located.item.forbidden
+            if condition.keys() <= self._gates.keys()
+        ]
+        update: dict[str, Any] = {
+            "questions": specs,
+            "forbidden": (*user.forbidden, *forbidden),
+            "instrument": None,
+        }
+        if self._rules:
+            update["rules"] = (*(user.rules or ()), *self._rules)
+        return user.model_copy(update=update)
+
+    def _translate(self, located: Binding) -> None:
+        item, name, gates = located.item, located.name, self._gates
         named = {q for condition in item.spec.conditions for q in condition}
         usable = {
-            q: gates[q] for q in named & gates.keys() if not _leads(specs, gates[q].name, name)
+            q: gates[q]
+            for q in named & gates.keys()
+            if not _leads(self._specs, gates[q].name, name)
         }
-        specs[name] = _spec(located, usable, any(other in found for other in item.inputs))
+        spec = _spec(located, usable, any(other in self._bindings for other in item.inputs))
+        faults = dict(item.untranslated)
         lost = named - usable.keys()
-        faults = dict(item.untranslated) | ({"routing": item.routing} if lost else {})
+        failed = "routing" in faults or lost & self._bindings.keys()
+        if lost:
+            faults["routing"] = item.routing
         if (formula := _in_columns(item.calculation, gates)) and item.name in gates:
-            specs[name] = overlaid(specs[name], QuestionSpec(derived=formula, impute=True))
-        elif item.spec.ignores_blanks and item.name not in relied_on:
+            spec = overlaid(spec, QuestionSpec(derived=formula, impute=True))
+        elif item.spec.ignores_blanks and item.name not in self._relied_on:
             # It would mislead the fills of whatever it was computed without.
-            specs[name] = QuestionSpec(kind="ignore")
+            spec = QuestionSpec(kind="ignore")
         if (ticks := gates.get(item.among)) and ticks.spelt.items() >= located.spelt.items():
-            specs[name] = overlaid(specs[name], QuestionSpec(among=ticks.name))
+            spec = overlaid(spec, QuestionSpec(among=ticks.name))
         elif item.among:
             faults["choices"] = "carried forward"
         if rule := _in_columns(item.rule, gates):
-            rules.append(rule)
+            self._rules.append(rule)
             faults.pop("constraint", None)
-        lacking += [
-            f"  {name}, {what}: {brief(text, LONGEST_RULE)}" for what, text in faults.items()
-        ]
-        failed = "routing" in dict(item.untranslated) or lost & found.keys()
-        outcomes[item.name] = "untranslated" if failed else "absent" if lost else "translated"
-    forbidden = [
-        _respelt(condition, gates)
-        for located in gates.values()
-        for condition in located.item.forbidden
-        if condition.keys() <= gates.keys()
-    ]
-    for name, said in user.questions.items():
-        same = said.kind in (None, specs.get(name, said).kind) or name not in specs
-        kept = specs.get(name, said) if same else QuestionSpec(asked_if=specs[name].asked_if)
-        specs[name] = overlaid(kept, said)
-    update: dict[str, Any] = {
-        "questions": specs,
-        "forbidden": (*user.forbidden, *forbidden),
-        "instrument": None,
-    }
-    update |= {"rules": (*(user.rules or ()), *rules)} if rules else {}
-    routed = tuple(outcomes.get(item.name, "absent") for item in instrument.items if item.routing)
-    note = f"The {instrument.tool} describes {len(found):,} of the table's questions."
-    note += (
-        f" Of its {len(routed):,} routing rules, {routed.count('translated'):,} are translated and "
-        f"{routed.count('absent'):,} concern columns that the table lacks."
-    ) * bool(routed)
-    unfit = (
-        f"Most answers to {some(strangers)} are not the questionnaire's, so it is not used there."
-    )
-    warnings = (*_listing(lacking), *[unfit] * bool(strangers))
-    return Bound(user.model_copy(update=update), (note,), warnings, routed)
+        self._specs[name] = spec
+        for what, text in faults.items():
+            self.lacking.append(f"  {name}, {what}: {brief(text, LONGEST_RULE)}")
+        self.outcomes[item.name] = "untranslated" if failed else "absent" if lost else "translated"
 
 
 class _Headers:
@@ -132,38 +175,31 @@ class _Headers:
         spellings = [dict(zip(item.choices, item.choices, strict=True))]
         for place in range(min(map(len, item.choices.values()), default=0)):
             spellings.append({code: labels[place] for code, labels in item.choices.items()})
-        boxes: dict[str, str] = {}
-        if item.spec.kind == "multi":
-            tried = (
-                {
-                    code: c
-                    for code, text in spelt.items()
-                    if (c := self._column(form.format(name, text)))
-                }
-                for name in names
-                for spelt in spellings
-                for form in BOX_NAMES
-            )
-            boxes = max((t for t in tried if len({*t.values()}) == len(t)), key=len, default={})
+        boxes = self._boxes(names, spellings) if item.spec.kind == "multi" else {}
         if not (joined or boxes):
             return None
         if boxes and not joined:  # REDCap gives each of its codes for no answer a box.
-            stem = f"{item.name}___"
-            more = (
-                c for c in self._table.positions if c.startswith(stem) and c not in boxes.values()
-            )
-            for column in list(more):
-                code = column.removeprefix(stem)
-                boxes[code] = column
-                spellings = [spelt | {code: code} for spelt in spellings]
+            stem, known = f"{item.name}___", {*boxes.values()}
+            for column in self._table.positions:
+                if column.startswith(stem) and column not in known:
+                    code = column.removeprefix(stem)
+                    boxes[code] = column
+                    spellings = [spelt | {code: code} for spelt in spellings]
         self._taken |= {*boxes.values(), *filter(None, [joined])}
-        name = joined or next(
-            n
-            for n in (*item.aliases, item.name, f"{item.name} (choices)")
-            if n not in self._table.positions
-        )
+        candidates = (*item.aliases, item.name, f"{item.name} (choices)")
+        name = joined or next(n for n in candidates if n not in self._table.positions)
         located = Binding(item, name, bool(joined), boxes, spellings[0])
         return self._spelling(located, spellings) if joined and item.choices else located
+
+    def _boxes(self, names: tuple[str, ...], spellings: list[dict[str, str]]) -> dict[str, str]:
+        """Find a multi-select's column for each code, by the way of naming that finds the most."""
+        tried = (
+            {code: c for code, text in spelt.items() if (c := self._column(form.format(n, text)))}
+            for n in names
+            for spelt in spellings
+            for form in BOX_NAMES
+        )
+        return max((t for t in tried if len({*t.values()}) == len(t)), key=len, default={})
 
     def _spelling(self, located: Binding, spellings: list[dict[str, str]]) -> Binding:
         """Choose among the codes and each language's labels by which the cells use most."""
@@ -186,11 +222,8 @@ class _Headers:
         table, index = self._table, dict[str, list[str]]()
         records = [(*record, *[""] * len(table.columns)) for record in table.header]
         for place, name in enumerate(table.positions):
-            for known in (
-                name,
-                *(record[place] for record in records[:1]),
-                *_import_id(records, place),
-            ):
+            first_header = [records[0][place]] if records else []
+            for known in (name, *first_header, *_import_id(records, place)):
                 index.setdefault(_folded(known), []).append(name)
         for name in table.positions:
             for mark in re.finditer(r"[/:]|(?<=\w)[-.](?=\w)", name):
@@ -209,13 +242,15 @@ def _import_id(records: list[tuple[str, ...]], place: int) -> Iterator[str]:
         yield "_".join(parts)
 
 
-def _refuse_another_survey(table: Table, instrument: Instrument, found: dict[str, Binding]) -> None:
+def _refuse_another_survey(
+    table: Table, instrument: Instrument, bindings: dict[str, Binding]
+) -> None:
     metadata = {name for name, spec in table.hints.questions.items() if spec.kind == "ignore"}
     columns = table.positions.keys() - metadata
-    fitting = [located for located in found.values() if located.fits]
+    fitting = [located for located in bindings.values() if located.fits]
     covered = len(columns & {c for f in fitting for c in (f.name, *f.boxes.values())})
     shares = covered / max(len(columns), 1), len(fitting) / len(instrument.items)
-    if shares[0] < 0.1 or max(shares) < 0.5 or 2 * len(fitting) < len(found):
+    if shares[0] < 0.1 or max(shares) < 0.5 or 2 * len(fitting) < len(bindings):
         raise InputError(
             f"The {instrument.tool} is that of another survey: it describes {covered:,} of the "
             f"{len(columns):,} columns of {table.source}. Check that the two belong together."
@@ -225,7 +260,8 @@ def _refuse_another_survey(table: Table, instrument: Instrument, found: dict[str
 def _spec(located: Binding, gates: dict[str, Binding], is_calculated: bool) -> QuestionSpec:
     spec, spelt = located.item.spec, located.spelt
     keys: dict[str, Any] = {key: getattr(spec, key) for key in spec.model_fields_set}
-    keys |= {"impute": False} if is_calculated and spec.kind != "ignore" else {}
+    if is_calculated and spec.kind != "ignore":
+        keys["impute"] = False
     if spec.levels:
         whole = located.is_joined and len(located.boxes) < len(spelt)
         keys["levels"] = tuple(spelt[code] for code in (spelt if whole else located.boxes or spelt))
@@ -266,7 +302,8 @@ def _in_spelling(match: Match, spelt: dict[str, str]) -> Match:
         keys = {key: value for key, value in keys.items() if key not in ENDS}
         keys["levels"] = (*match.levels, *inside)
     keys |= {"levels": [spelt.get(code, code) for code in keys.get("levels", ())]}
-    keys |= {"unless": _in_spelling(match.unless, spelt)} if match.unless else {}
+    if match.unless:
+        keys |= {"unless": _in_spelling(match.unless, spelt)}
     keys |= {"all": [_in_spelling(part, spelt) for part in match.all]}
     return Match.model_validate({key: value for key, value in keys.items() if value != []})
 
@@ -280,12 +317,12 @@ def _leads(specs: dict[str, QuestionSpec], start: str, goal: str) -> bool:
     return goal in reached
 
 
-def _listing(lacking: list[str]) -> Iterable[str]:
-    if not lacking:
-        return []
-    rest = [f"  and {len(lacking) - MOST_LISTED:,} more."] * (len(lacking) > MOST_LISTED)
+def _listing(lacking: list[str]) -> str:
     opening = (
         f"{len(lacking):,} of the questionnaire's rules could not be translated whole. Where it is "
         "routing, the rest is learnt from the blanks:"
     )
-    return ["\n".join([opening, *lacking[:MOST_LISTED], *rest])]
+    lines = [opening, *lacking[:MOST_LISTED]]
+    if len(lacking) > MOST_LISTED:
+        lines.append(f"  and {len(lacking) - MOST_LISTED:,} more.")
+    return "\n".join(lines)

@@ -8,9 +8,10 @@ from jaccal.runtime.arrays import Ints
 from jaccal.survey.responses import GAP
 from jaccal.survey.survey import Survey
 
-# Ids may start again in each file. The same people have nearly all kept most of their answers,
-# or else most have kept them all.
+# Ids may start again in each file. So rows with the donors' ids count as the same people only if
+# nearly all of them have kept most of their answers, or most of them have kept all.
 MOST_CHANGED, LEAST_ALIKE, LEAST_SAME = 0.25, 0.9, 0.5
+MOST_ANSWERS = 200  # A column with more is text or a quantity, in which every answer is rare.
 
 
 def returning_donors(wave: Survey, donors: Survey) -> tuple[Ints, Ints]:
@@ -56,15 +57,12 @@ def withdrawn(then: Survey, now: Survey) -> dict[str, dict[str, str]]:
     A table in pieces has each rare answer's holders among its donors, who leave once corrected.
     """
     stayed = now.paired_with(then)[1] if then.codebook.id else np.arange(len(then))
-    found = {}
+    by_question = {}
     for name in then.numbers.keys() & now.numbers.keys():
         old, cells = then[name].answers, then.cells[stayed, then.numbers[name]]
         if now.pieces > 1 and not now[name].kind.is_quantity and len(old.keys) <= MOST_ANSWERS:
             cells = then.cells[:, then.numbers[name]]
         held = now[name].answers.held.keys
         gone = {old.keys[a]: old.texts[a] for a in np.unique(cells[cells >= 0])}
-        found[name] = {key: gone[key] for key in sorted(gone.keys() - {*held})}
-    return {name: found[name] for name in then.numbers if found.get(name)}
-
-
-MOST_ANSWERS = 200  # A column with more is text or a quantity, in which every answer is rare.
+        by_question[name] = {key: gone[key] for key in sorted(gone.keys() - {*held})}
+    return {name: by_question[name] for name in then.numbers if by_question.get(name)}

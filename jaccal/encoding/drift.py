@@ -23,21 +23,20 @@ def compare(table: Table, wave: Survey, fitted: Survey) -> list[Drift]:
     known = {c for name, spec in book.questions.items() for c in spec.members(name)}
     known |= {*(book.id or ()), *(book.forms or ()), *book.design.values()}
     new = [column.name for column in table.columns if column.name not in known]
-    found = []
+    drifts = []
     for question in fitted.questions:
         name = question.name
         lost = [c for c in book.questions[name].members(name) if c not in table.positions]
         if not lost:
-            found += [*_levels(wave[name], question), *_gap_rate(wave, fitted, name)]
+            drifts += [*_levels(wave[name], question), *_gap_rate(wave, fitted, name)]
         elif heir := next((column for column in new if _is_heir(table, column, question)), None):
             new.remove(heir)
             message = f"{name!r} seems renamed to {heir!r}, which passes through unfilled."
-            found.append(Drift("renamed_question", name, message))
+            drifts.append(Drift("renamed_question", name, message))
         else:
-            found.append(
-                Drift("lost_question", name, f"The column {some(map(repr, lost))} is gone.")
-            )
-    return found + [
+            message = f"The column {some(map(repr, lost))} is gone."
+            drifts.append(Drift("lost_question", name, message))
+    return drifts + [
         Drift("new_question", name, f"{name!r} is new, and passes through unfilled.")
         for name in new
     ]
@@ -61,21 +60,21 @@ def levels_changed(now: Question, before: Question) -> tuple[Tally, Tally]:
 
 
 def _levels(now: Question, before: Question) -> list[Drift]:
-    name, (added, gone) = now.name, levels_changed(now, before)
+    name = now.name
+    added, gone = levels_changed(now, before)
     if len(added) == len(gone) == 1:
         ((text, count),), ((former, _),) = added.values(), gone.values()
         message = f"In {name!r}, {former!r} seems renamed to {text!r}, which {count:,} gave."
         return [Drift("renamed_level", name, message)]
-    found = []
+    drifts = []
     if added:
         listed = some(f"{text!r} ({count:,})" for text, count in added.values())
-        found.append(
-            Drift("new_level", name, f"{name!r} has new answers, which are kept: {listed}.")
-        )
+        message = f"{name!r} has new answers, which are kept: {listed}."
+        drifts.append(Drift("new_level", name, message))
     if gone:
         listed = some(repr(text) for text, _ in gone.values())
-        found.append(Drift("lost_level", name, f"Nobody answers {listed} to {name!r} any more."))
-    return found
+        drifts.append(Drift("lost_level", name, f"Nobody answers {listed} to {name!r} any more."))
+    return drifts
 
 
 def _gap_rate(wave: Survey, fitted: Survey, name: str) -> list[Drift]:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from jaccal.codebook import sections
-from jaccal.codebook.codebook import Codebook
+from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.codebook.findings import Finding, refuse_fatal
 from jaccal.codebook.toml_file import TomlFile
 from jaccal.constraints.faults import with_sound_edits
@@ -21,6 +21,7 @@ from jaccal.inference.rules import blank_totals, discovery
 from jaccal.runtime.arrays import Ints
 from jaccal.statuses import PENDING, Status
 from jaccal.survey import respondents
+from jaccal.survey.answers import Answers
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.matching import Matcher
 from jaccal.survey.question import Question
@@ -58,8 +59,9 @@ def examine(
     codebook = without_faulty(codebook, findings)
     bound = bind(table, codebook)
     completed = complete(table, bound.codebook, label)
-    said = (*bound.notes, *completed.notes), (*bound.warnings, *completed.warnings)
-    completed = replace(completed, notes=said[0], warnings=said[1])
+    notes = (*bound.notes, *completed.notes)
+    warnings = (*bound.warnings, *completed.warnings)
+    completed = replace(completed, notes=notes, warnings=warnings)
     faults = [
         *check_rules(completed.codebook, label),
         *sections.check(codebook, {*table.positions, *completed.codebook.questions}),
@@ -67,15 +69,11 @@ def examine(
     completed = replace(completed, codebook=without_faulty(completed.codebook, faults))
     survey = by_codebook(table, completed, label, codebook)
     survey, misuses = with_sound_edits(survey, codebook)
-    found = discovery.Discovered.of(survey, codebook)
-    survey = blank_totals.marked(_judged(found.honoured(survey), table))
-    survey = replace(survey, notes=(*survey.notes, *found.notes(survey.codebook)))
-    findings += [
-        *faults,
-        *misuses,
-        *survey.findings,
-        *validation.check_data(survey, table, bound.codebook),
-    ]
+    discovered = discovery.Discovered.of(survey, codebook)
+    survey = blank_totals.marked(_judged(discovered.honoured(survey), table))
+    survey = replace(survey, notes=(*survey.notes, *discovered.notes(survey.codebook)))
+    findings += [*faults, *misuses, *survey.findings]
+    findings += validation.check_data(survey, table, bound.codebook)
     findings += validation.check_conditions(survey, table, codebook)
     placed = (origin.placed(finding) if origin else finding for finding in findings)
     return replace(survey, findings=tuple(placed))
@@ -85,8 +83,8 @@ def encode_like(table: Table, judged: Survey) -> Survey:
     """Encode a large table's first piece, by what was guessed and judged on a wider sample."""
     completed = Completed(judged.codebook, judged.guessed, (), judged.warnings)
     survey = by_codebook(extra_rows.set_aside(table), completed, judged.label, judged.declared)
-    found = {name: getattr(judged, name) for name in ("notes", "findings", "decisions", "unheeded")}
-    return replace(survey, **found)
+    taken = {name: getattr(judged, name) for name in ("notes", "findings", "decisions", "unheeded")}
+    return replace(survey, **taken)
 
 
 def with_codebook(survey: Survey, table: Table, book: Codebook) -> Survey:
@@ -127,26 +125,14 @@ def by_codebook(
     book = completed.codebook
     names = [name for name, spec in book.questions.items() if spec.kind != "ignore"]
     refuse_too_many_questions(table, len(names))
-    kinds = {name: KINDS[str(book.questions[name].kind)] for name in names}
-    read = [read_answers(table, name, book, kind) for name, kind in kinds.items()]
+    read = [read_answers(table, n, book, KINDS[str(book.questions[n].kind)]) for n in names]
     cells = np.array([numbers for _, numbers in read], np.int32).reshape(-1, table.frame.height).T
     lent = forms.settle(cells, table, book)
     most = _most_levels([len(answers.keys) for answers, _ in read])
-
-    questions = []
-    for name, (answers, _) in zip(names, read, strict=True):
-        spec, column = book.questions[name], table.column(book.questions[name].members(name)[0])
-        sound = answers.keeping(Matcher(kinds[name], answers, column).sound(name, spec))
-        scale = (
-            fitted[name].scale
-            if fitted
-            else kinds[name].scale(spec, sound, column, MOST_LABELS if name == label else most)
-        )
-        present = any(member in table.positions for member in spec.members(name))
-        fillable = name == label if label else spec.impute and present and kinds[name].is_asked
-        wording, no_levels = spec.label or column.label, np.arange(0)
-        labels = column.value_labels
-        questions.append(Question(name, wording, answers, scale, no_levels, 0, fillable, labels))
+    questions = [
+        _question(table, name, book.questions[name], answers, label, fitted, most)
+        for name, (answers, _) in zip(names, read, strict=True)
+    ]
 
     ids, id_faults = respondents.read_ids(table, book.id or ())
     weights, weight_faults = respondents.read_weights(table, book.weight)
@@ -198,6 +184,26 @@ def by_codebook(
     return _settled(presets.with_zeros(survey, table), table, fitted)
 
 
+def _question(
+    table: Table,
+    name: str,
+    spec: QuestionSpec,
+    answers: Answers,
+    label: str | None,
+    fitted: Survey | None,
+    most_levels: int,
+) -> Question:
+    """Make a question with its scale. `_with_levels` then gives its answers their levels."""
+    kind, column = KINDS[str(spec.kind)], table.column(spec.members(name)[0])
+    sound = answers.keeping(Matcher(kind, answers, column).sound(name, spec))
+    most = MOST_LABELS if name == label else most_levels
+    scale = fitted[name].scale if fitted else kind.scale(spec, sound, column, most)
+    present = any(member in table.positions for member in spec.members(name))
+    fillable = name == label if label else spec.impute and present and kind.is_asked
+    wording = spec.label or column.label
+    return Question(name, wording, answers, scale, np.arange(0), 0, fillable, column.value_labels)
+
+
 def _settled(survey: Survey, table: Table, fitted: Survey | None) -> Survey:
     survey = presets.with_skips(survey, table)
     return replace(survey, classes=survey.classes_as_in(fitted or survey))
@@ -210,8 +216,8 @@ def _with_levels(survey: Survey, table: Table, fitted: Survey | None) -> Survey:
         name, kind, answers = question.name, question.kind, question.answers
         spec, scale = book.questions[name], question.scale
         matcher = Matcher(kind, answers, table.column(spec.members(name)[0]))
-        found = zip(kind.groups(scale, answers), matcher.sound(name, spec), strict=True)
-        groups = [group if is_sound else UNSOUND for group, is_sound in found]
+        judged = zip(kind.groups(scale, answers), matcher.sound(name, spec), strict=True)
+        groups = [group if is_sound else UNSOUND for group, is_sound in judged]
         scale, level_of = kind.assign(
             replace(scale, levels=scale.levels if fitted else ()),
             groups,
@@ -235,7 +241,9 @@ def _most_levels(sizes: list[int]) -> int:
 def _codes(
     table: Table, book: Codebook, names: list[str], cells: Ints, order: Ints
 ) -> pl.DataFrame:
-    found = [pl.DataFrame(schema={"respondent": pl.Int32, "question": pl.Int32, "text": pl.String})]
+    frames = [
+        pl.DataFrame(schema={"respondent": pl.Int32, "question": pl.Int32, "text": pl.String})
+    ]
     for place, name in enumerate(names):
         rows = np.flatnonzero(cells[:, place] < 0).astype(np.int32)
         text = table.text(book.questions[name].members(name)[0])
@@ -243,5 +251,5 @@ def _codes(
             continue  # Its gaps are its blanks.
         if (text := text.gather(order[rows])).null_count() < len(text):
             at = {"respondent": rows, "question": np.full(len(rows), place, np.int32)}
-            found.append(pl.DataFrame(at | {"text": text}).drop_nulls())
-    return pl.concat(found)
+            frames.append(pl.DataFrame(at | {"text": text}).drop_nulls())
+    return pl.concat(frames)

@@ -18,6 +18,7 @@ from jaccal.runtime.arrays import Bools, Ints
 from jaccal.statuses import PENDING
 from jaccal.survey import spelling
 from jaccal.survey.answers import choices_of
+from jaccal.survey.decisions import Decision
 from jaccal.survey.question import Question
 from jaccal.survey.respondents import ID_JOINER
 from jaccal.survey.responses import GAP
@@ -44,12 +45,12 @@ def rows_of(survey: Survey, id_: str) -> Ints:
 
     A row's number is nobody's id.
     """
-    found = (survey.ids == id_) & bool(survey.codebook.id) & (id_ != "")
+    is_theirs = (survey.ids == id_) & bool(survey.codebook.id) & (id_ != "")
     if survey.panel_rows is not None:
-        found |= survey.panel_rows["person"] == id_
+        is_theirs |= survey.panel_rows["person"] == id_
     if survey.aliases is not None and id_:
-        found |= pl.Series((survey.aliases == spelling.hashes(pl.Series([id_]))).any(axis=1))
-    return np.flatnonzero(found.to_numpy())
+        is_theirs |= pl.Series((survey.aliases == spelling.hashes(pl.Series([id_]))).any(axis=1))
+    return np.flatnonzero(is_theirs.to_numpy())
 
 
 def is_named(ids: pl.Series, is_barred: Callable[[pl.Series], Bools], is_panel: bool) -> Bools:
@@ -62,12 +63,9 @@ def without_barred(
     survey: Survey, is_barred: Callable[[pl.Series], Bools], donors: Survey | None = None
 ) -> Survey:
     """Take out those whose ids are barred, and the answers that only they or such `donors` gave."""
-    said, others, secrets, rows = (
-        defaultdict[str, dict[str, str]](dict),
-        defaultdict[str, set[str]](set),
-        set[str](),
-        np.arange(0),
-    )
+    said = defaultdict[str, dict[str, str]](dict)
+    others = defaultdict[str, set[str]](set)
+    secrets, rows = set[str](), np.arange(0)
     for own in filter(None, (donors, survey)):
         is_theirs = is_barred(own.ids) & bool(own.codebook.id)
         is_theirs |= own.panel_rows is not None and is_barred(own.panel_rows["person"])
@@ -123,36 +121,18 @@ def without(survey: Survey, rows: Ints, gone: Said, secrets: Collection[str]) ->
             classes[:, at] = np.where(classes[:, at] < 0, classes[:, at], cells[:, place])
         counts = np.bincount(cells[cells[:, place] >= 0, place], minlength=kept.sum())
         answers = replace(question.answers.keeping(kept), counts=counts)
-        changed = _rescaled(
-            replace(question, answers=answers, level_of=question.level_of[kept]), own
-        )
+        shortened = replace(question, answers=answers, level_of=question.level_of[kept])
+        changed = _rescaled(shortened, own)
         levels = zip(question.scale.levels, changed.scale.levels, strict=True)
         renamed[question.name] = {a.name: b.name for a, b in levels if a.name != b.name}
         questions.append(changed)
     is_theirs = pl.Series(np.isin(np.arange(len(survey)), rows))
-    changes: dict[str, Any] = {
-        name: tuple(line for line in getattr(survey, name) if not mentions(line, secrets))
-        for name in ("notes", "warnings")
-    }
-    for name in ("decisions", "unheeded"):
-        changes[name] = tuple(
-            replace(own, evidence=REMOVED) if mentions(own.evidence, secrets) else own
-            for own in getattr(survey, name)
-        )
+    changes: dict[str, Any] = {}
+    in_their_row = is_theirs.to_numpy()[:, None]
     if survey.aliases is not None:
-        changes["aliases"] = survey.aliases * ~is_theirs.to_numpy()[:, None]
-    found = survey.changes
-    changes["changes"] = replace(
-        found,
-        drift=tuple(own for own in found.drift if not mentions(own.message, secrets)),
-        broken=tuple(own for own in found.broken if not mentions(own.message, secrets)),
-        routing=None,
-        decisions=(),
-    )
+        changes["aliases"] = survey.aliases * ~in_their_row
     if survey.presets is not None:
-        changes["presets"] = np.where(
-            is_theirs.to_numpy()[:, None], np.int8(PENDING), survey.presets
-        )
+        changes["presets"] = np.where(in_their_row, np.int8(PENDING), survey.presets)
     if survey.panel_rows is not None:
         nobody = pl.format("{} {}", pl.lit(REMOVED), pl.int_range(pl.len()))
         person = pl.when(is_theirs).then(nobody).otherwise("person")
@@ -167,10 +147,33 @@ def without(survey: Survey, rows: Ints, gone: Said, secrets: Collection[str]) ->
         codes=survey.codes.filter(~pl.col("respondent").is_in(rows.tolist())),
         trials=np.union1d(survey.trials, rows),  # They neither give nor receive.
         codebook=_unlisted(survey.codebook, gone, survey.declared),
-        findings=tuple(f for f in survey.findings if not mentions(f.message, secrets)),
         **changes,
     )
-    return Erased(blank, renamed)
+    return Erased(_without_mentions(blank, secrets), renamed)
+
+
+def _without_mentions(survey: Survey, secrets: Collection[str]) -> Survey:
+    """Drop or blank every sentence about a survey that may quote one of the `secrets`."""
+
+    def redacted(own: Decision) -> Decision:
+        return replace(own, evidence=REMOVED) if mentions(own.evidence, secrets) else own
+
+    changes = replace(
+        survey.changes,
+        drift=tuple(own for own in survey.changes.drift if not mentions(own.message, secrets)),
+        broken=tuple(own for own in survey.changes.broken if not mentions(own.message, secrets)),
+        routing=None,
+        decisions=(),
+    )
+    return replace(
+        survey,
+        notes=tuple(line for line in survey.notes if not mentions(line, secrets)),
+        warnings=tuple(line for line in survey.warnings if not mentions(line, secrets)),
+        findings=tuple(own for own in survey.findings if not mentions(own.message, secrets)),
+        decisions=tuple(map(redacted, survey.decisions)),
+        unheeded=tuple(map(redacted, survey.unheeded)),
+        changes=changes,
+    )
 
 
 def _rescaled(question: Question, gone: Mapping[str, str]) -> Question:
@@ -179,26 +182,22 @@ def _rescaled(question: Question, gone: Mapping[str, str]) -> Question:
         return question
     scale, answers, levels = question.scale, question.answers, []
     for place, level in enumerate(scale.levels):
-        if (
-            any(text.strip() in level.name for text in gone.values())
-            and level.name not in answers.texts
-        ):
+        is_telling = any(text.strip() in level.name for text in gone.values())
+        if is_telling and level.name not in answers.texts:
             members = np.flatnonzero(question.level_of == place)
-            name = answers.texts[members[0]].strip() if len(members) else f"{REMOVED} {place + 1}"
-            name = (
-                question.kind.group_name(level.group, members, answers)
-                if members[1:].size
-                else name
-            )
+            if len(members) > 1:
+                name = question.kind.group_name(level.group, members, answers)
+            elif len(members):
+                name = answers.texts[members[0]].strip()
+            else:
+                name = f"{REMOVED} {place + 1}"
             level = replace(level, name=name)
-        levels.append(
-            replace(level, group=f"\0{REMOVED} {place}") if level.group in gone else level
-        )
+        if level.group in gone:
+            level = replace(level, group=f"\0{REMOVED} {place}")
+        levels.append(level)
     # A band now starts at the next number that somebody gave, which parts them as before.
-    numbers, theirs = (
-        answers.numbers[np.isfinite(answers.numbers)],
-        {*map(spelling.number_of, gone)},
-    )
+    numbers = answers.numbers[np.isfinite(answers.numbers)]
+    theirs = {*map(spelling.number_of, gone)}
     beyond = np.nextafter(numbers.max(initial=0), np.inf)
     edges = (
         float(min(numbers[numbers >= e], default=beyond)) if e in theirs else e for e in scale.edges
@@ -215,7 +214,10 @@ def _rescaled(question: Question, gone: Mapping[str, str]) -> Question:
 
 
 def _unlisted(book: Codebook, gone: Said, declared: Codebook) -> Codebook:
-    """Take those answers out of the levels and the rules that were guessed."""
+    """Take the answers that are `gone` out of the levels and the rules that were guessed."""
+    written = declared.model_dump_json().lower()
+    unknown = {name: [k for k in keys if f'"{k}"' not in written] for name, keys in gone.items()}
+    keys = {key for own in unknown.values() for key in own}
 
     def walk(node: Any, theirs: Collection[str]) -> Any:
         if isinstance(node, dict):
@@ -229,23 +231,18 @@ def _unlisted(book: Codebook, gone: Said, declared: Codebook) -> Codebook:
             ]
         return node
 
-    written = declared.model_dump_json().lower()
-    unknown = {name: [k for k in keys if f'"{k}"' not in written] for name, keys in gone.items()}
-    found = walk(book.model_dump(mode="json", exclude_unset=True), ())
-    keys = {key for own in unknown.values() for key in own}
+    def redacted(item: re.Match[str]) -> str:
+        key = spelling.key_of(item[0].strip("'").replace("''", "'"))
+        return f"'{REMOVED}'" if key in keys else item[0]
 
     def recode(sql: str) -> str:
-        def unsaid(item: re.Match[str]) -> str:
-            key = spelling.key_of(item[0].strip("'").replace("''", "'"))
-            return f"'{REMOVED}'" if key in keys else item[0]
+        is_guessed = json.dumps(sql, ensure_ascii=False).lower() not in written
+        return LISTED.sub(redacted, sql) if "CASE WHEN" in sql and is_guessed else sql
 
-        return (
-            LISTED.sub(unsaid, sql)
-            if "CASE WHEN" in sql and json.dumps(sql, ensure_ascii=False).lower() not in written
-            else sql
-        )
-
-    found |= {"rules": list(map(recode, book.rules))} if book.rules else {}
-    for spec in (spec for spec in found.get("questions", {}).values() if spec.get("derived")):
-        spec["derived"] = recode(spec["derived"])
-    return Codebook.model_validate(found)
+    data = walk(book.model_dump(mode="json", exclude_unset=True), ())
+    if book.rules:
+        data["rules"] = list(map(recode, book.rules))
+    for spec in data.get("questions", {}).values():
+        if spec.get("derived"):
+            spec["derived"] = recode(spec["derived"])
+    return Codebook.model_validate(data)

@@ -17,7 +17,7 @@ def responses(survey: Survey) -> Responses:
 
 
 def with_earlier(*tables: Survey) -> Responses:
-    """Do the same for the first of some tables, whose persons may have rows in the others."""
+    """Return the first table's `responses`. In a panel, its persons may have rows in the others."""
     if not tables[0].codebook.panel:
         return own_responses(tables[0])
     return panel.with_other_waves(tables, [*map(own_responses, tables)])
@@ -42,9 +42,8 @@ def own_responses(survey: Survey) -> Responses:
         level_ranks=np.concatenate([q.ranks for q in survey.questions]),
         numbers=np.flatnonzero([q.kind.is_quantity for q in survey.questions]),
     )
-    levels = _as_evidence(
-        survey, np.where(survey.routed >= fitted, GAP, survey.routed).astype(np.int16)
-    )
+    known = np.where(survey.routed >= fitted, GAP, survey.routed).astype(np.int16)
+    levels = _as_evidence(survey, known)
     ticks = np.zeros((len(survey), sum(sizes)), bool)
     for place in np.flatnonzero(sizes):
         question, rows = survey.questions[place], np.flatnonzero(levels[:, place] >= 0)

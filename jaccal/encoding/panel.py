@@ -36,9 +36,8 @@ def with_other_waves(tables: Sequence[Survey], responses: Sequence[Responses]) -
         chosen = np.where(answered[:, place], levels[:, place], GAP)
         ranks = layout.ranks[layout.bits(question)]
         ranks = np.arange(len(ranks), dtype=float) if question in layout.numbers else ranks
-        usual[:, place] = _usual(_of_others(persons, chosen[:, None] == range(len(ranks))), ranks)[
-            :size
-        ]
+        in_other_waves = _of_others(persons, chosen[:, None] == range(len(ranks)))
+        usual[:, place] = _usual(in_other_waves, ranks)[:size]
 
     count, sized = len(layout.numbers), np.flatnonzero(np.isin(varying, layout.numbers))
     amounts = np.vstack([np.asarray(table.amounts)[:, :count] for table in responses])
@@ -51,14 +50,13 @@ def with_other_waves(tables: Sequence[Survey], responses: Sequence[Responses]) -
     numbers.append((totals / np.where(counts, counts, np.nan))[:size])
 
     copied = np.tile(varying, len(numbers))
+    copied_numbers = len(layout.widths) + np.flatnonzero(np.isin(copied, layout.numbers))
     wider = replace(
         layout,
         widths=np.r_[layout.widths, layout.widths[copied]],
         compared=np.r_[layout.compared, np.ones(len(copied), bool)],
         level_ranks=np.concatenate([layout.ranks, *(layout.ranks[layout.bits(q)] for q in copied)]),
-        numbers=np.r_[
-            layout.numbers, len(layout.widths) + np.flatnonzero(np.isin(copied, layout.numbers))
-        ],
+        numbers=np.r_[layout.numbers, copied_numbers],
     )
     widened = np.hstack([own.levels, *added, usual]).astype(own.levels.dtype)
     amounts = np.hstack([amounts[:size], *numbers, own.design])
@@ -74,13 +72,13 @@ def _of_others(persons: Ints, values: Floats | Bools) -> Floats:
 
 def _usual(counts: Floats, ranks: Floats) -> Ints:
     """Return each row's level nearest to the mean rank, or with no rank its commonest one."""
-    found = np.where(counts.any(axis=1), counts.argmax(axis=1), GAP)
+    levels = np.where(counts.any(axis=1), counts.argmax(axis=1), GAP)
     ranked = np.flatnonzero(~np.isnan(ranks))
     if len(rows := np.flatnonzero(counts[:, ranked].any(axis=1))):
         own = counts[rows][:, ranked]
         means = own @ ranks[ranked] / own.sum(axis=1)
-        found[rows] = ranked[np.abs(means[:, None] - ranks[ranked]).argmin(axis=1)]
-    return found
+        levels[rows] = ranked[np.abs(means[:, None] - ranks[ranked]).argmin(axis=1)]
+    return levels
 
 
 def _waves(survey: Survey, rows: pl.DataFrame) -> list[str]:
@@ -95,12 +93,12 @@ def _nearest_answers(rows: pl.DataFrame, waves: list[str], answered: Bools) -> I
     persons, times = rows["person"].rank("dense").to_numpy(), rows["wave"].cast(pl.Enum(waves))
     order = np.lexsort((times.to_physical().to_numpy(), persons))
     moments = rows.select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy()
-    found = np.empty((2, *answered.shape), np.int32)
-    for nearest, ordered in zip(found, (order, order[::-1]), strict=True):
+    sources = np.empty((2, *answered.shape), np.int32)
+    for nearest, ordered in zip(sources, (order, order[::-1]), strict=True):
         seen = np.where(answered[ordered], np.arange(len(order))[:, None], -1)
         latest = np.vstack([np.full(seen.shape[1], -1), np.maximum.accumulate(seen, axis=0)])
         opens = np.r_[True, np.diff(moments[ordered]) != 0]
         before = latest[np.maximum.accumulate(np.arange(len(order)) * opens)]
         is_theirs = (before >= 0) & (persons[ordered[before]] == persons[ordered, None])
         nearest[ordered] = np.where(is_theirs, ordered[before], -1)
-    return found
+    return sources

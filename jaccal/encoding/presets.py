@@ -18,23 +18,23 @@ from jaccal.survey.table import Table
 
 def told(survey: Survey, table: Table) -> Bools:
     """Return the gaps that are sure: they hold a code that means one, or a panel has the answer."""
-    found = np.zeros(survey.cells.shape, bool)
+    is_sure = np.zeros(survey.cells.shape, bool)
     for (place, text), own in survey.codes.partition_by("question", "text", as_dict=True).items():
         name = survey.questions[place].name
         column = table.column(survey.codebook.questions[name].members(name)[0])
         # A file may declare a code as missing, and not say why.
         is_vague = bool(column.missing) and text.strip() not in column.value_labels
         if not is_vague and spelling.key_of(text) not in patterns.PLACEHOLDERS:
-            found[own["respondent"].to_numpy(), place] = True
+            is_sure[own["respondent"].to_numpy(), place] = True
     for name in survey.codebook.panel.constant if survey.codebook.panel else ():
         # A constant is often asked in a person's first wave alone, and is then carried over.
         known = survey.persons[survey.cells[:, survey.numbers[name]] >= 0]
-        found[:, survey.numbers[name]] |= np.isin(survey.persons, known)
-    return np.asarray(found & (survey.cells == GAP))
+        is_sure[:, survey.numbers[name]] |= np.isin(survey.persons, known)
+    return np.asarray(is_sure & (survey.cells == GAP))
 
 
 def without_hidden_boxes(survey: Survey) -> Survey:
-    """Take no ticks for a gap where the filter is one. Tools write zeros in hidden boxes."""
+    """Read "no ticks" as a gap if the filter is a gap, since tools write zeros in hidden boxes."""
     for place in survey.rules.order:
         keys = survey.questions[place].answers.keys
         if "" in keys and survey.rules.asked_if[place]:
@@ -46,18 +46,15 @@ def without_hidden_boxes(survey: Survey) -> Survey:
 
 
 def with_zeros(survey: Survey, table: Table) -> Survey:
-    """Mark the blanks that were read as 0. Where the question may not apply, they are none yet."""
+    """Mark the blanks that were read as 0. Where the question may not apply, they stay gaps."""
     book = survey.codebook
     zeroed = [
         q for q in survey.rules.order if book.questions[survey.questions[q].name].blank == "zero"
     ]
     if not zeroed:
         return survey
-    cells, questions, is_zero = (
-        survey.cells.copy(),
-        list(survey.questions),
-        np.zeros(survey.cells.shape, bool),
-    )
+    cells, questions = survey.cells.copy(), list(survey.questions)
+    is_zero = np.zeros(cells.shape, bool)
     for place in zeroed:
         name, as_it_is = questions[place].name, dict(book.questions)
         as_it_is[name] = as_it_is[name].model_copy(update={"blank": None})
@@ -89,9 +86,8 @@ def with_skips(survey: Survey, table: Table) -> Survey:
     for place, spec in enumerate(specs):
         for proof in spec.likely_skipped_unless:
             unproven = ~(_holds(proof, survey, table, shown) | declared.is_followed(place, levels))
-            presets[unproven & is_open(levels[:, place]) & ~sure[:, place], place] = (
-                Status.LIKELY_SKIPPED
-            )
+            is_skipped = unproven & is_open(levels[:, place]) & ~sure[:, place]
+            presets[is_skipped, place] = Status.LIKELY_SKIPPED
     return replace(survey, presets=presets)
 
 
@@ -102,9 +98,8 @@ def _holds(proof: Proof, survey: Survey, table: Table, shown: Bools) -> Bools:
             count += shown[:, survey.numbers[name]]
         elif name in survey.numbers and proof.test:
             own, cells = survey[name], survey.cells[:, survey.numbers[name]]
-            count += np.r_[Matcher(own.kind, own.answers, own.column)(proof.test), False][
-                cells.clip(-1)
-            ]
+            passes = Matcher(own.kind, own.answers, own.column)(proof.test)
+            count += np.r_[passes, False][cells.clip(-1)]
         elif proof.test and proof.test.is_dated:  # A date that passes through.
             book = survey.codebook.model_copy(update={"questions": {name: QuestionSpec()}})
             days, cells = read_answers(table, name, book, KINDS["date"])

@@ -59,7 +59,7 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
         need(getattr(book.panel, key), "panel", key)
     if label is not None:
         need(label)
-    items, names = book.instrument.items if book.instrument else (), list(table.positions)
+    items = book.instrument.items if book.instrument else ()
     groups = {
         name for item in items if item.spec.kind == "multi" for name in (item.name, *item.aliases)
     }
@@ -68,14 +68,12 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
     uses = Counter(c for name, spec in book.questions.items() for c in spec.members(name))
     for name, spec in book.questions.items():
         at = ("questions", name)
-        if (
-            name in groups - set(names)
-            and not spec.columns
-            and spec.kind in (None, "multi", "ignore")
-        ):
+        is_group = name in groups and name not in table.positions
+        if is_group and not spec.columns and spec.kind in (None, "multi", "ignore"):
             continue  # It adds to a group of columns that the file's shape implies.
         for column in spec.members(name):
-            need(column, *at, *["columns"] * (column != name))
+            named_at = at if column == name else (*at, "columns")
+            need(column, *named_at)
             if uses[column] > 1:
                 fault(f"Column {column!r} is in more than one question. Keep it in one.", *at)
         if isinstance(spec.write_in, str):
@@ -90,6 +88,10 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
         repeats = [k for k, n in Counter(spelling.keys_of(spec.levels or ())).items() if n > 1]
         if repeats:
             fault(f"{name!r} lists the level {repeats[0]!r} twice.", *at, "levels")
+    return [*findings, *_clashing_codes(book)]
+
+
+def _clashing_codes(book: Codebook) -> Iterator[Finding]:
     scopes: dict[Key, Codebook | QuestionSpec] = {
         ("questions", n): s for n, s in book.questions.items()
     }
@@ -97,8 +99,7 @@ def check_names(table: Table, book: Codebook, label: str | None) -> list[Finding
         gaps, skips = (spelling.keys_of(c or ()) for c in (scope.missing, scope.not_applicable))
         if both := sorted(set(gaps) & set(skips)):
             message = f"{both[0]!r} is both `missing` and `not_applicable`. Keep it in one list."
-            fault(message, *place, "not_applicable")
-    return findings
+            yield Finding(message, True, key=(*place, "not_applicable"))
 
 
 def check_rules(book: Codebook, label: str | None) -> list[Finding]:
@@ -112,7 +113,8 @@ def check_rules(book: Codebook, label: str | None) -> list[Finding]:
     def need(name: str, *key: str | int) -> None:
         if name not in questions:
             why = " It is ignored." if name in book.questions else suggest(name, questions)
-            why = why or " Text goes in single quotes." * bool({"rules", "derived"} & {*key})
+            if not why and {"rules", "derived"} & {*key}:
+                why = " Text goes in single quotes."
             fault(f"There is no question {name!r}.{why}", *key)
 
     for name in book.classes:
@@ -139,37 +141,35 @@ def check_rules(book: Codebook, label: str | None) -> list[Finding]:
             if any(part.is_range and part.is_dated != is_date for part in match.walk()):
                 ends = "dates, such as 2024-04-01" if is_date else 'numbers, or its kind "date"'
                 fault(f"The ends of the condition on {name!r} must be {ends}.", *key)
-    if label in (*(book.id or ()), *book.design.values()) or (
-        label in book.questions and label not in questions
-    ):
+    is_ignored = label in book.questions and label not in questions
+    if is_ignored or label in (*(book.id or ()), *book.design.values()):
         fault(f"The label {label!r} is an id, part of the design or ignored. Choose a question.")
+    return [*findings, *_circles(book)]
+
+
+def _circles(book: Codebook) -> Iterator[Finding]:
+    """Find the circles of routing and formulas, cutting each in order to find the next."""
     gates = {name: set().union(*spec.routing) for name, spec in book.questions.items()}
     sources = {
         names[0]: {*names[1:]} - {names[0]} for key, names in book.edits() if key[-1] == "derived"
     }
     while True:
+        graph = {name: own | sources.get(name, set()) for name, own in gates.items()}
         try:
-            TopologicalSorter(
-                {n: own | sources.get(n, set()) for n, own in gates.items()}
-            ).prepare()
+            TopologicalSorter(graph).prepare()
+            return
         except CycleError as cycle:
             circle = cycle.args[1]
-            derived = [name for before, name in pairwise(circle) if before in sources.get(name, ())]
-            name, path = (derived or circle)[0], " -> ".join(circle)
-            if derived:
-                fault(f"A formula goes in a circle: {path}.", "questions", name, "derived")
-                del sources[name]
-            else:
-                stated = "asked_if" if book.questions[name].conditions else "likely_skipped_if"
-                fault(
-                    f"Routing goes in a circle: {path}. Remove one `asked_if`.",
-                    "questions",
-                    name,
-                    stated,
-                )
-                gates[name] = set()
+        derived = [name for before, name in pairwise(circle) if before in sources.get(name, ())]
+        name, path = (derived or circle)[0], " -> ".join(circle)
+        if derived:
+            message, key = f"A formula goes in a circle: {path}.", "derived"
+            del sources[name]
         else:
-            return findings
+            message = f"Routing goes in a circle: {path}. Remove one `asked_if`."
+            key = "asked_if" if book.questions[name].conditions else "likely_skipped_if"
+            gates[name] = set()
+        yield Finding(message, True, key=("questions", name, key))
 
 
 def without_faulty(book: Codebook, findings: list[Finding]) -> Codebook:

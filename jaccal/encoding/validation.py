@@ -32,15 +32,13 @@ def check_data(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding
             answer: f"{why}. It is kept"
             for answer, why in question.kind.odd(spec, question.scale, question.answers)
         }
-        for why, faulty in (
-            _matcher(survey, table, question.name).faults(question.name, spec).items()
-        ):
-            strangers |= dict.fromkeys(
-                np.flatnonzero(faulty), f"{why}. It is kept and never donated"
-            )
+        matcher = _matcher(survey, table, question.name)
+        for why, faulty in matcher.faults(question.name, spec).items():
+            for answer in np.flatnonzero(faulty).tolist():
+                strangers[answer] = f"{why}. It is kept and never donated"
         # Write-ins are expected, and codes that were guessed have a warning of their own.
         guessed = survey.codebook.questions[question.name].valid if not spec.valid else None
-        expected = ~_matcher(survey, table, question.name)(guessed or Match(answered=True))
+        expected = ~matcher(guessed or Match(answered=True))
         strangers = {
             a: why for a, why in strangers.items() if not (expected[a] or spec.write_in is True)
         }
@@ -59,24 +57,20 @@ def check_rules_hold(survey: Survey, table: Table) -> Iterator[Finding]:
     strays = (survey.given >= 0) & (survey.rules.declared.route(survey.given) < 0)
     strays[survey.trials] = False
     for place, question in enumerate(survey.questions):
-        if (
-            "" in question.answers.keys
-        ):  # Some tools write zeros in the boxes that they never showed.
+        # Some tools write zeros in the boxes that they never showed.
+        if "" in question.answers.keys:
             strays[:, place] &= survey.cells[:, place] != question.answers.keys.index("")
     for place in np.flatnonzero(strays.any(axis=0)).tolist():
         message = "Answered although `asked_if` routes past it. It is kept, and never donated."
         yield _at(survey, table, strays[:, place], survey.questions[place].name, message)
     by_rule = defaultdict[str, list[Breach]](list)
     for breach in breaches(survey):
-        by_rule[breach.message if breach.key[0] != "panel" else str(breach.questions)].append(
-            breach
-        )
+        rule = str(breach.questions) if breach.key[0] == "panel" else breach.message
+        by_rule[rule].append(breach)
     groups = list(by_rule.values())
     for group in groups[:MOST_RULES_NAMED]:
-        rows, name = (
-            np.concatenate([b.rows for b in group]),
-            survey.questions[group[0].questions[0]].name,
-        )
+        rows = np.concatenate([breach.rows for breach in group])
+        name = survey.questions[group[0].questions[0]].name
         message = f"{group[0].message} They are kept, and never donated."
         yield _at(survey, table, np.unique(rows), name, message)
     if rest := groups[MOST_RULES_NAMED:]:
@@ -88,7 +82,7 @@ def describe_unanswered(survey: Survey) -> list[str]:
     """Warn of questions that have no donor at all."""
     modelled = compress(survey.questions, evidence.modelled(survey))
     names = [repr(brief(q.name)) for q in modelled if not q.answers.keys]
-    return [f"Nobody answered {some(names)}, so those gaps cannot be filled."] * bool(names)
+    return [f"Nobody answered {some(names)}, so those gaps cannot be filled."] if names else []
 
 
 def _declared(survey: Survey, user: Codebook, name: str) -> QuestionSpec:
@@ -111,21 +105,17 @@ def check_conditions(survey: Survey, table: Table, user: Codebook) -> Iterator[F
     @cache
     def answers_to(name: str) -> tuple[QuestionSpec, set[str], set[str]]:
         spec, own = _declared(survey, user, name), survey[name]
-        known = {
-            *_matcher(survey, table, name).declared(name, spec),
-            *own.answers.keys,
-            *own.scale.options,
-        }
+        declared = _matcher(survey, table, name).declared(name, spec)
+        known = {*declared, *own.answers.keys, *own.scale.options}
         return spec, known, set(spelling.keys_of(own.value_labels.values()))
 
     for at, condition in conditions(user):
         for name, match in ((n, m) for n, m in condition.items() if n in survey.numbers):
-            question, (spec, known, labels) = survey[name], answers_to(name)
+            spec, known, labels = answers_to(name)
             levels = [level for part in match.walk() for level in part.levels]
             for level, key in zip(levels, spelling.keys_of(levels), strict=True):
-                if key not in known and key not in labels and not question.kind.is_quantity:
+                if key not in known and key not in labels and not survey[name].kind.is_quantity:
+                    hint = suggest(level, sorted(known)[:1000])
+                    message = f"{name!r} has no answer {level!r}.{hint}"
                     # With no declared levels it may be an answer that only this wave lacks.
-                    message = (
-                        f"{name!r} has no answer {level!r}.{suggest(level, sorted(known)[:1000])}"
-                    )
                     yield Finding(message, fatal=bool(spec.levels), key=at)

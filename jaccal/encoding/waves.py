@@ -68,8 +68,8 @@ def _changes(wave: Survey, table: Table, fitted: Survey) -> Changes:
     verdict, book = judge(wave, table, presets.told(wave, table)), wave.codebook
     # Whether a question's blanks are answers of "none" was settled by the fit, if it had any.
     had_gaps = dict(zip(fitted.numbers, fitted.gaps.sum(axis=0) >= LEAST_BLANKS, strict=True))
-    found = [own for own in verdict.decisions if own.reason != "gap"]
-    heeded = {own.question for own in found if own.reason in ROUTED or not had_gaps[own.question]}
+    skips = [own for own in verdict.decisions if own.reason != "gap"]
+    heeded = {own.question for own in skips if own.reason in ROUTED or not had_gaps[own.question]}
     specs = {n: verdict.applied(n, s) if n in heeded else s for n, s in book.questions.items()}
     corrected = corrections.find(fitted, *returning)
     unfilled = [fitted.numbers[own.question] for own in broken if own.question]
@@ -78,7 +78,7 @@ def _changes(wave: Survey, table: Table, fitted: Survey) -> Changes:
         tuple(drift.compare(table, wave, fitted)),
         tuple(broken),
         None if specs == book.questions else book.model_copy(update={"questions": specs}),
-        tuple(own for own in found if own.question in heeded),
+        tuple(own for own in skips if own.question in heeded),
         corrected if len(corrected) else None,
         _brings_a_level(fitted, corrected, *returning),
     )

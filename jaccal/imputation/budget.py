@@ -87,7 +87,9 @@ class Budget:
         filled = copies * (table + PER_GAP * np.count_nonzero(survey.gaps))
         block = 1 + donors * (PER_BLOCK_PAIR * min(pool // 4, n) + PER_POOL_BIT * bits)
         room = Room(allowed, copies)
-        spare = allowed - base - filled - (room.whole - room.piece) * (survey.pieces > 1)
+        spare = allowed - base - filled
+        if survey.pieces > 1:
+            spare -= room.whole - room.piece
         threads, processes = (
             int(np.clip(spare // (block + own), 1, cores())) for own in (0, PER_PROCESS)
         )
@@ -117,7 +119,7 @@ class Room:
 
     @property
     def piece(self) -> int:
-        """That of a piece, which shares the memory with the donors."""
+        """The greatest weight of a piece, which shares the memory with the donors."""
         return max(int(PIECE_SHARE * self.whole), 1)
 
     def surely_holds(self, cells: int) -> bool:
@@ -132,7 +134,7 @@ class Room:
 
 def bytes_in(memory: str) -> int:
     """Read a size such as `4GB` or `512M`."""
-    size = memory + "B" * memory.upper().endswith(("K", "M", "G", "T"))
+    size = f"{memory}B" if memory.upper().endswith(("K", "M", "G", "T")) else memory
     return min(int(TypeAdapter(ByteSize).validate_python(size)), MOST_BYTES)
 
 

@@ -39,10 +39,9 @@ def pack(value: Any) -> tuple[str, list[bytes]]:
             return {"part": number, "start": ends[-2], "shape": item.shape}
         if isinstance(item, np.ndarray):
             halved = item.ndim == 2 and len(item) >= LEAST_HALVED and np.array_equal(item, item.T)
-            values = pl.Series(
-                "values", item[np.tri(len(item), dtype=bool)] if halved else item.ravel()
-            )
-            return plain(values) | {"symmetric" if halved else "shape": item.shape}
+            values = item[np.tri(len(item), dtype=bool)] if halved else item.ravel()
+            layout = "symmetric" if halved else "shape"
+            return plain(pl.Series("values", values)) | {layout: item.shape}
         if isinstance(item, pl.DataFrame | pl.Series):
             parts.append(_parquet(item))
             return {"part": len(parts) - 1}
@@ -51,9 +50,8 @@ def pack(value: Any) -> tuple[str, list[bytes]]:
         if not is_dataclass(item):
             return item.item()  # A NumPy scalar.
         kind = getattr(type(item), "name", None)
-        members = {
-            key: getattr(item, name) for key, (name, _) in _stored(cast(Any, type(item))).items()
-        }
+        stored = _stored(cast(Any, type(item)))
+        members = {key: getattr(item, name) for key, (name, _) in stored.items()}
         return ({"kind": kind} if isinstance(kind, str) else {}) | members
 
     body = json.dumps(value, default=plain)
@@ -95,10 +93,8 @@ def unpack(kind: Any, body: str, parts: Sequence[bytes]) -> Any:
             return values.reshape(item["shape"]).copy()
         frame = pl.read_parquet(io.BytesIO(parts[item["part"]]))
         if "symmetric" in item:
-            values, lower = (
-                frame.to_series().to_numpy(),
-                np.tri(item["symmetric"][0], dtype=np.bool_),
-            )
+            values = frame.to_series().to_numpy()
+            lower = np.tri(item["symmetric"][0], dtype=np.bool_)
             matrix = np.empty(lower.shape, values.dtype)
             matrix[lower] = matrix.T[lower] = values
             return matrix
@@ -119,9 +115,9 @@ def _parquet(values: pl.DataFrame | pl.Series) -> bytes:
 def _stored(kind: type) -> dict[str, tuple[str, Any]]:
     """Map each stored name to its field's name and type."""
     hints = get_type_hints(kind, include_extras=True)
-    typed = ((field.name, hints[field.name]) for field in fields(kind))
-    named = ((getattr(hint, "__metadata__", ()), name, hint) for name, hint in typed)
-    return {
-        next((mark for mark in marks if isinstance(mark, str)), name): (name, hint)
-        for marks, name, hint in named
-    }
+    stored = {}
+    for field in fields(kind):
+        marks = getattr(hints[field.name], "__metadata__", ())
+        key = next((mark for mark in marks if isinstance(mark, str)), field.name)
+        stored[key] = field.name, hints[field.name]
+    return stored

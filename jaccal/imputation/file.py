@@ -71,9 +71,8 @@ def read(path: Place) -> Model:
                 parts = [archive.read(f"parts/{number}.parquet") for number in range(count)]
                 body = archive.read("model.json").decode()
                 is_current = json.loads(body)["tuning"].get("fitted_by") == fitted_by()
-                saved: Model | _Lasting = documents.unpack(
-                    Model if is_current else _Lasting, body, parts
-                )
+                kind = Model if is_current else _Lasting
+                saved: Model | _Lasting = documents.unpack(kind, body, parts)
     except DAMAGE:
         raise InputError(
             f"{path} is damaged, or is not a model that jaccal saved. Save it again, with "

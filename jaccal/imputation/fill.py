@@ -77,16 +77,10 @@ Start = Callable[[Runner, Collection[BlockId], bool], tuple[Fills, Iterator[Bloc
 
 
 def fill(
-    model: Model,
-    wave: Survey,
-    settings: FillSettings,
-    workers: Workers,
-    inherited: Inherited | None = None,
-    *,
-    explained: bool = False,
+    model: Model, wave: Survey, settings: FillSettings, workers: Workers, *, explained: bool = False
 ) -> Fills:
     """Fill a wave on this machine's cores. The wave may be the model's own survey."""
-    inherited = inherited or returning.inherit(model, wave, settings)
+    inherited = returning.inherit(model, wave, settings)
     with local_runner(workers) as runner:
         fills, blocks = fill_in_blocks(model, wave, settings, inherited, runner, (), explained)
         return fills.with_gaps(wave, [gaps for _, gaps in blocks])
@@ -105,17 +99,14 @@ def fill_in_blocks(
     settings: FillSettings,
     inherited: Inherited,
     runner: Runner,
-    finished: Collection[BlockId] = (),
-    explained: bool = True,
+    finished: Collection[BlockId],
+    explained: bool,
 ) -> tuple[Fills, Iterator[BlockResult]]:
     """Return fills that lack their rows, and the rows of each unfinished block as it is done."""
-    earlier = [
-        survey for survey in (model.last_wave, model.survey) if survey and survey is not wave
-    ]
+    earlier = [own for own in (model.last_wave, model.survey) if own and own is not wave]
     ratios = model.proportions
-    compiler = Compiler(
-        wave, *earlier, also=[*ratios, *(p.size for own in ratios.values() for p in own)]
-    )
+    sizes = [proportion.size for own in ratios.values() for proportion in own]
+    compiler = Compiler(wave, *earlier, also=[*ratios, *sizes])
     edits, persons = edits_of(compiler), Persons(model, compiler, settings)
     standing = persons.still_true(Fills(settings, 0, gaps=inherited.gaps))
     responses = with_earlier(wave, *earlier)
@@ -156,16 +147,11 @@ def fill_in_blocks(
         )
         if in_part.gaps.height:
             facts = _with_kept(facts, rows, in_part, place[0], compiler, model.survey)
-        tables = responses.take(rows), responses_of(model.survey).take(pool)
+        recipients, donors = responses.take(rows), responses_of(model.survey).take(pool)
+        entropy = _entropy(wave, rows, recipients)
+        memo = model.memo if len(pool) == len(model.survey) else {}
         return BlockInput(
-            place,
-            _entropy(wave, rows, tables[0]),
-            rows,
-            pool,
-            *tables,
-            weights[pool],
-            facts,
-            model.memo if len(pool) == len(model.survey) else {},
+            place, entropy, rows, pool, recipients, donors, weights[pool], facts, memo
         )
 
     def results() -> Iterator[BlockResult]:
@@ -196,23 +182,24 @@ def fill_in_blocks(
 def fill_block(shared: Shared, data: BlockInput) -> BlockResult:
     """Fill one block. On one BLAS thread, it gives the same bits wherever it runs."""
     with one_blas_thread():
-        tables = data.recipients, data.donors, data.weights
-        block = Block(*tables, shared.measure, data.memo)
+        block = Block(data.recipients, data.donors, data.weights, shared.measure, data.memo)
         random = np.random.default_rng([shared.seed, *data.place, data.entropy])
         if shared.kept is not None:
             block = shared.kept.get(data.place[1], block).reweighted(data.weights)
             shared.kept[data.place[1]] = block
-        found = filling.fill_gaps(block, data.facts, shared.rules, shared.method, random)
-    pool, at = np.r_[data.pool, NOBODY].astype(np.int32), np.nonzero(found.gaps)
-    columns = (np.full(len(at[0]), data.place[0]), data.rows[at[0]], at[1], found.statuses[at])
+        outcome = filling.fill_gaps(block, data.facts, shared.rules, shared.method, random)
+    pool, at = np.r_[data.pool, NOBODY].astype(np.int32), np.nonzero(outcome.gaps)
+    columns = (np.full(len(at[0]), data.place[0]), data.rows[at[0]], at[1], outcome.statuses[at])
     gaps = pl.DataFrame(
-        [*columns, pool[found.donors[at]], found.probabilities[at]], OUTCOME, orient="col"
+        [*columns, pool[outcome.donors[at]], outcome.probabilities[at]], OUTCOME, orient="col"
     )
     gaps = gaps.with_columns(pl.col("probability").fill_nan(None))
-    if found.computed:
-        gaps = gaps.hstack(_computed(found, *at))
-    if found.evidence:
-        evidence = pl.concat((_framed(e, data.rows, pool) for e in found.evidence), how="diagonal")
+    if outcome.computed:
+        gaps = gaps.hstack(_computed(outcome, *at))
+    if outcome.evidence:
+        evidence = pl.concat(
+            (_framed(e, data.rows, pool) for e in outcome.evidence), how="diagonal"
+        )
         gaps = gaps.join(evidence, ["respondent", "question"], "left", maintain_order="left")
     return data.place, gaps
 
@@ -220,15 +207,14 @@ def fill_block(shared: Shared, data: BlockInput) -> BlockResult:
 def _with_kept(
     facts: RowFacts, rows: Ints, kept: Fills, imputation: int, compiler: Compiler, donors: Survey
 ) -> RowFacts:
-    """Let the rules take for answers the values that some rows keep beside a gap to fill again."""
+    """Treat a row's kept fills as answers, so that the rules hold for those that are done again."""
     wave, gaps = compiler.survey, kept.gaps.filter(imputation=imputation)
     local = np.full(len(wave), -1)
     local[rows] = np.arange(len(rows))
     gaps = gaps.filter(local[gaps["respondent"]] >= 0)
     facts.flagged[local[gaps["respondent"]], gaps["question"].to_numpy()] = False
-    for place, theirs, question, answers in replace(kept, gaps=gaps).answers(
-        wave, donors, imputation
-    ):
+    kept = replace(kept, gaps=gaps)
+    for place, theirs, question, answers in kept.answers(wave, donors, imputation):
         at, levels = local[theirs], question.level_of[answers]
         facts.given[at, place] = levels
         if place in facts.values:
@@ -304,21 +290,21 @@ def _taken(by_question: dict[int, Any], rows: Ints) -> dict[int, Any]:
     return {question: column[rows] for question, column in by_question.items()}
 
 
-def _computed(found: Outcome, rows: Ints, questions: Ints) -> pl.DataFrame:
-    said = np.full((len(rows), len(COMPUTED)), None)
-    for question, by_row in found.computed.items():
-        said[questions == question] = by_row[rows[questions == question]]
-    return pl.DataFrame(said.T.tolist(), dict.fromkeys(COMPUTED, pl.String), orient="col")
+def _computed(outcome: Outcome, rows: Ints, questions: Ints) -> pl.DataFrame:
+    texts = np.full((len(rows), len(COMPUTED)), None)
+    for question, by_row in outcome.computed.items():
+        texts[questions == question] = by_row[rows[questions == question]]
+    return pl.DataFrame(texts.T.tolist(), dict.fromkeys(COMPUTED, pl.String), orient="col")
 
 
-def _framed(found: Evidence, rows: Ints, pool: Ints) -> pl.DataFrame:
+def _framed(evidence: Evidence, rows: Ints, pool: Ints) -> pl.DataFrame:
     """Turn a block's positions into rows of the whole tables, and matrices into lists."""
     whole = {
-        "respondent": rows[found["respondent"]].astype(np.int32),
-        "question": found["question"].astype(np.int32),
-        "neighbours": pool[found["neighbours"]],
+        "respondent": rows[evidence["respondent"]].astype(np.int32),
+        "question": evidence["question"].astype(np.int32),
+        "neighbours": pool[evidence["neighbours"]],
     }
-    columns = (pl.Series(name, values) for name, values in (found | whole).items())
+    columns = (pl.Series(name, values) for name, values in (evidence | whole).items())
     return pl.DataFrame(
         [c.cast(pl.List(c.dtype.inner)) if isinstance(c.dtype, pl.Array) else c for c in columns]
     )

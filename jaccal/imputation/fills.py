@@ -60,7 +60,7 @@ class Fills:
     refilled: int = 0  # Those who return, from another kind of fill.
 
     def with_gaps(self, wave: Survey, parts: Iterable[pl.DataFrame]) -> "Fills":
-        """Gather rows in the file's order. A classification speaks of its label alone."""
+        """Gather rows in the file's order. A classification keeps only those of its label."""
         gaps = pl.concat([OUTCOME.to_frame(), *parts], how="diagonal_relaxed")
         if wave.label:
             gaps = gaps.filter(pl.col("status") != Status.NOT_IMPUTED.value)
@@ -79,17 +79,17 @@ class Fills:
         wanted = givers != NOBODY
         if "value" in self.gaps.columns:
             wanted |= self.gaps["value"].is_not_null().to_numpy()
-        chosen = np.flatnonzero(
-            wanted if imputation is None else wanted & (imputations == imputation)
-        )
+        if imputation is not None:
+            wanted &= imputations == imputation
+        chosen = np.flatnonzero(wanted)
         chosen = chosen[np.argsort(questions[chosen].astype(np.int16), kind="stable")]
         counts = np.bincount(questions[chosen])
         for place, end in enumerate(counts.cumsum().tolist()):
-            if not len(found := chosen[end - counts[place] : end]):
+            if not len(at := chosen[end - counts[place] : end]):
                 continue
-            question, answers = donors.questions[place], donors.cells[givers[found], place]
+            question, answers = donors.questions[place], donors.cells[givers[at], place]
             if "value" in self.gaps.columns:
-                values = self.gaps["value"].gather(found)
+                values = self.gaps["value"].gather(at)
                 if texts := values.drop_nulls().unique().sort().to_list():
                     added = values.rank("dense").cast(pl.Int32) + len(question.answers.keys) - 1
                     answers = added.fill_null(pl.Series(answers)).to_numpy()
@@ -99,7 +99,7 @@ class Fills:
                         donors.codebook.questions[question.name],
                         wave.decimal_comma,
                     )
-            yield place, rows[found], question, answers
+            yield place, rows[at], question, answers
 
     @cached_property
     def _numbers(self) -> list[Ints]:
@@ -112,8 +112,8 @@ class Fills:
 
     def chances(self, question: int) -> tuple[Ints, Floats]:
         """Return a question's filled rows, and the probability of each level in each."""
-        found = self.gaps.filter(question=question).select("respondent", pl.col("^chances$"))
-        if "chances" not in found.columns or not (found := found.drop_nulls()).height:
+        filled = self.gaps.filter(question=question).select("respondent", pl.col("^chances$"))
+        if "chances" not in filled.columns or not (filled := filled.drop_nulls()).height:
             return np.arange(0), np.zeros((0, 1), np.float32)
-        chances = found["chances"].explode(empty_as_null=False).to_numpy()
-        return found["respondent"].to_numpy(), chances.reshape(found.height, -1)
+        chances = filled["chances"].explode(empty_as_null=False).to_numpy()
+        return filled["respondent"].to_numpy(), chances.reshape(filled.height, -1)

@@ -91,9 +91,8 @@ class Model:
         """All the values that it remembers, newest first."""
         if not (self.last_fills and self.last_fills.gaps.height):
             return self.earlier
-        return Published.of(
-            self.last_wave or self.survey, self.survey, self.last_fills
-        ), *self.earlier
+        last = Published.of(self.last_wave or self.survey, self.survey, self.last_fills)
+        return last, *self.earlier
 
     def after(
         self,
@@ -102,7 +101,7 @@ class Model:
         pieces: Iterable[Published] = (),
         recalled: Iterable[Published] = (),
     ) -> "Model":
-        """Remember a wave and its later pieces, beside those who were in earlier ones alone.
+        """Remember a wave and its later pieces, and the respondents that only earlier waves had.
 
         Without ids, a row of an older file would only be mistaken for somebody else's.
         """
@@ -121,11 +120,15 @@ class Model:
         survey = self.survey
         weights = survey.donor_weights if resampling is None else survey.donor_weights * resampling
         training = Training(
-            evidence.responses(survey), weights, evidence.modelled(survey), seed=seed
+            evidence.responses(survey),
+            weights,
+            evidence.modelled(survey),
+            seed=seed,
+            classes=survey.policy.classes,
+            resampling=resampling,
+            follow_ups={place: survey.rules.follow_ups(place) for place in survey.rules.filters},
+            computed=Compiler(survey).computed,
         )
-        training = replace(training, classes=survey.policy.classes, resampling=resampling)
-        follow_ups = {place: survey.rules.follow_ups(place) for place in survey.rules.filters}
-        training = replace(training, computed=Compiler(survey).computed, follow_ups=follow_ups)
         with one_blas_thread():
             return self.tuned.method.refit(training)
 

@@ -27,8 +27,8 @@ class Persons:
         for survey in reversed(compiler.surveys) if compiler.constants else ():
             values = compiler.values(survey)
             for place, known in self._answered.items():
-                found = self._by_person(survey, values[place])
-                self._answered[place] = np.where(np.isnan(found), known, found)
+                answered = self._by_person(survey, values[place])
+                self._answered[place] = np.where(np.isnan(answered), known, answered)
 
     def carried(self, inherited: Fills, imputation: int) -> Carried:
         """Return each row's value of each constant, and the status of a gap that takes it."""
@@ -48,9 +48,8 @@ class Persons:
         for imputation in inherited.settings.numbers if self._answered else ():
             for place, filled in self._filled(inherited, self._wave, imputation).items():
                 outdated |= np.abs(filled - self._answered[place]) > 0
-        return replace(
-            inherited, gaps=inherited.gaps.filter(~outdated[inherited.gaps["respondent"]])
-        )
+        gaps = inherited.gaps.filter(~outdated[inherited.gaps["respondent"]])
+        return replace(inherited, gaps=gaps)
 
     @property
     def undecided(self) -> Bools:
@@ -59,14 +58,13 @@ class Persons:
         return np.asarray(np.any([np.zeros(len(self._wave), bool), *unknown], axis=0))
 
     def _filled(self, fills: Fills, wave: Survey, imputation: int) -> Values:
-        found = {}
+        filled = {}
         for place, rows, question, answers in fills.answers(wave, self._model.survey, imputation):
             if place in self._answered:
-                found[place] = np.full(len(wave), np.nan)
-                found[place][rows] = self._compiler.value_of([*question.answers.keys], place)[
-                    answers
-                ]
-        return found
+                filled[place] = np.full(len(wave), np.nan)
+                values = self._compiler.value_of([*question.answers.keys], place)
+                filled[place][rows] = values[answers]
+        return filled
 
     def _by_person(self, survey: Survey, values: Floats) -> Floats:
         """Give each row of the wave the commonest of its person's values in a survey."""
@@ -74,5 +72,5 @@ class Persons:
         assert self._wave.panel_rows is not None
         given = survey.panel_rows.with_columns(value=values).filter(~np.isnan(values))
         usual = given.group_by("person").agg(pl.col("value").mode().min())
-        found = self._wave.panel_rows.join(usual, "person", "left", maintain_order="left")
-        return found["value"].to_numpy()
+        joined = self._wave.panel_rows.join(usual, "person", "left", maintain_order="left")
+        return joined["value"].to_numpy()

@@ -38,16 +38,14 @@ class Published:
         key, text = donated(donors, gaps["donor"].to_numpy(), gaps["question"].to_numpy())
         is_given = pl.col("value").is_null() | pl.col("rule").is_in([KEPT, DONOR_REMOVED])
         gaps = gaps.with_columns(text=pl.when(is_given).then(pl.coalesce("value", text)), key=key)
-        gaps = gaps.with_columns(
-            key=pl.when(is_given).then(pl.coalesce("key", _keys(donors, gaps)))
-        )
-        rows = described(wave, wave.numbers).filter(
-            pl.col("respondent").is_in(gaps["respondent"].implode())
-        )
+        any_key = pl.coalesce("key", _keys(donors, gaps))
+        gaps = gaps.with_columns(key=pl.when(is_given).then(any_key))
+        has_gaps = pl.col("respondent").is_in(gaps["respondent"].implode())
+        rows = described(wave, wave.numbers).filter(has_gaps)
         return cls(fills.settings, tuple(wave.numbers), rows, gaps)
 
     def covering(self, wave: Survey, questions: Collection[str]) -> "Published":
-        """Tell its respondents, who are a `wave`'s, by the questions that a later table has too."""
+        """Keep the `questions` that a later table has too, and fingerprint its `wave` by those."""
         theirs = spelling.respelt(self.questions, questions)
         names = [name for name in self.questions if name in questions or name in theirs]
         if names == [*self.questions] and not theirs:
@@ -104,13 +102,10 @@ def described(wave: Survey, questions: Collection[str]) -> pl.DataFrame:
 def donated(donors: Survey, rows: Ints, questions: Ints) -> tuple[pl.Series, pl.Series]:
     """Return the key and the text of some donors' answers, or null where there is none."""
     answers = [question.answers for question in donors.questions]
-    starts, cells = (
-        np.cumsum([0, *(len(own.keys) for own in answers)]),
-        donors.cells[rows, questions],
-    )
-    places = pl.Series(starts[questions] + cells).set(
-        pl.Series((rows == NOBODY) | (cells < 0)), None
-    )
+    starts = np.cumsum([0, *(len(own.keys) for own in answers)])
+    cells = donors.cells[rows, questions]
+    has_none = pl.Series((rows == NOBODY) | (cells < 0))
+    places = pl.Series(starts[questions] + cells).set(has_none, None)
     keys = pl.Series([key for own in answers for key in own.keys], dtype=pl.String)
     texts = pl.Series([text for own in answers for text in own.texts], dtype=pl.String)
     return keys.gather(places), texts.gather(places)
@@ -119,21 +114,17 @@ def donated(donors: Survey, rows: Ints, questions: Ints) -> tuple[pl.Series, pl.
 def _keys(donors: Survey, gaps: pl.DataFrame) -> pl.Series:
     """Return the key of each text that has lost its donor."""
     loose = gaps.filter(donor=NOBODY).select("question", "text").drop_nulls().unique()
-    keys = [
-        dict(zip(own.texts, own.keys, strict=True)).get(text)
-        or spelling.key_of(text, donors.decimal_comma)
-        for place, text in loose.rows()
-        for own in [donors.questions[place].answers]
-    ]
-    loose = loose.with_columns(found=pl.Series(keys, dtype=pl.String))
-    return gaps.join(loose, ["question", "text"], "left", maintain_order="left")["found"]
+    keys = []
+    for place, text in loose.rows():
+        answers = donors.questions[place].answers
+        known = dict(zip(answers.texts, answers.keys, strict=True))
+        keys.append(known.get(text) or spelling.key_of(text, donors.decimal_comma))
+    loose = loose.with_columns(loose_key=pl.Series(keys, dtype=pl.String))
+    return gaps.join(loose, ["question", "text"], "left", maintain_order="left")["loose_key"]
 
 
 def _have_one_fit(a: Survey, b: Survey) -> bool:
     """Whether rows and levels are numbered alike in both, so that evidence reads the same."""
-    levels = ([(q.name, q.width, q.scale.levels) for q in own.questions] for own in (a, b))
-    return (
-        a.ids.equals(b.ids)
-        and next(levels) == next(levels)
-        and (bool(a.codebook.id) or np.array_equal(a.file_rows, b.file_rows))
-    )
+    ours, theirs = ([(q.name, q.width, q.scale.levels) for q in own.questions] for own in (a, b))
+    is_same_order = bool(a.codebook.id) or np.array_equal(a.file_rows, b.file_rows)
+    return a.ids.equals(b.ids) and ours == theirs and is_same_order

@@ -3,18 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from jaccal.encoding import erasing
 from jaccal.imputation.fills import OUTCOME, Fills
 from jaccal.imputation.fit import fit
 from jaccal.imputation.model import Model
+from jaccal.imputation.published import Published
 from jaccal.imputation.returning import uses
 from jaccal.runtime.arrays import Bools
 from jaccal.survey.survey import Survey
-
-IsBarred = Callable[[pl.Series], Bools]
 
 
 def with_donors(model: Model, donors: Survey) -> Model:
@@ -40,20 +38,19 @@ def followed_by(model: Model, fresh: Model) -> Model:
     return replace(fresh, last_fills=last, earlier=tuple(earlier) if is_alike else ())
 
 
-def without(model: Model, is_barred: IsBarred) -> Model:
+def without(model: Model, is_barred: Callable[[pl.Series], Bools]) -> Model:
     """Take some people out of it. If any was a donor, it is fitted again."""
     donors = erasing.without_barred(model.survey, is_barred)
     last = model.last_wave and erasing.without_barred(model.last_wave, is_barred, model.survey)
     is_panel = bool(donors.codebook.panel)
-    if donors is model.survey and last is model.last_wave:
-        gone = (erasing.is_named(own.rows["id"], is_barred, is_panel) for own in model.earlier)
-        if not any(map(np.any, gone)):
-            return model
-    found = with_donors(model, donors)
-    earlier = (
-        own.keeping(~erasing.is_named(own.rows["id"], is_barred, is_panel)) for own in found.earlier
-    )
-    kept = {"last_wave": last, "last_fills": found.last_fills, "earlier": tuple(earlier)}
-    if donors is not model.survey:
-        found = fit(donors, model.tuned.settings)
-    return replace(found, **kept)  # type: ignore[arg-type]
+
+    def is_theirs(own: Published) -> Bools:
+        return erasing.is_named(own.rows["id"], is_barred, is_panel)
+
+    is_unchanged = donors is model.survey and last is model.last_wave
+    if is_unchanged and not any(is_theirs(own).any() for own in model.earlier):
+        return model
+    renewed = with_donors(model, donors)
+    earlier = tuple(own.keeping(~is_theirs(own)) for own in renewed.earlier)
+    fitted = renewed if donors is model.survey else fit(donors, model.tuned.settings)
+    return replace(fitted, last_wave=last, last_fills=renewed.last_fills, earlier=earlier)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -36,7 +37,7 @@ def inherit(
     is_open, is_unlike = np.ones(len(wave), bool), np.zeros(len(wave), bool)
     parts, counted = [OUTCOME.to_frame()], [OUTCOME.to_frame()]
     rows: dict[tuple[str, ...], pl.DataFrame] = {}
-    for published in (own for waves in (recalled, model.published) for own in waves):
+    for published in chain(recalled, model.published):
         if not wave.numbers.keys() >= {*published.questions}:
             continue
         if published.questions not in rows:
@@ -51,7 +52,8 @@ def inherit(
         gaps = published.gaps.join(pairs, "respondent", maintain_order="left")
         gaps = gaps.with_columns(respondent="now", question=places.gather(gaps["question"]))
         parts.append(_linked(gaps.drop("now"), model.survey))
-        counted += [parts[-1].select(*OUTCOME)] * published.is_counted
+        if published.is_counted:
+            counted.append(parts[-1].select(*OUTCOME))
     kept = _still_wanted(pl.concat(parts, how="diagonal_relaxed"), wave, settings)
     if "rule" in kept.columns and kept["rule"].is_null().all():
         kept = kept.drop(COMPUTED)
@@ -92,11 +94,8 @@ def _paired(now: pl.DataFrame, then: pl.DataFrame, *, has_ids: bool) -> pl.DataF
         turn = pl.int_range(pl.len()).over(alike).alias("turn")
         moved = now.with_columns(turn).join(then.with_columns(turn), [*alike, "turn"])
         # Rows of another file match too, by chance. The same file has them in the same order.
-        steps = (
-            moved.select(pl.col("id", "id_right").cast(pl.Int64, strict=False))
-            .sort("id")["id_right"]
-            .diff()
-        )
+        places = moved.select(pl.col("id", "id_right").cast(pl.Int64, strict=False))
+        steps = places.sort("id")["id_right"].diff()
         is_same_file = (steps > 0).sum() >= IN_PLACE * moved.height > 0
         pairs = moved if is_same_file and pairs.height < IN_PLACE * moved.height else pairs
     return pairs.select("now", "respondent")
@@ -150,11 +149,10 @@ def _other_uses(
     now, then = wave.paired_with(model.last_wave or model.survey)
     # Whoever is filled afresh gives their donors back. Without ids, only answers tell who.
     kept = np.isin(now, counted["respondent"].to_numpy())
-    afresh = pl.Series(
-        then[~kept & (is_unlike[now] | bool(wave.codebook.id))], dtype=pl.Int32
-    ).implode()
-    found = uses(last.gaps.remove(pl.col("respondent").is_in(afresh)), model.survey, last.settings)
-    found += 0 if last.other_uses is None else last.other_uses
-    if len(found) != len(settings.numbers):
-        found = found.max(axis=0, keepdims=True).repeat(len(settings.numbers), 0)
-    return np.asarray((found - uses(counted, model.survey, settings)).clip(0))
+    is_afresh = ~kept & (is_unlike[now] | bool(wave.codebook.id))
+    afresh = pl.Series(then[is_afresh], dtype=pl.Int32).implode()
+    used = uses(last.gaps.remove(pl.col("respondent").is_in(afresh)), model.survey, last.settings)
+    used += 0 if last.other_uses is None else last.other_uses
+    if len(used) != len(settings.numbers):
+        used = used.max(axis=0, keepdims=True).repeat(len(settings.numbers), 0)
+    return np.asarray((used - uses(counted, model.survey, settings)).clip(0))

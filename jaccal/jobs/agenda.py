@@ -15,7 +15,7 @@ Action = Literal["clean", "skip", "wait", "quarantined", "fail"]
 
 @dataclass(frozen=True)
 class Entry:
-    """One input."""
+    """One input, and what a pass does with it."""
 
     input: Place
     action: Action
@@ -43,7 +43,8 @@ class Agenda:
                     raise self.errors[source]
                 item = self._judged(source)
             except JaccalError as error:
-                self.errors[source], item = error, Entry(source, "fail", str(error))
+                self.errors[source] = error
+                item = Entry(source, "fail", str(error))
             yield item
 
     def foreseen(self) -> list[Entry]:
@@ -62,9 +63,8 @@ class Agenda:
         if self.force:
             return Entry(source, "clean", "--force asks for it", digest)
         if quarantine.holds(self.job, source, digest):
-            return Entry(
-                source, "quarantined", f"it was set aside in {self.job.quarantine}", digest
-            )
+            where = f"it was set aside in {self.job.quarantine}"
+            return Entry(source, "quarantined", where, digest)
         if reason := history.why_due(self.job, source, digest):
             return Entry(source, "clean", reason, digest)
         return Entry(source, "skip", "its content was cleaned before", digest)

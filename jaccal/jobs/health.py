@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -72,14 +73,14 @@ def silence(job: Job) -> CheckError | None:
     """Apply the gate `max_quiet_hours`, from the last new input, or else the first pass."""
     if (most := job.gates.max_quiet_hours) is None:
         return None
-    found = history.query(
+    rows = history.query(
         job,
         "SELECT max(seen) AS seen FROM ("
         "SELECT min(started) AS seen FROM runs WHERE job = $1 AND input_hash IS NOT NULL "
         "GROUP BY input_hash UNION ALL SELECT min(started) FROM passes WHERE job = $1 "
         "HAVING NOT EXISTS (FROM runs WHERE job = $1 AND input_hash IS NOT NULL))",
     )
-    since = found[0]["seen"] if found else None
+    since = rows[0]["seen"] if rows else None
     if since is None or (hours := (runs.now() - since) / timedelta(hours=1)) <= most:
         return None
     return CheckError(
@@ -106,20 +107,8 @@ def status(job: Job) -> Status:
         for source in set_aside
         if history.was_published(job, source)
     ]
-    if last and intake.is_under_way(job):
-        if not last["finished"] and runs.now() > last["started"] + timedelta(
-            minutes=job.timeout_minutes
-        ):
-            problems.append(
-                f"The pass of {last['started']:%Y-%m-%d %H:%M} UTC is still under way, past "
-                f"timeout_minutes = {job.timeout_minutes:g}. Stop its process."
-            )
-    elif last:
-        if last["error"] or not last["finished"]:
-            problems.append(f"The last pass failed. {last['error'] or 'It was cut short.'}")
-        due = _next_run(job, last["finished"] or last["started"])
-        if due and runs.now() > due + LATENESS:
-            problems.append(f"The pass of {due:%Y-%m-%d %H:%M} UTC was missed. Is `serve` running?")
+    if last:
+        problems += _problems_of_pass(job, last)
     if not problems and not backlog and (quiet := silence(job)):
         problems.append(str(quiet))
     success = history.last_success(job)
@@ -136,10 +125,26 @@ def status(job: Job) -> Status:
     )
 
 
+def _problems_of_pass(job: Job, last: dict[str, Any]) -> Iterator[str]:
+    """Say if the last pass hangs or has failed, or if the next one was missed."""
+    if intake.is_under_way(job):
+        deadline = last["started"] + timedelta(minutes=job.timeout_minutes)
+        if not last["finished"] and runs.now() > deadline:
+            yield (
+                f"The pass of {last['started']:%Y-%m-%d %H:%M} UTC is still under way, past "
+                f"timeout_minutes = {job.timeout_minutes:g}. Stop its process."
+            )
+        return
+    if last["error"] or not last["finished"]:
+        yield f"The last pass failed. {last['error'] or 'It was cut short.'}"
+    due = _next_run(job, last["finished"] or last["started"])
+    if due and runs.now() > due + LATENESS:
+        yield f"The pass of {due:%Y-%m-%d %H:%M} UTC was missed. Is `serve` running?"
+
+
 def _next_run(job: Job, after: datetime) -> datetime | None:
     if not job.cron:
         return None
-    found = next(
-        CronSim(job.cron, after.replace(tzinfo=UTC).astimezone(ZoneInfo(job.timezone))), None
-    )
-    return found and found.astimezone(UTC).replace(tzinfo=None)
+    local = after.replace(tzinfo=UTC).astimezone(ZoneInfo(job.timezone))
+    due = next(CronSim(job.cron, local), None)
+    return due and due.astimezone(UTC).replace(tzinfo=None)

@@ -23,7 +23,7 @@ Run = dict[str, Any]
 def why_due(job: Job, source: Place, digest: str) -> str | None:
     """Say why an input needs cleaning; None if the job's outputs hold what it would make of it.
 
-    A file that it never cleaned under this name is a second delivery if another's outputs do.
+    A file with a new name is skipped if the same content was cleaned under another.
     """
     same = _runs(job, "input_hash = ?", digest)
     alike = [run for run in same if _is_made_alike(job, run)]
@@ -54,7 +54,7 @@ def was_published(job: Job, source: Place) -> bool:
 
 
 def has_run(job: Job) -> bool:
-    """Whether the job has ever found an input, be it a bad one."""
+    """Whether the job has ever found an input, even a bad one."""
     return bool(_runs(job, "true", state="%"))
 
 
@@ -65,8 +65,8 @@ def last_success(job: Job) -> Run | None:
 
 def setup_of(job: Job) -> str:
     """Hash all that bears on whether an input is refused."""
-    said = job.model_dump_json(include={*Settings.model_fields}) + job.read_codebook()[0].digest
-    return hashlib.sha256(said.encode()).hexdigest()
+    setup = job.model_dump_json(include={*Settings.model_fields}) + job.read_codebook()[0].digest
+    return hashlib.sha256(setup.encode()).hexdigest()
 
 
 def was_interrupted(job: Job) -> bool:
@@ -112,14 +112,10 @@ def _stands(job: Job, run: Run, source: Place) -> bool:
     if "output" in written:
         return outputs.holds(written, delivery_name(source, job.read_codebook()[0].file.table))
     # Release 0.1.0 kept no hashes. Its files are trusted until another run takes their names.
-    name = outputs.output.name
-    same_name = _runs(job, "parse_filename(output) = ?", name)
-    is_last = [other["run"] for other in same_name[:1]] == [run["run"]]
-    return is_last and all(
-        path.exists()
-        for kind, path in {"output": outputs.output, **outputs.files}.items()
-        if kind != "manifest"
-    )
+    same_name = _runs(job, "parse_filename(output) = ?", outputs.output.name)
+    is_last = bool(same_name) and same_name[0]["run"] == run["run"]
+    paths = {"output": outputs.output, **outputs.files}
+    return is_last and all(path.exists() for kind, path in paths.items() if kind != "manifest")
 
 
 def _is_stale(job: Job, run: Run) -> bool:

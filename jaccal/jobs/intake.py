@@ -54,21 +54,21 @@ def arrivals(job: Job) -> tuple[list[Place], list[Place]]:
         from jaccal.places import objects
 
         listed = objects.listing(job.source)
-        return [
-            Address(name) for name, _ in sorted(listed.items(), key=lambda found: found[1][0])
-        ], []
+        return [Address(name) for name in sorted(listed, key=lambda name: listed[name][0])], []
     with faults.explaining("read"):
         if job.is_pattern:
-            # A pattern would take the folder's absence for a quiet night.
-            os.scandir(job.drop_folder).close()
-            found = [job.folder / name for name in glob.glob(job.input, root_dir=job.folder)]  # noqa: PTH207
-            found = [path for path in found if path.is_file() and not path.name.startswith("~$")]
-        elif not (found := [job.source])[0].is_file():
-            raise InputError(f"Cannot read {found[0]}: there is no such file.")
-    before = _marks(found)
+            os.scandir(job.drop_folder).close()  # A missing folder is an error, not "no inputs".
+            paths = [job.folder / name for name in glob.glob(job.input, root_dir=job.folder)]  # noqa: PTH207
+            paths = [path for path in paths if path.is_file() and not path.name.startswith("~$")]
+        elif job.source.is_file():
+            paths = [job.source]
+        else:
+            raise InputError(f"Cannot read {job.source}: there is no such file.")
+    before = _times_and_sizes(paths)
     newest = max((modified for modified, _ in before.values()), default=0)
     time.sleep(min(max(newest + job.settle_seconds - time.time(), 0), job.settle_seconds))
-    after, busy = _marks(found), _open_for_writing() if found else set()
+    after = _times_and_sizes(paths)
+    busy = _open_for_writing() if paths else set()
     ready = [p for p in after if before.get(p) == after[p] and str(faults.real(p)) not in busy]
     ready.sort(key=lambda path: (after[path], path))
     return [*ready], [*sorted(set(after) - set(ready))]
@@ -80,7 +80,8 @@ def clashes(job: Job, sources: Sequence[Place]) -> dict[Place, InputError]:
     for place, source in enumerate(sources):
         # A name with the content's hash in it is shared only by the same content.
         named = job.outputs_for(source, f"{place:012}")
-        for path in (*[named.output] * (job.write == "replace"), *named.files.values()):
+        replaced = [named.output] if job.write == "replace" else []
+        for path in (*replaced, *named.files.values()):
             name = os.path.normcase(faults.real(path)) if isinstance(path, Path) else path
             claims[name].append(source)
     return {
@@ -95,7 +96,7 @@ def clashes(job: Job, sources: Sequence[Place]) -> dict[Place, InputError]:
     }
 
 
-def _marks(paths: list[Path]) -> dict[Path, tuple[float, int]]:
+def _times_and_sizes(paths: list[Path]) -> dict[Path, tuple[float, int]]:
     marks = {}
     for path in paths:
         with suppress(FileNotFoundError):

@@ -42,7 +42,7 @@ Template = Annotated[str, AfterValidator(without_secrets)]
 
 
 class Job(Settings):
-    """Settings, and what to apply them to. Nobody reads warnings at night, so it is stricter."""
+    """Settings, and what to apply them to. It runs unattended, so its defaults are stricter."""
 
     version: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^[^/\\\x00]+$")] = "job"
@@ -105,9 +105,8 @@ class Job(Settings):
     @property
     def is_pattern(self) -> bool:
         """Whether the input may match many files."""
-        return _is_pattern(self.input) and not (
-            isinstance(self.source, Path) and self.source.exists()
-        )
+        source = self.source
+        return _is_pattern(self.input) and not (isinstance(source, Path) and source.exists())
 
     @property
     def drop_folder(self) -> Path:
@@ -123,18 +122,15 @@ class Job(Settings):
         """Return an input's output, and its settings."""
         values = {"stem": source.stem, "name": source.name, "hash": digest[:12]}
         if is_postgres(source):
-            values |= dict.fromkeys(
-                ["stem", "name"], self.read_codebook()[0].file.table or self.name
-            )
+            values["stem"] = values["name"] = self.read_codebook()[0].file.table or self.name
 
         def filled(pattern: Place) -> Place:
             if isinstance(pattern, Path) and pattern.is_relative_to(self.folder):
                 pattern = pattern.relative_to(self.folder)
             return within(self.folder, type(pattern)(str(pattern).format_map(values)))
 
-        chosen = {
-            key: getattr(self, key) for key in self.model_fields_set & Settings.model_fields.keys()
-        }
+        given = self.model_fields_set & Settings.model_fields.keys()
+        chosen = {key: getattr(self, key) for key in given}
         chosen |= {k: filled(chosen[k]) for k in BESIDE if isinstance(chosen.get(k), Place)}
         if self.output_table and is_postgres(source):  # A table's name may bring its schema along.
             chosen["output_table"] = self.output_table.format_map(values)
@@ -146,8 +142,8 @@ class Job(Settings):
         """Name an input's files, and refuse any that the next pass would take for an input."""
         named = outputs.named(*self.settings_for(source, digest), in_job=True)
         copies = {"quarantine": self.quarantine / source.name} if self.quarantine else {}
-        for kind, path in (named.files | copies).items() if self.is_pattern else ():
-            if self._would_read(path):
+        for kind, path in (named.files | copies).items():
+            if self.is_pattern and self._would_read(path):
                 raise InputError(
                     f"{path} would be read as an input ({self.input}). Write the {kind} to "
                     "another folder."

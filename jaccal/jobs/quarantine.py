@@ -16,12 +16,14 @@ from jaccal.store.store import Store
 
 def holds(job: Job, source: Place, digest: str) -> bool:
     """Whether this content was set aside, under the settings and the codebook of now."""
+    if not job.quarantine:
+        return False
     sql = "FROM quarantined WHERE job = ? AND input = ? AND input_hash = ? AND setup = ?"
-    return bool(job.quarantine and history.query(job, sql, *_row(job, source, digest)[1:]))
+    return bool(history.query(job, sql, str(source), digest, history.setup_of(job)))
 
 
 def add(job: Job, snapshot: Snapshot, error: str) -> Place:
-    """Return where the copy is."""
+    """Copy an input into quarantine, with its error beside it. Return where the copy is."""
     assert job.quarantine
     source, digest = snapshot.path, snapshot.digest
     is_table = is_postgres(source) or files.is_database(source)
@@ -42,7 +44,8 @@ def add(job: Job, snapshot: Snapshot, error: str) -> Place:
     for path in writers:
         copies.record(store, copies.QUARANTINED, path)
     with store.writing() as connection:
-        connection.execute("INSERT INTO quarantined VALUES (?, ?, ?, ?)", _row(job, source, digest))
+        row = [job.name, str(source), digest, history.setup_of(job)]
+        connection.execute("INSERT INTO quarantined VALUES (?, ?, ?, ?)", row)
     return copy
 
 
@@ -53,7 +56,3 @@ def release(job: Job, source: Place) -> None:
             connection.execute(
                 "DELETE FROM quarantined WHERE job = ? AND input = ?", [job.name, str(source)]
             )
-
-
-def _row(job: Job, source: Place, digest: str) -> list[str]:
-    return [job.name, str(source), digest, history.setup_of(job)]

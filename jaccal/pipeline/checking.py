@@ -69,6 +69,8 @@ def check_table(source: Place, settings: Settings) -> Checked:
     if settings.report:
         from jaccal.report import page  # Its charting library takes a second to import.
 
-        said = [*(problem.describe() for problem in problems), *warnings]
-        publish.publish_text(settings.report, page.render_check(survey, said), Readers.of(source))
+        messages = [*(problem.describe() for problem in problems), *warnings]
+        publish.publish_text(
+            settings.report, page.render_check(survey, messages), Readers.of(source)
+        )
     return checked

@@ -25,7 +25,7 @@ from jaccal.survey.table import Table
 
 
 class Filled:
-    """A table's fills. In pieces they are the first's, and the others' results wait here."""
+    """The key of a table's fills or, if it is in pieces, of the first's with the rest's results."""
 
     def __init__(self, key: Key[Fills]) -> None:
         self.key = key
@@ -54,7 +54,8 @@ def fill(run: Run, fitted: FitKeys, survey: Key[Survey]) -> Filled:
         table = run.pieces[number]
         encode = partial(reading.as_wave, run, table, model.survey, first.changes)
         piece = run.once(f"encode {number + 1}", (survey, number), encode)
-        key, wave = _fill(run, f"fill {number + 1}", fitted, model, piece), run.wave(piece)
+        key = _fill(run, f"fill {number + 1}", fitted, model, piece)
+        wave = run.wave(piece)
         fills = run.fills(key, wave)
         filled.gather(run, table, wave, model, fills)
         filled.totals.append(Totals.of(model, wave, fills))
@@ -84,9 +85,8 @@ def result_tables(
     )
     result, notes = handed.table(table, wave, model.survey, fills, form)
     if settings.write == "append" and not wave.codebook.id:
-        result = result.with_columns(
-            {ROW: pl.Series(np.resize(table.places + 1, result.frame.height))}
-        )
+        row_numbers = np.resize(table.places + 1, result.frame.height)
+        result = result.with_columns({ROW: pl.Series(row_numbers)})
     tables = {"output": result.renamed(table.own_names)}
     if "flags" in run.outputs.names:
         tables["flags"] = completed.flags(wave, model.survey, fills)

@@ -70,6 +70,6 @@ def measure(
 
 
 def fit(run: Run, survey: Key[Survey]) -> FitKeys:
-    """Go through them all."""
+    """Go through all the stages of a fit."""
     similarity = measure(run, survey, run.fit_settings.ranking)
     return FitKeys(survey, similarity, plan(run, survey), tune(run, survey))

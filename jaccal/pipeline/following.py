@@ -30,7 +30,8 @@ def stored_fit(run: Run, label: str | None = None) -> FitKeys:
         model = _without_forgotten(run, file.read(settings.model))
     else:
         assert run.past
-        model = run.model(fitted := _of_earlier_run(run))
+        fitted = _of_earlier_run(run)
+        model = run.model(fitted)
         if settings.donors == "latest":
             resolved["donors"] = str(run.past.donors_run["run"])
     waves.check_label(model, settings, label)
@@ -66,7 +67,7 @@ def corrected_fit(
         as_then.codebook, as_then.origin = model.survey.declared, None
         model = _refitted(run, model, reading.encoded(as_then, run.table(table), wave.label))
     else:
-        model = renewing.with_donors(_forgetful(run, model), donors)
+        model = renewing.with_donors(_without_stored_fills(run, model), donors)
     return replace(run.keep_model(model), corrected=len(corrected), withdrawn=withdrawn)
 
 
@@ -94,8 +95,8 @@ def _without_forgotten(run: Run, model: Model) -> Model:
     return left
 
 
-def _forgetful(run: Run, model: Model) -> Model:
-    """Leave it to the store to remember the last wave, if it is a run's."""
+def _without_stored_fills(run: Run, model: Model) -> Model:
+    """Drop the last wave's fills if the store has them, and no cap on donors counts them."""
     if not (run.settings.donors and model.last_fills) or model.survey.policy.max_donor_uses:
         return model
     return replace(model, last_fills=replace(model.last_fills, gaps=model.last_fills.gaps.clear()))
@@ -106,12 +107,11 @@ def _donors_again(run: Run, model: Model) -> Survey:
     first = place(run.past.first_input if run.past and run.settings.donors else model.survey.source)
     book = run.codebook.model_copy(update={"file": model.survey.declared.file})
     try:
-        (reader, table), reason = _read(run, first, book), ""
+        reader, table = _read(run, first, book)
+        reason = ""
     except InputError:
-        (reader, table), reason = (
-            _read(run, run.source, run.codebook),
-            f", as {first} cannot be read",
-        )
+        reader, table = _read(run, run.source, run.codebook)
+        reason = f", as {first} cannot be read"
     run.notes.add(
         f"The codebook or the method changed, so the job fitted {reader.source} afresh{reason}."
     )
@@ -129,4 +129,4 @@ def _read(run: Run, source: Place, book: Codebook) -> tuple[Run, Table]:
 def _refitted(run: Run, model: Model, donors: Survey) -> Model:
     asked = run.settings.model_fields_set & {*FIXED_BY_THE_FIT}
     settings = replace(model.tuned.settings, **{key: getattr(run.settings, key) for key in asked})
-    return renewing.followed_by(_forgetful(run, model), fit(donors, settings))
+    return renewing.followed_by(_without_stored_fills(run, model), fit(donors, settings))

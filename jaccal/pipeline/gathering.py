@@ -13,19 +13,18 @@ from jaccal.survey.table import Piece, Table
 
 
 class Gathered:
-    """One table. Each piece gives its rows of each stretch, and a stretch fits in memory."""
+    """One result, kept on the disk in stretches of consecutive rows that each fit in memory."""
 
     def __init__(self) -> None:
         self._shelf, self._stretches = Shelf(), set[int]()
         self._tops: dict[int, Table] = {}
 
     def add(self, piece: Piece, table: Table, copies: Ints, rows: Ints) -> None:
-        """Take a piece's result. Each of its rows is about a row of the piece, in some copy."""
+        """Take a piece's result. For each of its rows, give the imputation and the piece's row."""
         places = copies.astype(np.int64) * piece.rows + piece.places[rows]
         frame = table.frame.with_columns(place=places, stretch=places * piece.count // piece.rows)
-        for (stretch,), own in frame.partition_by(
-            "stretch", as_dict=True, include_key=False
-        ).items():
+        by_stretch = frame.partition_by("stretch", as_dict=True, include_key=False)
+        for (stretch,), own in by_stretch.items():
             self._shelf[stretch, piece.number] = own
             self._stretches.add(stretch)
         self._tops[piece.number] = replace(

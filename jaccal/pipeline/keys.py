@@ -11,7 +11,8 @@ from jaccal.similarity.measures import Measure
 from jaccal.survey.survey import Survey
 
 Value_co = TypeVar("Value_co", covariant=True)
-PARTS = ("donors", "similarity", "neighbourhoods", "tuning", "last_wave", "last_fills", "earlier")
+WAVE_PARTS = ("last_wave", "last_fills", "earlier")
+PARTS = ("donors", "similarity", "neighbourhoods", "tuning", *WAVE_PARTS)
 
 
 class Key(str, Generic[Value_co]):

@@ -14,7 +14,7 @@ COUNTS = ("rows", "gaps", "filled", "left", "statuses", "imputations")
 
 @dataclass(frozen=True)
 class Manifest:
-    """It holds no respondent's data."""
+    """What a run read and wrote, and its counts. It holds no respondent's data."""
 
     job: str
     summary: Summary
@@ -27,7 +27,7 @@ class Manifest:
         hashed = self.read | {
             n: (path, digests[n]) for n, path in self.written.items() if n in digests
         }
-        said = {
+        content = {
             "jaccal_manifest": FORMAT,
             "version": VERSION,
             "job": self.job,
@@ -38,4 +38,4 @@ class Manifest:
             "warnings": self.summary.warning_kinds,
             "settings": self.settings,
         }
-        return json.dumps(said, indent=2) + "\n"
+        return json.dumps(content, indent=2) + "\n"

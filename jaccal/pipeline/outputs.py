@@ -48,10 +48,8 @@ def check(
         raise InputError(f"Flags go in a file of their own, such as CSV, and not in {flags}.")
     publish.check_page(settings.report)
     files.check_not_a_table(settings.save_model)
-    read = [
-        *filter(None, (settings.codebook, settings.questionnaire, settings.model)),
-        settings.store,
-    ]
+    inputs = settings.codebook, settings.questionnaire, settings.model, settings.store
+    read: list[Place] = [path for path in inputs if path]
     if isinstance(source, Path) and files.is_database(source):
         from jaccal.formats import database
 
@@ -60,5 +58,5 @@ def check(
 
 
 def delivery_name(source: Place, table: str | None) -> str:
-    """Name an input, as a table that gathers many knows it."""
+    """Return the name under which a table records an input that is merged or appended to it."""
     return f"{source.absolute()}#{table}" if table else str(source.absolute())

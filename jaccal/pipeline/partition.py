@@ -52,13 +52,15 @@ class Partition:
         prepared: Callable[[Table], Table],
     ) -> None:
         """Split them, once `prepared` has renamed any columns and dropped any rows."""
+        # Put the chunks on a shelf, and count their answers.
         read, ids, keys, blanks, weight = Shelf(), [], [], [], 0
         counts, notes = _Counts(cutting.classes), dict[str, None]()
         for number, chunk in enumerate(chunks):
             progress.advance("ingest")
             blank = files.blank_rows(chunk, options)
             if not number:
-                first = files.recognised(others := chunk.keeping(~blank), options)
+                others = chunk.keeping(~blank)
+                first = files.recognised(others, options)
                 skips_blanks = files.are_spacers(others, options)
             blanks.append(chunk.lines[blank])
             chunk = chunk.keeping(~blank) if skips_blanks else chunk
@@ -86,6 +88,7 @@ class Partition:
             notes[files.blank_rows_note(lines, are_skipped=skips_blanks)] = None
         self._top, self._shelf = replace(top, guesses=tuple(notes)), Shelf()
 
+        # Draw each row's piece. A row with a rare answer has a better chance of the first.
         rarities = [
             counts.rarities(replace(top, frame=read[n].drop("line"))) for n in range(len(ends))
         ]
@@ -96,13 +99,14 @@ class Partition:
             sampling.chances(lots.least(answers), share, LEAST_DONORS),
             sampling.chances(lots.least(classes), share, 2 * enough, enough),
         )
-        piece_of = np.where(lots.drawn < self._chances, 0, lots.drawn * self._count).astype(
-            np.int32
-        )
-        piece_of[faulty if named else []] = 0  # There they are refused at once.
+        piece_of = (lots.drawn * self._count).astype(np.int32)
+        piece_of[lots.drawn < self._chances] = 0
+        if named:
+            piece_of[faulty] = 0  # There they are refused at once.
         share = max(share, sampling.judged_share(self._rows, len(top.columns)))
         wider = sampling.chances(lots.least(answers), share, sampling.JUDGED_OF_EACH)
         self._is_judged = (lots.drawn < wider) | (piece_of == 0)
+
         for number, end in enumerate(ends):
             frame = read[number]
             places = np.arange(end - frame.height, end)
@@ -155,16 +159,16 @@ class _Counts:
                 self._counts[key] = [counted]
 
     def rarities(self, chunk: Table) -> tuple[Ints, Ints]:
-        """Return, for each row, the least of its counts of either sort."""
-        found = np.full((2, chunk.frame.height), self._rows, np.int32)
+        """Return, for each row, the count of its rarest answer and its least count by class."""
+        least = np.full((2, chunk.frame.height), self._rows, np.int32)
         for key, cells in self._strata(chunk):
             (counted,) = self._counts[key]
             if key[1] and counted.height * LEAST_IN_CLASS > self._rows:
                 continue
             own = cells.replace_strict(counted["text"], counted["count"], return_dtype=pl.Int32)
             own = own.set(cells.is_null(), self._rows)
-            np.minimum(found[int(key[1])], own.to_numpy(), out=found[int(key[1])])
-        return found[0], found[1]
+            np.minimum(least[int(key[1])], own.to_numpy(), out=least[int(key[1])])
+        return least[0], least[1]
 
     def _strata(self, chunk: Table) -> Iterator[tuple[tuple[str, bool], pl.Series]]:
         classes = pl.Series("text", _hashes(chunk, self._classes))
@@ -189,17 +193,17 @@ class _Lots:
         """Give each row the least of its person's counts."""
         if self._owners is None:
             return counts
-        found = np.full(len(counts), len(counts), counts.dtype)
-        np.minimum.at(found, self._owners, counts)
-        return np.asarray(found[self._owners])
+        by_person = np.full(len(counts), len(counts), counts.dtype)
+        np.minimum.at(by_person, self._owners, counts)
+        return np.asarray(by_person[self._owners])
 
 
 def _hashes(table: Table, columns: Sequence[str]) -> Ints:
     """Hash some columns' text. Blanks alone give 0."""
-    found = np.zeros(table.frame.height, np.uint64)
+    hashes = np.zeros(table.frame.height, np.uint64)
     for name in columns:
-        found = found * spelling.MULTIPLIER + spelling.hashes(table.text(name).str.strip_chars())
-    return found
+        hashes = hashes * spelling.MULTIPLIER + spelling.hashes(table.text(name).str.strip_chars())
+    return hashes
 
 
 def _faulty(ids: Ints) -> Ints:

@@ -34,8 +34,7 @@ class Past:
     @cached_property
     def barred(self) -> Barred | None:
         """Those who were forgotten, if any were."""
-        found = Barred.of(self.store)
-        return found if found.entries else None
+        return Barred.of(self.store)
 
     @cached_property
     def donors_run(self) -> dict[str, Any]:
@@ -82,7 +81,8 @@ class Past:
         """
         recent = []
         for run in self.written(output):
-            recent += [run] if run["survey"] else []
+            if run["survey"]:
+                recent.append(run)
             if run["is_accepted"]:
                 break
         enough = max((run["rows"] for run in recent), default=0) / 2
@@ -91,11 +91,9 @@ class Past:
 
     def load(self, key: str, kind: object) -> Any:
         """Load a stage's result."""
-        return (
-            models.survey(self.store, key)
-            if kind is Survey
-            else artefacts.load(self.store, key, kind)
-        )
+        if kind is Survey:
+            return models.survey(self.store, key)
+        return artefacts.load(self.store, key, kind)
 
     def fills(self, key: str, wave: Survey, *, explained: bool) -> Fills:
         """Load a wave's fills."""
@@ -113,10 +111,10 @@ class Past:
         ancestors = self._ancestors
         parent = ancestors[0] if ancestors else None
         if kin := self._family.kin(parent, self.job, settings.model_dump(mode="json"), digests):
-            found = lineage.sources(
+            sources = lineage.sources(
                 self.store, kin, ancestors, input_ or "", wave if input_ else None
             )
-            yield from lineage.published(self.store, found, wave, donors, everyone=not input_)
+            yield from lineage.published(self.store, sources, wave, donors, everyone=not input_)
 
     @cached_property
     def _family(self) -> lineage.Family:

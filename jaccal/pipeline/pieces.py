@@ -38,11 +38,8 @@ class Pieces:
         barred: "Barred | None" = None,
     ) -> None:
         """With no `room` it is never cut. Headers are matched to the `known` names of a fit."""
-        self.snapshot, self._options, self._format = (
-            snapshot,
-            options,
-            files.in_parts(snapshot.path),
-        )
+        self.snapshot, self._options = snapshot, options
+        self._format = files.in_parts(snapshot.path)
         self._id, self._person = book.id, book.panel.person if book.panel else None
         self._known, self._barred, self._cutting = known, barred, None
         if room and self._format and not room.surely_holds(self._format.most_cells(snapshot)):
@@ -52,18 +49,14 @@ class Pieces:
     def identity(self) -> tuple[Any, ...]:
         """All that determines the pieces."""
         read = self.snapshot.digest, self.snapshot.path.suffix.lower(), self._options
-        return (
-            *read,
-            self._cutting,
-            self._known,
-            self._barred and (self._barred, self._id, self._person),
-        )
+        left_out = self._barred and (self._barred, self._id, self._person)
+        return *read, self._cutting, self._known, left_out
 
     @about_the_input()
     def __getitem__(self, number: int) -> Table:
         if self._cutting and isinstance(self._parsed, Partition):
             return self._parsed.piece(number)
-        # Whoever asked holds it now.
+        # Drop the cached table, so that the caller holds the only copy.
         whole = vars(self).pop("_parsed", None) or files.parse(self.snapshot, self._options)
         if not (table := self._prepared(whole)).frame.height:
             raise InputError(f"{table.source} holds nobody but people who were forgotten.")
@@ -83,7 +76,8 @@ class Pieces:
         held, rows, weight = [], 0, 0
         for batch in batches:
             held.append(batch)
-            rows, weight = rows + batch.frame.height, weight + room.weight(batch.frame)
+            rows += batch.frame.height
+            weight += room.weight(batch.frame)
             if room.pieces(rows, weight) > 1:
                 chunks = _in_chunks(chain(_emptying(held), batches), room)
                 return Partition(chunks, self._options, self._cutting, self._prepared)
@@ -95,14 +89,13 @@ class Pieces:
             return table
         named = (table.hints.id or guess_id(table)) if self._id is None else self._id
         groups = [named] if named else [(name,) for name in respondents.identifying(table)]
-        groups += [(self._person,)] if self._person else []
+        if self._person:
+            groups.append((self._person,))
         ids = (respondents.joined_ids(table, own) for own in groups)
-        found = np.any([self._barred.among(own, table.positions) for own in ids], axis=0)
-        return (
-            replace(table.keeping(~found), guesses=(*table.guesses, LEFT_OUT))
-            if found.any()
-            else table
-        )
+        is_barred = np.any([self._barred.among(own, table.positions) for own in ids], axis=0)
+        if not is_barred.any():
+            return table
+        return replace(table.keeping(~is_barred), guesses=(*table.guesses, LEFT_OUT))
 
 
 def _emptying(held: list[Table]) -> Iterator[Table]:

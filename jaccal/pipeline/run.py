@@ -43,7 +43,7 @@ class Preread:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.results: dict[str, tuple[object, Any]] = {}  # By stage: what it depends on, and it.
+        self.results: dict[str, tuple[object, Any]] = {}  # By stage: its inputs and its result.
 
 
 class Run:
@@ -163,11 +163,7 @@ class Run:
         return FitKeys.of(keys)
 
     def keep_fills(
-        self,
-        name: str,
-        inputs: tuple[object, ...],
-        wave: Survey,
-        start: Start,
+        self, name: str, inputs: tuple[object, ...], wave: Survey, start: Start
     ) -> Key[Fills]:
         """Do as `once` does for fills, which come a block at a time."""
 
@@ -184,11 +180,11 @@ class Run:
         return Budget.of(wave, settings.memory, settings.method, settings.imputations or 1).workers
 
     def runner(self, wave: Survey) -> AbstractContextManager[Runner]:
-        """Start them."""
+        """Start the workers."""
         return local_runner(self.workers(wave))
 
     def check_workers(self, wave: Survey) -> None:
-        """Fail now if they could not start."""
+        """Fail now if the workers could not start."""
         if self.settings.cluster:
             raise InputError("--cluster needs Prefect and the store. Leave out --direct.")
         self.workers(wave)
@@ -197,8 +193,8 @@ class Run:
         """Add to the run's record, if it has one."""
 
     def record_model(self, fitted: FitKeys) -> None:
-        """Likewise, with the model that it uses."""
+        """Record the model that the run uses, if it has a record."""
 
     def record_summary(self, summary: Summary) -> Summary:
-        """Likewise. Return the summary with what the record adds to it."""
+        """Record a summary, if the run has a record, and return it with what that adds."""
         return summary

@@ -127,7 +127,8 @@ class Settings(Strict):
                     f"Leave out `{name}`, or fit afresh."
                 )
         usual: dict[str, Any] = {"seed": last.settings.seed}
-        usual |= {} if last.settings.imputations else {"fill": last.settings.fill}
+        if not last.settings.imputations:
+            usual["fill"] = last.settings.fill
         usual = {name: value for name, value in usual.items() if name not in self.model_fields_set}
         return self.model_copy(update=taken | usual)
 
@@ -136,9 +137,9 @@ class Settings(Strict):
         origin = TomlFile.read(self.codebook) if self.codebook else None
         parsed, findings = origin.parse(Codebook) if origin else (None, [])
         book = parsed or Codebook()
-        short: dict[str, Any] = (
-            {"file": overlaid(book.file, self.file)} if self.file.model_fields_set else {}
-        )
+        short: dict[str, Any] = {}
+        if self.file.model_fields_set:
+            short["file"] = overlaid(book.file, self.file)
         if self.id:
             short["id"] = self.id
         if self.missing:

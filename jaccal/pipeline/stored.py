@@ -14,7 +14,7 @@ from jaccal.errors import CheckError, InputError, JaccalError, in_full
 from jaccal.imputation.fill import INHERITED, Start
 from jaccal.imputation.fills import Fills
 from jaccal.imputation.model import Model
-from jaccal.pipeline.keys import PARTS, FitKeys, Key
+from jaccal.pipeline.keys import PARTS, WAVE_PARTS, FitKeys, Key
 from jaccal.pipeline.past import Past
 from jaccal.pipeline.run import Run, Value
 from jaccal.places import faults
@@ -89,13 +89,11 @@ class StoredRun(Run):
         assert model.last_fills
         rows, donors = model.last_fills.gaps, artefacts.key_of(model.survey)
         values: dict[str, Any] = dict(zip(PARTS, model.parts, strict=True))
-        waves = artefacts.key_of(*(values[part] for part in PARTS[4:]))
-        values |= {
-            "last_fills": replace(model.last_fills, gaps=rows.clear()),
-            "earlier": model.published,
-        }
+        waves = artefacts.key_of(*(values[part] for part in WAVE_PARTS))
+        values["last_fills"] = replace(model.last_fills, gaps=rows.clear())
+        values["earlier"] = model.published
         keys = {
-            part: artefacts.key_of(part, donors, waves if part in PARTS[4:] else value)
+            part: artefacts.key_of(part, donors, waves if part in WAVE_PARTS else value)
             for part, value in values.items()
         }
         self.record_model(fitted := FitKeys.of(keys))
@@ -106,11 +104,7 @@ class StoredRun(Run):
         return fitted
 
     def keep_fills(
-        self,
-        name: str,
-        inputs: tuple[object, ...],
-        wave: Survey,
-        start: Start,
+        self, name: str, inputs: tuple[object, ...], wave: Survey, start: Start
     ) -> Key[Fills]:
         """Store blocks as they come, and take up from those that an earlier attempt finished."""
 
@@ -127,7 +121,8 @@ class StoredRun(Run):
             gaps.save(self.store, key, batch)
             return fills
 
-        self.release(key := self.once(name, inputs, compute))  # Only the store has their rows.
+        key = self.once(name, inputs, compute)
+        self.release(key)  # Only the store has their rows.
         return key
 
     def record(self, **columns: object) -> None:
@@ -155,9 +150,9 @@ class StoredRun(Run):
             failed = "stopped" if isinstance(error, CheckError) else "failed"
             state = failed if isinstance(error, Exception) else "interrupted"
             with suppress(JaccalError):
-                said = str(in_full(error)) or None
+                message = str(in_full(error)) or None
                 store = self.store.hurried()
-                runs.update(store, self.number, state=state, finished=runs.now(), error=said)
+                runs.update(store, self.number, state=state, finished=runs.now(), error=message)
             raise
         finally:
             self.results.clear()

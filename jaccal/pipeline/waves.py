@@ -30,7 +30,7 @@ def check_fit(model: Model, settings: Settings, ours: Codebook, *, is_declared: 
         "id": settings.id and settings.id != fitted.codebook.id,
         "list of missing codes": settings.missing and not {*codes[0]} <= {*codes[1]},
     }
-    for what in filter(differences.get, differences):
+    if what := next(filter(differences.get, differences), None):
         raise InputError(
             f"{name} was fitted with another {what}, and its waves keep that one. Undo the "
             "change, or fit afresh in a run with no `donors` or `model`."
@@ -40,7 +40,7 @@ def check_fit(model: Model, settings: Settings, ours: Codebook, *, is_declared: 
 def codebook(ours: Codebook, donors: Survey) -> Codebook:
     """Treat a wave's file and thin respondents as the fit's were, unless this run differs.
 
-    A query is no layout: it picked the fit's own respondents.
+    The fit's query is not taken over, as it picked the fit's own respondents.
     """
     dropped = dict.fromkeys(["query", "table"] if ours.file.query else ["query"])
     file = overlaid(donors.codebook.file.model_copy(update=dropped), ours.file)
@@ -56,8 +56,6 @@ def columns(donors: Survey) -> tuple[str, ...]:
 
 
 def _name(settings: Settings) -> str:
-    return (
-        "The latest run"
-        if settings.donors == "latest"
-        else str(settings.model or f"Run {settings.donors}")
-    )
+    if settings.donors == "latest":
+        return "The latest run"
+    return str(settings.model or f"Run {settings.donors}")

@@ -31,13 +31,11 @@ def write(
 ) -> Summary:
     """Summarise the fills and, if no gate objects, publish them."""
     assert run.outputs
-    settings, cells, wave, model = (
-        run.settings,
-        run.table(table),
-        run.wave(survey),
-        run.model(fitted),
-    )
-    model = replace(model, survey=wave) if survey == fitted.survey else model
+    settings = run.settings
+    cells, wave = run.table(table), run.wave(survey)
+    model = run.model(fitted)
+    if survey == fitted.survey:
+        model = replace(model, survey=wave)
     first = run.fills(fills.key, wave, explained=bool(settings.save_model))
     if settings.write == "merge" and LEFT_OUT in cells.guesses:
         run.notes.add("A merge deletes no row, so delete the forgotten from the table yourself.")
@@ -64,9 +62,8 @@ def write(
         path.write_text(page.render(summary, wave, first, model.measure, used), "utf-8")
 
     def save(path: Path) -> None:
-        file.write(
-            model.after(wave, first, fills.published, recalled(run, model, wave, None)), path
-        )
+        earlier = recalled(run, model, wave, None)
+        file.write(model.after(wave, first, fills.published, earlier), path)
 
     results = Results(
         tables["output"],

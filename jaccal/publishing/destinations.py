@@ -63,7 +63,7 @@ class Destination:
     ) -> None:
         """Refuse, before any work, to harm what is `read` or what is somebody else's.
 
-        If the side files are known to be `ours`, they may have been edited.
+        With `is_ours`, the job wrote the side files before, so they are replaced even if edited.
         """
         publish.check_writable([*self.files.values()], [source, *read])
         for kind in () if is_ours else SIDES:
@@ -78,9 +78,8 @@ class Destination:
     def holds(self, written: Digests, input_: str) -> bool:
         """Whether what a run wrote for an input is still there."""
         try:
-            wanted = self.files.keys() - (
-                {"manifest"} - written.keys()
-            )  # Release 0.1.0 wrote none.
+            # Release 0.1.0 wrote no manifest.
+            wanted = [kind for kind in self.files if kind != "manifest" or kind in written]
             return all(publish.digest_of(self.files[kind]) == written.get(kind) for kind in wanted)
         except (InputError, FileNotFoundError):
             return False
@@ -96,11 +95,8 @@ class Destination:
         if results.manifest and (last := self.files.get("manifest")):
             digests["manifest"] = publish.publish_text(last, results.manifest(digests), readers)
         stale = _beside(self.output, "flags")
-        if (
-            not any(faults.same_file(stale, path) for path in self.files.values())
-            and not is_postgres(stale)
-            and stale.exists()
-        ):
+        is_written = any(faults.same_file(stale, path) for path in self.files.values())
+        if not is_written and not is_postgres(stale) and stale.exists():
             notes.append(f"{stale} is an earlier run's, and does not describe this output.")
         return digests, notes
 
@@ -125,17 +121,17 @@ class Destination:
     ) -> Digests:
         wanted = {kind: path for kind, path in self.files.items() if kind in writers}
 
-        def by_kind(found: Mapping[Place, str]) -> Digests:
-            return {kind: found[path] for kind, path in wanted.items()}
+        def by_kind(by_path: Mapping[Place, str]) -> Digests:
+            return {kind: by_path[path] for kind, path in wanted.items()}
 
-        found = publish.publish(
+        digests = publish.publish(
             {path: writers[kind] for kind, path in wanted.items()},
             readers,
-            commit and (lambda found: commit(by_kind(found))),
+            commit and (lambda by_path: commit(by_kind(by_path))),
             [path for kind, path in self.files.items() if kind == "manifest"],
             is_new=not self._exists,
         )
-        return by_kind(found)
+        return by_kind(digests)
 
 
 @dataclass(frozen=True)
@@ -168,10 +164,9 @@ class Tables(Destination):
         if isinstance(self.output, Path):
             others = read if files.is_database(source) else [source, *read]
             publish.check_writable([self.output, *self.files.values()], others)
+        most = self.database.longest_name
         for name in (self.table, *map(self.table.beside, self.sides)):
-            if (most := self.database.longest_name) and max(
-                len(p.encode()) for p in name.parts
-            ) > most:
+            if most and any(len(part.encode()) > most for part in name.parts):
                 raise InputError(
                     f"The database's names have at most {most} bytes, unlike '{name}'."
                 )
@@ -194,14 +189,14 @@ class Tables(Destination):
             )
 
     def holds(self, written: Digests, input_: str) -> bool:
-        """Where many inputs gather, the table keeps changing, and the manifest tells."""
+        """Compare the tables too. After a merge or an append, go by the input's manifest."""
 
         def is_unchanged(session: Session) -> bool:
             names = {"output": self.table} | {kind: self.table.beside(kind) for kind in self.sides}
-            found = {kind: session.find(name) for kind, name in names.items()}
+            tables = {kind: session.find(name) for kind, name in names.items()}
             if self.mode == "replace":
-                return all((t and session.digest(t)) == written.get(k) for k, t in found.items())
-            table, manifests = found["output"], found.get("manifest")
+                return all((t and session.digest(t)) == written.get(k) for k, t in tables.items())
+            table, manifests = tables["output"], tables.get("manifest")
             if not (table and manifests and INPUT in session.columns(manifests)):
                 return False
             sql = f"SELECT manifest::text FROM {manifests.sql} WHERE starts_with({INPUT}, $1)"
@@ -220,8 +215,8 @@ class Tables(Destination):
 
     def _check_tables(self, inputs: set[Hashable], session: Session) -> None:
         names = self._table_names(session)
-        found = {kind: own for kind, name in names.items() if (own := session.find(name))}
-        for kind, relation in found.items():
+        tables = {kind: own for kind, name in names.items() if (own := session.find(name))}
+        for kind, relation in tables.items():
             if not relation.is_table or inputs & session.touched(relation.sql):
                 raise InputError(
                     f"Writing {relation.sql} would replace a view, or what is read. Name another "
@@ -229,15 +224,16 @@ class Tables(Destination):
                 )
             if kind != "output" and not side_files.has_own_columns(kind, session.columns(relation)):
                 raise side_files.refusal(kind, f"The table {relation.sql}")
-        guards.refuse_side_effects(session, found, self.mode)
+        guards.refuse_side_effects(session, tables, self.mode)
 
     def _table_names(self, session: Session) -> dict[str, TableName]:
         """Name those that are wanted, and any side table of ours that would be out of date."""
         names = {"output": self.table}
         for kind in SIDES:
-            found = session.find(name := self.table.beside(kind))
-            is_ours = found and found.comment == MARK
-            names |= {kind: name} if is_ours or kind in self.sides else {}
+            name = self.table.beside(kind)
+            side = session.find(name)
+            if kind in self.sides or (side and side.comment == MARK):
+                names[kind] = name
         return names
 
     def _publish(
@@ -311,7 +307,7 @@ def database_at(place: Place, wait: float) -> Database | None:
 
 
 def _new_file(path: Path, rows: Rows, load: Callable[[Session], Load], readers: Readers) -> Load:
-    """Make a DuckDB file aside. Another run may make it meanwhile, and is then not undone."""
+    """Make a DuckDB file aside, and put it in place unless another run has made it meanwhile."""
     from jaccal.publishing.duckdb_tables import DuckDBFile
 
     with publish.draft(path) as draft:

@@ -70,9 +70,10 @@ class _Writing:
             "AND lower(schema_name) = lower($1) AND lower(name) = lower($2)",
             *(name.schema or "main", name.table),
         )
-        for *parts, oid, is_table, comment in found:
-            return Relation(oid, quoted(*parts), is_table, quoted(*parts), comment)
-        return None
+        if not found:
+            return None
+        *parts, oid, is_table, comment = found[0]
+        return Relation(oid, quoted(*parts), is_table, quoted(*parts), comment)
 
     def columns(self, relation: Relation) -> dict[str, str]:
         return {name: kind for name, kind, *_ in self.rows(f"DESCRIBE {relation.sql}")}
@@ -105,12 +106,12 @@ class _Writing:
         )
 
     def changed(self, own: Collection[Relation]) -> list[str]:
-        """Its foreign keys take no action, and a trigger's whole code is in sight beforehand."""
+        """List none: DuckDB's foreign keys change no rows, and triggers were checked beforehand."""
         return []
 
     def stage(self, name: str, rows: Rows, notes: list[str]) -> list[Staged]:
-        query, said = sql_types.select(self._connection, rows.top)
-        notes += said
+        query, remarks = sql_types.select(self._connection, rows.top)
+        notes += remarks
         self.run(f"CREATE TEMP TABLE {name} AS {query}")
         return [
             Staged(own, kind, quoted(own), kind) for own, kind, *_ in self.rows(f"DESCRIBE {name}")

@@ -40,7 +40,7 @@ def refuse_side_effects(session: Session, tables: Mapping[str, Relation], mode: 
 
 
 def refuse_changes_elsewhere(session: Session, own: Collection[Relation]) -> None:
-    """Ask the database what else has changed, before the commit. No code can hide from that."""
+    """Ask the database, before the commit, for any change that reading the triggers missed."""
     if others := session.changed(own):
         raise InputError(
             f"Writing {next(iter(own)).sql} would change rows of {some(others)}, through a foreign "

@@ -63,8 +63,8 @@ class Load:
         staged = session.stage("jaccal_output", output, self.notes)
         table = self._claim("output", staged, is_labelled=mode == "append")
         sides = {kind: session.find(name) for kind, name in self._names.items() if kind != "output"}
-        found = {kind: relation for kind, relation in sides.items() if relation}
-        guards.refuse_side_effects(session, {"output": table, **found}, mode)
+        existing = {kind: relation for kind, relation in sides.items() if relation}
+        guards.refuse_side_effects(session, {"output": table, **existing}, mode)
         cells = columns.fitted(session, table, "jaccal_output", staged)
         if others := [n for n in session.columns(table) if n != INPUT and quoted(n) not in cells]:
             unfed = some(map(repr, others))
@@ -74,7 +74,7 @@ class Load:
             own = staged[output.top.positions[self._delivery.ids[0]]]
             self._id_cells = own.cell, cells[gathering.ids[0]]
         is_empty = not session.rows(f"SELECT 1 FROM {table.sql} LIMIT 1")
-        for kind, relation in found.items():
+        for kind, relation in existing.items():
             if is_empty or mode == "replace":
                 session.run(f"DELETE FROM {relation.own_rows}")
             else:
@@ -93,16 +93,20 @@ class Load:
             row = Rows(Table.of(pl.DataFrame({"manifest": [manifest(self.digests)]})))
             (text,) = session.stage("jaccal_manifest", row, self.notes)
             self._add("manifest", [replace(text, kind=session.json_type)], mode != "replace")
-        guards.refuse_changes_elsewhere(session, [*self._written, *found.values()])
+        guards.refuse_changes_elsewhere(session, [*self._written, *existing.values()])
 
     def _claim(self, kind: str, staged: Sequence[Staged], *, is_labelled: bool) -> Relation:
         wanted = {column.name: column.kind for column in staged}
         afresh = self._delivery.mode == "replace"
         table = self._session.claim(self._names[kind], wanted, afresh=afresh)
-        if is_labelled and INPUT not in self._session.columns(table):
-            self._session.run(f"ALTER TABLE {table.sql} ADD COLUMN {INPUT} text")
+        if is_labelled:
+            self._add_input_column(table)
         self._written.append(table)
         return table
+
+    def _add_input_column(self, table: Relation) -> None:
+        if INPUT not in self._session.columns(table):
+            self._session.run(f"ALTER TABLE {table.sql} ADD COLUMN {INPUT} text")
 
     def _gathering(
         self, table: Relation, output: Rows, cells: dict[str, str]
@@ -149,8 +153,7 @@ class Load:
         """Delete what a side table says of the rows that are about to change."""
         session, delivery, conditions = self._session, self._delivery, ["true"]
         if delivery.mode == "append" or kind == "manifest":
-            if INPUT not in session.columns(side):
-                session.run(f"ALTER TABLE {side.sql} ADD COLUMN {INPUT} text")
+            self._add_input_column(side)
             conditions.append(self._scope("f"))
         if kind == "flags" and delivery.ids:
             (ids,) = session.stage("jaccal_ids", output.mapped(partial(_ids, delivery.ids)), [])
@@ -170,7 +173,8 @@ class Load:
         if not before or before.oid != side.oid:
             self._session.run(f"COMMENT ON TABLE {side.sql} IS {literal(MARK)}")
         cells = columns.fitted(self._session, side, f"jaccal_{kind}", staged)
-        cells |= {INPUT: literal(self._input)} if is_labelled else {}
+        if is_labelled:
+            cells[INPUT] = literal(self._input)
         _insert(self._session, side, cells, f"jaccal_{kind}")
         self.digests[kind] = self._session.digest(side)
 
@@ -189,7 +193,7 @@ class _Gathering:
 
     @property
     def staged(self) -> str:
-        """A row with no id, such as one of totals, is no respondent's."""
+        """The staged rows, without any that has no id, such as a row of totals."""
         named = ", ".join(f"{cell} AS {name}" for name, cell in self.cells.items())
         has_id = " OR ".join(f"{self.cells[name]} IS NOT NULL" for name in self.ids)
         return f"(SELECT {named} FROM jaccal_output WHERE {has_id}) AS s"
@@ -215,7 +219,8 @@ class _Gathering:
     def write(self, input_: str | None) -> None:
         """Delete, update and insert. A row that is as it was is not touched."""
         run, table, key = self.session.run, self.table.own_rows, [*self.ids, *self.copy]
-        matched, among = f"{self.scope} AND {self.same(*key)}", f"SELECT 1 FROM {self.staged} WHERE"
+        matched = f"{self.scope} AND {self.same(*key)}"
+        among = f"SELECT 1 FROM {self.staged} WHERE"
         if self.drops_absent or self.copy:
             returned = "true" if self.drops_absent else f"EXISTS ({among} {self.same(*self.ids)})"
             gone = f"{self.scope} AND {returned} AND NOT EXISTS ({among} {self.same(*key)})"
@@ -241,16 +246,16 @@ def _earlier_inputs(rows: _Gathering, delivery: Delivery) -> tuple[str, list[str
     That is one of its name that shares an id with it, or any whose rows it mostly has unchanged.
     """
     key = [*rows.ids, *rows.copy]
-    found = rows.session.rows(
+    counts = rows.session.rows(
         f"SELECT coalesce(t.{INPUT}, ''), count(*) AS total, count(s.{key[0]}) AS returned, "
         f"count(*) FILTER (WHERE {rows.is_unchanged}) AS unchanged, "
         f"count(s.{key[0]}) FILTER (WHERE {rows.is_alike}) FROM {rows.table.own_rows} AS t "
         f"LEFT JOIN {rows.staged} ON {rows.same(*key)} GROUP BY 1 ORDER BY 1"
     )
     names = (f"{delivery.input} ({number})" for number in count(2))
-    own = [delivery.input, *(next(names) for _ in found)]
+    own = [delivery.input, *(next(names) for _ in counts)]
     earlier = []
-    for name, total, returned, unchanged, alike in found:
+    for name, total, returned, unchanged, alike in counts:
         if (name in own and returned) or unchanged > (total / 2 if delivery.ids else total - 1):
             earlier.append(name)
             kept = returned if alike >= returned / 2 else alike  # Ids may have started again.
@@ -262,7 +267,7 @@ def _earlier_inputs(rows: _Gathering, delivery: Delivery) -> tuple[str, list[str
                     "right, pass --accept-changes.",
                     gist="It did not pass max_row_loss.",
                 )
-    taken = {name for name, *_ in found} - {*earlier}
+    taken = {name for name, *_ in counts} - {*earlier}
     return next(name for name in own if name not in taken), earlier
 
 

@@ -61,13 +61,13 @@ class _Writing(Connected):
         """Planning a query locks just the tables that it reads."""
         self.run("SAVEPOINT planning")
         self.run(f"EXPLAIN SELECT FROM {rows} AS t")
-        found = self.rows(
+        locked = self.rows(
             "SELECT system_identifier, current_database()::text, relation::int8 "
             "FROM pg_control_system(), pg_locks WHERE pid = pg_backend_pid() "
             f"AND relation::int8 >= {FIRST_USER_OID}"
         )
         self.run("ROLLBACK TO planning")
-        return set(found)
+        return set(locked)
 
     def referrers(self, relation: Relation) -> dict[int, str]:
         """Pass over a key that takes no action, and is checked only at the commit."""
@@ -96,7 +96,7 @@ class _Writing(Connected):
         rows = " + ".join(
             f"pg_stat_get_xact_tuples_{done}(c.oid)" for done in ("inserted", "updated", "deleted")
         )
-        found = self.rows(
+        tables = self.rows(
             "SELECT DISTINCT c.oid::regclass::text FROM pg_locks "
             "JOIN pg_class c ON c.oid = relation AND relkind IN ('r', 'm', 'f') "
             f"WHERE pid = pg_backend_pid() AND c.oid::int8 >= {FIRST_USER_OID} "
@@ -105,7 +105,7 @@ class _Writing(Connected):
             f"AND ({rows} > 0 OR mode = 'AccessExclusiveLock' OR relkind = 'f' "
             "OR NOT current_setting('track_counts')::boolean) ORDER BY 1"
         )
-        return [name for (name,) in found]
+        return [name for (name,) in tables]
 
     def stage(self, name: str, rows: Rows, notes: list[str]) -> list[Staged]:
         def sent(frame: pl.DataFrame) -> pl.DataFrame:

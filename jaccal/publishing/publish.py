@@ -176,7 +176,7 @@ class _Upload(_Draft):
         _objects().upload(self.new, self.named)
 
     def take_back(self) -> None:
-        """Leave it: the output may have arrived though its answer did not."""
+        """Leave it: the output's upload may have succeeded even though it was not confirmed."""
 
 
 @contextmanager

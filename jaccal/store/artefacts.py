@@ -25,17 +25,12 @@ def key_of(*inputs: Any) -> str:
     return digest.hexdigest()[:32]
 
 
-def exists(connection: Connection, key: str) -> bool:
-    """Whether an artefact is stored whole."""
-    return bool(connection.execute("SELECT 1 FROM artefacts WHERE key = ?", [key]).fetchall())
-
-
 def save(
     store: Store,
     key: str,
     stage: str,
     value: Any,
-    tables: Mapping[str, pl.DataFrame] | None = None,
+    tables: Mapping[str, pl.DataFrame],
     then: Callable[[], object] = lambda: None,
 ) -> None:
     """Store a value, and any rows for the queryable tables, in one transaction.
@@ -45,8 +40,9 @@ def save(
     packed = documents.pack(value)
     with store.holding():
         with store.writing() as connection:
-            if not exists(connection, key):  # Another run may have got there first, with the same.
-                put(connection, key, stage, packed, tables or {})
+            # Another run may have stored the same meanwhile.
+            if not connection.execute("SELECT 1 FROM artefacts WHERE key = ?", [key]).fetchall():
+                put(connection, key, stage, packed, tables)
         then()
 
 

@@ -19,15 +19,15 @@ from jaccal.survey.spelling import key_of
 class Barred:
     """Each id is barred from tables like those that had it: another survey may use it too."""
 
-    secret: str = ""
-    entries: tuple[tuple[str, tuple[str, ...]], ...] = ()  # A hash, and the columns if any had it.
+    secret: str
+    entries: tuple[tuple[str, tuple[str, ...]], ...]  # An id's hash, and its table's columns.
 
     @classmethod
-    def of(cls, store: Store) -> "Barred":
-        """Read a store's."""
+    def of(cls, store: Store) -> "Barred | None":
+        """Read those of a store, if it has any."""
         rows = store.query("FROM forgotten ORDER BY ALL")
         entries = tuple((row["digest"], tuple(row["columns"])) for row in rows)
-        return cls(rows[0]["secret"], entries) if rows else cls()
+        return cls(rows[0]["secret"], entries) if rows else None
 
     def among(self, ids: pl.Series, columns: Collection[str]) -> Bools:
         """Return which of a table's ids are barred."""
@@ -58,14 +58,13 @@ def add(connection: Connection, id_: str, layouts: Collection[tuple[str, ...]]) 
 def remove(connection: Connection, id_: str) -> bool:
     """Let an id in again. Return whether it was barred."""
     digest = _digest(_secret(connection), id_)
-    return connection.execute("DELETE FROM forgotten WHERE digest = ?", [digest]).fetchall() != [
-        (0,)
-    ]
+    deleted = connection.execute("DELETE FROM forgotten WHERE digest = ?", [digest])
+    return deleted.fetchall() != [(0,)]
 
 
 def _secret(connection: Connection) -> str:
-    found = connection.execute("SELECT secret FROM forgotten LIMIT 1").fetchall()
-    return str(found[0][0]) if found else secrets.token_hex(32)
+    rows = connection.execute("SELECT secret FROM forgotten LIMIT 1").fetchall()
+    return str(rows[0][0]) if rows else secrets.token_hex(32)
 
 
 def _digest(secret: str, id_: str) -> str:

@@ -30,7 +30,7 @@ def holding(
 
 
 def _may_have(path: Place, ids: Sequence[str]) -> bool:
-    """Search it if it is text. A refused input may not parse, so any other may have them."""
+    """Search a text file for the ids. Any other may not parse, and is taken to have them."""
     try:
         if not path.exists():
             return False

@@ -76,10 +76,11 @@ def readmit(store: Store, ids: Sequence[str]) -> list[str]:
 
 class _Erasure:
     def __init__(self, store: Store, connection: Connection, ids: list[str]) -> None:
-        self._store, self._ids, self._found = store, ids, set[str]()
-        self._rows: dict[str, Ints] = {}  # Theirs, by survey.
-        self._said = defaultdict[str, dict[str, str]](dict)
-        self._secrets = set(ids)
+        self._store, self._ids = store, ids
+        self._found = set[str]()  # The ids that the store holds.
+        self._rows: dict[str, Ints] = {}  # Their rows, by survey.
+        self._said = defaultdict[str, dict[str, str]](dict)  # Their answers, by question and key.
+        self._secrets = set(ids)  # The texts that nothing may quote any more.
         self._waves = connection.execute(WAVES).fetchall()
         stored = "SELECT key FROM artefacts WHERE stage SIMILAR TO 'encode.*|donors|last_wave'"
         self._surveys = [key for (key,) in connection.execute(stored).fetchall()]
@@ -103,11 +104,11 @@ class _Erasure:
         users = self._users(connection, touched)
         held_by = self._files(connection, users)
         unchecked = [run["run"] for run in self._users(connection, self._unchecked)]
-        gifts, renamed = self._unlink(connection), defaultdict[str, dict[str, str]](dict)
+        gifts = self._unlink(connection)
         gone = {key: self._gone(key, gifts) for key in touched}
-        self._secrets |= {
-            t for own in gone.values() for said in own.values() for t in said.values()
-        }
+        for by_question in gone.values():
+            self._secrets.update(text for said in by_question.values() for text in said.values())
+        renamed = defaultdict[str, dict[str, str]](dict)
         for key in touched:
             rows = self._rows.get(key, np.arange(0))
             erased = erasing.without(self._load(key), rows, gone[key], self._secrets)
@@ -120,6 +121,15 @@ class _Erasure:
             barred.add(connection, id_, self._layouts[id_])
         for key in touched | {f for f, *surveys in self._waves if touched & {*surveys}}:
             _rekey(connection, key)
+        self._scrub_texts(connection, users, renamed)
+        unknown = [id_ for id_ in self._ids if id_ not in self._found]
+        numbers = [run["run"] for run in users]
+        return Forgotten(sorted(self._found), unknown, numbers, held_by, unchecked)
+
+    def _scrub_texts(
+        self, connection: Connection, users: list[dict[str, Any]], renamed: erasing.Said
+    ) -> None:
+        """Take what may quote them out of the summaries, queries, rules and errors."""
         for run in users:
             if run["summary"]:
                 summary = _scrubbed(json.loads(run["summary"]), renamed, self._secrets)
@@ -127,7 +137,7 @@ class _Erasure:
                     "UPDATE runs SET summary = ? WHERE run = ?", [json.dumps(summary), run["run"]]
                 )
         self._unname(connection)
-        # A recode that was found lists the answers.
+        # The formula of a discovered recode lists answers.
         for (rule,) in connection.execute("SELECT DISTINCT rule FROM gaps").fetchall():
             if rule and "CASE WHEN" in rule and erasing.mentions(rule, self._secrets):
                 connection.execute(
@@ -135,10 +145,6 @@ class _Erasure:
                 )
         # An input that was refused was never encoded, so what its error quotes cannot be told.
         connection.execute("UPDATE runs SET error = ? WHERE error NOTNULL", [erasing.REMOVED])
-        unknown = [id_ for id_ in self._ids if id_ not in self._found]
-        return Forgotten(
-            sorted(self._found), unknown, [run["run"] for run in users], held_by, unchecked
-        )
 
     def _with_aliases(self, connection: Connection, key: str, survey: Survey) -> Survey:
         """Look in the stored input of a survey that an earlier release made without ids."""
@@ -150,13 +156,13 @@ class _Erasure:
             "WHERE e.key = ? AND e.stage = 'encode' AND i.stage = 'ingest'",
             [key],
         )
-        for (own,) in stored.fetchall()[:1]:
-            table = artefacts.load(self._store, own, Table)
-            survey = replace(survey, aliases=respondents.aliases(table)[survey.file_rows])
-            with self._store.writing() as writing:  # The input is about to be dropped.
-                self._replace(writing, key, survey)
+        if not (inputs := stored.fetchall()):
+            self._unchecked.append(key)
             return survey
-        self._unchecked.append(key)
+        table = artefacts.load(self._store, inputs[0][0], Table)
+        survey = replace(survey, aliases=respondents.aliases(table)[survey.file_rows])
+        with self._store.writing() as writing:  # The input is about to be dropped.
+            self._replace(writing, key, survey)
         return survey
 
     def _drop_from_earlier_waves(self, connection: Connection) -> None:
@@ -188,10 +194,10 @@ class _Erasure:
             return json.dumps(erasing.REMOVED) if named.search(json.loads(query[1])) else query[0]
 
         for table, key, column in ("runs", "run", "settings"), ("artefacts", "key", "body"):
-            found = connection.execute(
+            rows = connection.execute(
                 f"SELECT {key}, {column} FROM {table} WHERE contains({column}, '\"query\":')"
             )
-            for own, text in found.fetchall():
+            for own, text in rows.fetchall():
                 if (changed := QUERY.sub(unnamed, text)) != text:
                     sql = f"UPDATE {table} SET {column} = ? WHERE {key} = ?"
                     connection.execute(sql, [changed, own])
@@ -211,24 +217,26 @@ class _Erasure:
 
     def _files(self, connection: Connection, users: list[dict[str, Any]]) -> dict[str, list[str]]:
         """List what the runs read and wrote. A model holds its donors, and a table its own rows."""
-        found = defaultdict[str, dict[str, None]](dict)
+        by_kind = defaultdict[str, dict[str, None]](dict)
         for run in users:
             surveys = connection.execute("SELECT survey FROM run_keys WHERE run = ?", [run["run"]])
             is_theirs = any(key in self._rows for (key,) in surveys.fetchall())
             written = json.loads(run["summary"] or "{}").get("outputs", {})
             models = written.get("model"), json.loads(run["settings"]).get("model")
-            found["models"] |= dict.fromkeys(filter(None, models))
-            found["reports"] |= dict.fromkeys(filter(None, [written.get("report")]))
+            by_kind["models"] |= dict.fromkeys(filter(None, models))
+            by_kind["reports"] |= dict.fromkeys(filter(None, [written.get("report")]))
             if is_theirs:
-                found["inputs"][run["input"]] = None
-                found["outputs"] |= {run["output"]: None} if "output" in written else {}
-                found["outputs"] |= {written["flags"]: None} if "flags" in written else {}
+                by_kind["inputs"][run["input"]] = None
+                if "output" in written:
+                    by_kind["outputs"][run["output"]] = None
+                if "flags" in written:
+                    by_kind["outputs"][written["flags"]] = None
         for kind, path in copies.holding(connection, [run["run"] for run in users], self._ids):
-            found[kind][path] = None
-        return {kind: list(paths) for kind, paths in found.items() if paths}
+            by_kind[kind][path] = None
+        return {kind: list(paths) for kind, paths in by_kind.items() if paths}
 
     def _unlink(self, connection: Connection) -> dict[str, set[str]]:
-        """Drop their own fills, and let those that they gave stand alone. Return the latter."""
+        """Drop their own fills, and unlink those that they donated. Return the answers donated."""
         gifts = defaultdict[str, set[str]](set)
         for fills, wave, donors in self._waves:
             if wave in self._rows:
@@ -270,9 +278,8 @@ class _Erasure:
         return {name: erasing.theirs_alone(said, others[name]) for name, said in self._said.items()}
 
     def _replace(self, connection: Connection, key: str, survey: Survey) -> None:
-        ((stage,),) = connection.execute(
-            "SELECT stage FROM artefacts WHERE key = ?", [key]
-        ).fetchall()
+        stored = connection.execute("SELECT stage FROM artefacts WHERE key = ?", [key])
+        ((stage,),) = stored.fetchall()
         for table in ("artefacts", "artefact_parts", *SURVEY_TABLES):
             connection.execute(f"DELETE FROM {table} WHERE key = ?", [key])
         tables = {} if stage == "last_wave" else survey_tables.rows_of(survey)
@@ -300,7 +307,7 @@ class _Erasure:
 
 
 def _rekey(connection: Connection, key: str) -> None:
-    """Move an artefact to a key that no input leads to, lest a rerun take it for its own."""
+    """Move an artefact to a key that no input leads to, so that no rerun reuses it."""
     tables = "artefacts", "artefact_parts", "stages", "model_parts", "gaps", "finished_blocks"
     for table in (*tables, *SURVEY_TABLES):
         connection.execute(
@@ -327,11 +334,9 @@ def _scrubbed(
         p for p in summary.get("pairs", ()) if not stale & {p["first"], p["second"]}
     ]
     for question in summary.get("questions", ()):
-        question["levels"] = [
-            renamed.get(question["name"], {}).get(n, n) for n in question["levels"]
-        ]
-    if any(
-        label in levels for levels in renamed.values() for label in summary.get("confusion") or ()
-    ):
+        new_names = renamed.get(question["name"], {})
+        question["levels"] = [new_names.get(level, level) for level in question["levels"]]
+    labels = summary.get("confusion") or ()
+    if any(label in levels for levels in renamed.values() for label in labels):
         summary["confusion"] = None
     return summary

@@ -39,18 +39,20 @@ def load(
     """Load a finished stage's fills, or some rows'. A label's probabilities always come too."""
     lists = EVIDENCE if explained else EVIDENCE[: wave.label is not None]
     columns = [*OUTCOME, *(f"if({name}[1] IS NULL, NULL, {name}) AS {name}" for name in lists)]
-    columns += NUMBER_EVIDENCE * explained
+    if explained:
+        columns += NUMBER_EVIDENCE
     with store.reading() as connection:
         fills: Fills = artefacts.load(store, key, Fills)
         computed = "SELECT 1 FROM gaps WHERE key = ? AND coalesce(value, rule) NOTNULL LIMIT 1"
-        columns += COMPUTED * len(connection.execute(computed, [key]).fetchall())
+        if connection.execute(computed, [key]).fetchall():
+            columns += COMPUTED
         sql = f"SELECT {', '.join(columns)} FROM gaps WHERE key = ?"
         if rows is not None:
             connection.register("wanted", stream(pl.DataFrame({"respondent": rows})))
             sql += " AND respondent IN (FROM wanted)"
-        found = pl.DataFrame(connection.sql(sql, params=[key]))
+        gaps = pl.DataFrame(connection.sql(sql, params=[key]))
         connection.unregister("wanted")
-    return fills.with_gaps(wave, [found])
+    return fills.with_gaps(wave, [gaps])
 
 
 def _claim(connection: Connection, key: str, place: BlockId) -> bool:

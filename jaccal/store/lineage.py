@@ -34,13 +34,13 @@ class Family:
     """The runs of a store, and which of them follows which."""
 
     def __init__(self, store: Store) -> None:
-        found = store.query(
+        rows = store.query(
             "SELECT run, job, input, settings, coalesce(summary->'digests', '{}') AS digests, "
             "coalesce((summary->>'corrected')::INTEGER, 0) AS corrected FROM runs "
             "WHERE state = 'completed' AND command IN ('impute', 'classify') "
             "AND (summary->'expired') IS NULL ORDER BY run DESC"
         )
-        parsed = (row | {k: json.loads(row[k]) for k in ("settings", "digests")} for row in found)
+        parsed = (row | {k: json.loads(row[k]) for k in ("settings", "digests")} for row in rows)
         self.runs = {row["run"]: Earlier(**row) for row in parsed}  # Newest first.
         self._roots: dict[int, int] = {}
         for run in reversed(self.runs.values()):
@@ -48,11 +48,11 @@ class Family:
 
     def ancestors(self, run: int | None) -> list[int]:
         """List a run, the one that it followed, and so on."""
-        found = []
+        chain = []
         while run and run in self.runs:
-            found.append(run)
+            chain.append(run)
             run = self.runs[run].parent
-        return found
+        return chain
 
     def head(self, named: int, job: str | None, codebook: str) -> int:
         """Return the run to follow in place of one that is named by its number.
@@ -77,9 +77,8 @@ class Family:
             model = digests.get("earlier model")
             is_sibling = self._roots[run.run] == self._roots.get(parent or 0)
             is_sibling |= bool(model) and run.digests.get("earlier model") == model
-            is_own = (
-                bool(job) and run.job == job and run.digests.get("codebook") == digests["codebook"]
-            )
+            is_own = bool(job) and run.job == job
+            is_own = is_own and run.digests.get("codebook") == digests["codebook"]
             return (is_sibling or is_own) and run.settings["seed"] == settings["seed"]
 
         return sorted({*self.ancestors(parent), *(r.run for r in self.runs.values() if is_kin(r))})
@@ -121,22 +120,22 @@ def sources(
     with store.reading() as connection:
         if wave is not None:
             connection.register("wave", stream(wave.ids.to_frame("id")))
-        found = connection.execute(
+        rows = connection.execute(
             f"WITH every AS ({every}) "
             f"SELECT survey, fills, donors, is_ancestor FROM every WHERE own IN ({chosen}) "
             "ORDER BY own DESC",
             {"kin": kin, "ancestors": ancestors, "input": input_},
         ).fetchall()
         connection.unregister("wave")
-    return list(dict.fromkeys(Source(*row) for row in found))
+    return list(dict.fromkeys(Source(*row) for row in rows))
 
 
 def published(
-    store: Store, found: list[Source], wave: Survey, donors: Survey, *, everyone: bool = False
+    store: Store, stored: list[Source], wave: Survey, donors: Survey, *, everyone: bool = False
 ) -> Iterator[Published]:
-    """Load each, as it bears on a wave that is filled from some donors under its codebook."""
+    """Load the fills of stored waves that have the donors' codebook, and refer them to these."""
     loaded: dict[str, Survey] = {}
-    for source in found:
+    for source in stored:
         if source.donors not in loaded:
             loaded = {source.donors: artefacts.load(store, source.donors, Survey)}
         then = loaded[source.donors]

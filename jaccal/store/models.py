@@ -14,27 +14,27 @@ from jaccal.survey.survey import Survey
 @lru_cache(maxsize=2)
 def survey(store: Store, key: str) -> Survey:
     """Load a survey. Nearly every task reads one or two, and a key fixes its content."""
-    found: Survey = artefacts.load(store, key, Survey)
-    return found
+    loaded: Survey = artefacts.load(store, key, Survey)
+    return loaded
 
 
 def measure(store: Store, key: str) -> Measure:
     """Load a similarity."""
-    found: Measure = artefacts.load(store, key, Annotated[Measure, MEASURES])
-    return found
+    loaded: Measure = artefacts.load(store, key, Annotated[Measure, MEASURES])
+    return loaded
 
 
 def is_current(store: Store, tuning: str) -> bool:
     """Whether a fit was made by this very code. Its classes may not even load otherwise."""
-    found = store.query("SELECT body->>'fitted_by' AS made FROM artefacts WHERE key = ?", tuning)
-    return any(json.loads(row["made"] or "null") == fitted_by() for row in found)
+    rows = store.query("SELECT body->>'fitted_by' AS made FROM artefacts WHERE key = ?", tuning)
+    return any(json.loads(row["made"] or "null") == fitted_by() for row in rows)
 
 
 def fit_settings(store: Store, run: dict[str, Any]) -> FitSettings:
     """Return what a run's model was fitted with. A wave's own seed is not its fit's."""
-    found = store.query(
+    rows = store.query(
         "SELECT settings FROM runs JOIN stages USING (run) WHERE key = ? ORDER BY run LIMIT 1",
         run["keys"].get("tune", run["keys"]["donors"]),
     )
-    settings = json.loads(found[0]["settings"]) if found else run["settings"]
+    settings = json.loads(rows[0]["settings"]) if rows else run["settings"]
     return FitSettings(*(settings[k] for k in ("method", "similarity", "k", "seed", "memory")))

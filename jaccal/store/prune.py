@@ -47,13 +47,13 @@ def expire(store: Store, job: str, days: float, spared: str | None) -> None:
     """
     with faults.explaining("write", store.path), store.holding() as connection:
         runs.mark_dead(store, connection)
-        found = connection.execute(
+        rows = connection.execute(
             "SELECT run FROM runs WHERE job = ? AND started < ? AND state != 'running' "
             "AND run::VARCHAR IS DISTINCT FROM ? "
             "AND (run IN (SELECT run FROM stages) OR error NOTNULL)",
             [job, runs.now() - timedelta(days=days), spared],
         )
-        if old := [run for (run,) in found.fetchall()]:
+        if old := [run for (run,) in rows.fetchall()]:
             rewrite(store, connection, datetime.min, expired=old)
 
 
@@ -99,7 +99,8 @@ def _swap(connection: Connection, twin: Path, path: Path) -> None:
         twin.replace(path)
 
 
-def _choose(connection: Connection, cutoff: object, forget: bool, expired: Sequence[int]) -> None:
+def _choose(connection: Connection, cutoff: datetime, forget: bool, expired: Sequence[int]) -> None:
+    """List what is to stay, in the temporary tables `kept_runs` and `kept_keys`."""
     connection.execute(
         """
         CREATE TEMP TABLE kept_runs AS
@@ -134,9 +135,8 @@ def _copy(connection: Connection) -> dict[str, int]:
         if by := next((column for column in ("run", "key") if column in columns), None):
             kept = f"{by} IN (SELECT {by} FROM kept_{by}s)"
             connection.execute(f"INSERT INTO twin.{table} FROM {table} WHERE {kept}")
-            dropped[table] = connection.sql(
-                f"SELECT count(*) FROM {table} WHERE NOT {kept}"
-            ).fetchall()[0][0]
+            left = connection.sql(f"SELECT count(*) FROM {table} WHERE NOT {kept}")
+            dropped[table] = left.fetchall()[0][0]
     return dropped
 
 

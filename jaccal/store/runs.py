@@ -129,8 +129,8 @@ def find_filled(
     """Return a run that filled gaps, by number or the latest, with its stages' and model's `keys`.
 
     Unless it must be `published`, one that a gate stopped will do, if it is asked for by number.
-    To a `job`, the latest is never another job's. It is its own, if it has one that was made with
-    the `codebook` of this digest.
+    For a `job`, the latest is never another job's run, and its own runs with the `codebook` of this
+    digest come before those that were made by hand.
     """
     latest = wanted in (None, "latest")
     with store.reading() as connection:
@@ -145,7 +145,8 @@ def find_filled(
         )
         if not found:
             what = "no completed run that filled gaps" if latest else f"no run {wanted!r}"
-            what += f" by hand or in the job {job!r}" * bool(latest and job)
+            if latest and job:
+                what += f" by hand or in the job {job!r}"
             raise InputError(f"{store.path} has {what}. `jaccal runs` lists what it has.")
         run = _readable(store, found[0])
         keys = connection.execute("SELECT stage, key FROM stages WHERE run = ?", [run["run"]])

@@ -18,7 +18,7 @@ from jaccal.places.privacy import Readers
 from jaccal.store import migrations
 from jaccal.store.connection import Connection, holding, transaction
 
-LAST_WORD_WAIT = 5.0  # Seconds. What cannot record its end shows as interrupted.
+HURRIED_WAIT = 5.0  # Seconds. A run that cannot record its end shows as interrupted.
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,8 @@ class Store:
                     "A run with --direct keeps none."
                 )
             store._create()
-        if (
-            store.path.suffix.lower() in (".csv", ".tsv", ".parquet", ".json")
-            or not store.path.is_file()
-        ):
+        is_table = store.path.suffix.lower() in (".csv", ".tsv", ".parquet", ".json")
+        if is_table or not store.path.is_file():
             raise InputError(f"{path} is not a DuckDB file. Name another with --store.")
         with store.reading() as connection:
             version = migrations.stored_version(connection)
@@ -56,7 +54,8 @@ class Store:
                 f"format {migrations.current_version()}. It was left as it is. Upgrade jaccal."
             )
         if version < migrations.current_version():
-            store = store if faults.is_permitted(store.path, "write") else store._passing_copy()
+            if not faults.is_permitted(store.path, "write"):
+                store = store._temporary_copy()
             with store.writing() as connection:
                 migrations.upgrade(connection)
         return store
@@ -74,8 +73,8 @@ class Store:
         return holding(self.path, self.wait, write=True)
 
     def hurried(self) -> "Store":
-        """Return it for a last word, which must not keep an error waiting."""
-        return Store(self.path, min(self.wait, LAST_WORD_WAIT))
+        """Return it with a short wait, so that recording a failure does not delay the error."""
+        return Store(self.path, min(self.wait, HURRIED_WAIT))
 
     def restrict(self, readers: Readers) -> None:
         """Shut out whoever may not read what is about to be stored."""
@@ -106,8 +105,8 @@ class Store:
             for leftover in (twin, Path(f"{twin}.wal")):
                 leftover.unlink(missing_ok=True)
 
-    def _passing_copy(self) -> "Store":
-        """Copy a read-only store, so that it can be upgraded and read. The copy ends with us."""
+    def _temporary_copy(self) -> "Store":
+        """Copy a read-only store, so that it can be upgraded. The copy is removed at exit."""
         folder = Path(tempfile.mkdtemp())
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         for file in filter(Path.exists, (self.path, Path(f"{self.path}.wal"))):

@@ -18,8 +18,8 @@ MOST_EDITS = 20  # Of one question, in an explanation.
 
 def rows_of(survey: Survey) -> dict[str, pl.DataFrame]:
     """Return the rows for each `survey_` table."""
-    book, lists = survey.codebook, ("levels", "columns", "rules", "related")
-    (edits, tied), decisions = _edits(survey), by_question(survey.decisions)
+    book, decisions = survey.codebook, by_question(survey.decisions)
+    edits, tied = _edits(survey)
     described = [
         {
             "question": place,
@@ -30,13 +30,12 @@ def rows_of(survey: Survey) -> dict[str, pl.DataFrame]:
             "columns": list(book.questions[question.name].members(question.name)),
             "rules": _rules(book, question.name, decisions.get(question.name, []))
             + _shortened(edits[question.name]),
-            "related": sorted(
-                {*_related(book, question.name), *tied[question.name]} - {question.name}
-            ),
+            "related": _related(book, question.name, tied[question.name]),
         }
         for place, question in enumerate(survey.questions)
     ]
-    questions = pl.DataFrame(described, schema_overrides=dict.fromkeys(lists, pl.List(pl.String)))
+    lists = dict.fromkeys(("levels", "columns", "rules", "related"), pl.List(pl.String))
+    questions = pl.DataFrame(described, schema_overrides=lists)
     answers = [
         pl.DataFrame({"text": pl.Series(q.answers.texts, dtype=pl.String), "level": q.level_of})
         .with_row_index("answer")
@@ -65,7 +64,8 @@ def _rules(book: Codebook, name: str, decisions: list[Decision]) -> list[str]:
         if own.reason != "gap"
     ]
     if (learnt := book.questions[name].likely_skipped_if) and not decisions:
-        rules.append(f"Its blanks are taken for skips{f' if {in_words(learnt)}' * all(learnt)}.")
+        when = f" if {in_words(learnt)}" if all(learnt) else ""
+        rules.append(f"Its blanks are taken for skips{when}.")
     rules += [
         f"{other!r} in turn is asked only if {in_words(book.questions[other].conditions)}."
         for other in _filters(book, name)
@@ -80,9 +80,8 @@ def _rules(book: Codebook, name: str, decisions: list[Decision]) -> list[str]:
         for condition, names in follow_ups.items()
     ]
     if book.classes:
-        rules.append(
-            f"Donors come from the respondent's class of {' and '.join(map(repr, book.classes))}."
-        )
+        classes = " and ".join(map(repr, book.classes))
+        rules.append(f"Donors come from the respondent's class of {classes}.")
     if book.min_donors > 1:
         rules.append(f"It takes at least {book.min_donors} donors.")
     if book.max_donor_uses:
@@ -107,21 +106,22 @@ def _edits(survey: Survey) -> tuple[dict[str, list[str]], dict[str, set[str]]]:
 
 
 def _shortened(rules: list[str]) -> list[str]:
-    more = len(rules) - MOST_EDITS
-    return rules[:MOST_EDITS] + [f"{more:,} more rules bear on it."] * (more > 0)
+    if len(rules) <= MOST_EDITS:
+        return rules
+    return [*rules[:MOST_EDITS], f"{len(rules) - MOST_EDITS:,} more rules bear on it."]
 
 
 def _filters(book: Codebook, name: str) -> list[str]:
     """List a question's filter questions, and theirs in turn, nearest first."""
-    found = [name]
-    for question in found:
-        found += [other for other in book.gates(question) if other not in found]
-    return found[1:]
+    reached = [name]
+    for question in reached:
+        reached += [other for other in book.gates(question) if other not in reached]
+    return reached[1:]
 
 
-def _related(book: Codebook, name: str) -> list[str]:
+def _related(book: Codebook, name: str, tied: set[str]) -> list[str]:
     groups = [group for group in book.linked if name in group]
     follow_ups = [
         q for q, spec in book.questions.items() if any(name in c for c in spec.conditions)
     ]
-    return sorted(set(book.classes).union(_filters(book, name), *groups, follow_ups) - {name})
+    return sorted(tied.union(book.classes, _filters(book, name), *groups, follow_ups) - {name})
