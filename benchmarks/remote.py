@@ -135,17 +135,8 @@ def one_pass(
     folder: Path, seed: int, at: tuple[str, float] | None = None, kill: Any = None
 ) -> tuple[int, dict[str, float]]:
     """Make a pass, and kill something so long into a phase. Return its status and phases' times."""
-    words = [
-        sys.executable,
-        "-c",
-        ANNOUNCING,
-        *("impute", "--fill", "best"),
-        "--job",
-        "job.toml",
-        "--force",
-        "--seed",
-        str(seed),
-    ]
+    options = "--job", "job.toml", "--force", "--seed", str(seed)
+    words = [sys.executable, "-c", ANNOUNCING, "impute", *options]
     spans = {}
     with subprocess.Popen(
         words, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True

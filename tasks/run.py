@@ -43,9 +43,8 @@ class _InFlow(StoredRun):
     def runner(self, wave: Survey) -> AbstractContextManager[Runner]:
         return workers.block_runner(self.settings.cluster, self.workers(wave))
 
-    def check_workers(self, wave: Survey) -> None:
+    def check_cluster(self) -> None:
         workers.check_cluster(self.settings.cluster)
-        self.workers(wave)
 
     def record_summary(self, summary: Summary) -> Summary:
         is_first = summary.run is None

@@ -43,28 +43,32 @@ def encode(
     return run.once("encode", inputs, _unless_preread(run, "encode", label, compute))
 
 
-@about_the_input()
 def screen(
     run: Run, table: Key[Table], survey: Key[Survey], donors: Key[Survey] | None = None
 ) -> None:
     """Stop before any long work for too little memory, a broken delivery or a quality gate."""
-    wave, settings = run.wave(survey), run.settings
+    run.check_cluster()
+    _check_input(run, run.table(table), run.wave(survey), is_wave=bool(donors))
+
+
+@about_the_input()
+def _check_input(run: Run, table: Table, wave: Survey, *, is_wave: bool) -> None:
+    settings = run.settings
     if settings.write == "merge" and not wave.codebook.id:
         raise InputError(
             f"--write merge goes by the id, and {wave.source} has none. Name it with --id."
         )
-    run.check_workers(wave)
+    run.workers(wave)
     if not settings.accept_changes:
         broken, rows = list(wave.changes.broken), 0
         if run.job and run.past and run.outputs:
             output = str(run.outputs.output.absolute())
             if settings.write == "replace":
                 rows = next((last["rows"] for last in run.past.written(output)), 0)
-            before = None if donors else run.past.standard(output)
+            before = None if is_wave else run.past.standard(output)
             if before and before.declared.meaning == wave.declared.meaning:
                 broken = breakage.find(wave, before)
-        piece = run.table(table).piece
-        now = piece.rows if piece else len(wave)
+        now = table.piece.rows if table.piece else len(wave)
         gates.check_delivery(settings.gates, wave.source, broken, (rows, now))
     gates.check_input(settings.gates, wave)
 

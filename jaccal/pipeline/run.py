@@ -183,11 +183,10 @@ class Run:
         """Start the workers."""
         return local_runner(self.workers(wave))
 
-    def check_workers(self, wave: Survey) -> None:
-        """Fail now if the workers could not start."""
+    def check_cluster(self) -> None:
+        """Fail now if a cluster is named but cannot be used."""
         if self.settings.cluster:
             raise InputError("--cluster needs Prefect and the store. Leave out --direct.")
-        self.workers(wave)
 
     def record(self, **columns: object) -> None:
         """Add to the run's record, if it has one."""

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from jaccal.encoding import erasing
-from jaccal.errors import BusyError
+from jaccal.errors import BusyError, InputError
 from jaccal.imputation import documents
 from jaccal.imputation.published import Published
 from jaccal.places import faults
@@ -57,6 +57,8 @@ def forget(store: Store, ids: Sequence[str]) -> Forgotten:
 
     The copy is made even if nobody is found, which finishes an attempt that was cut short.
     """
+    if not all(id_.strip() for id_ in ids):
+        raise InputError("An id to forget is empty. Nothing was removed.")
     with faults.explaining("write", store.path), store.holding() as held:
         runs.mark_dead(store, held)
         if held.execute("FROM runs WHERE state = 'running'").fetchall():
@@ -117,7 +119,7 @@ class _Erasure:
                 renamed[name] |= levels
         self._drop_models(connection, users)
         self._drop_from_earlier_waves(connection)
-        for id_ in filter(None, self._ids):
+        for id_ in self._ids:
             barred.add(connection, id_, self._layouts[id_])
         for key in touched | {f for f, *surveys in self._waves if touched & {*surveys}}:
             _rekey(connection, key)
@@ -188,7 +190,7 @@ class _Erasure:
 
     def _unname(self, connection: Connection) -> None:
         """Drop the text of each query that names them, as one that leaves them out would."""
-        named = re.compile("|".join(rf"(?<!\w){re.escape(id_)}(?!\w)" for id_ in self._ids if id_))
+        named = re.compile("|".join(rf"(?<!\w){re.escape(id_)}(?!\w)" for id_ in self._ids))
 
         def unnamed(query: re.Match[str]) -> str:
             return json.dumps(erasing.REMOVED) if named.search(json.loads(query[1])) else query[0]

@@ -266,3 +266,11 @@ def test_in_pieces_a_typo_that_is_corrected_over_two_nights_is_given_up(cli, mon
         assert ("tpyo" in read("clean/a.csv")["q0"].filter(table["q0"].is_null())) == (
             "tpyo" in table["q0"]
         )
+
+
+def test_a_mistyped_cluster_quarantines_no_input_and_an_empty_id_forgets_nobody(cli):
+    set_up(cli, f'{FILES}quarantine = "bad"\ncluster = "nonsense://here"')
+    write("drop/a.csv", EVERYONE[:50])
+    assert "not a scheduler's address" in cli(*PASS, status=2).err
+    assert not list(Path().glob("bad/*"))
+    assert "is empty" in cli("forget", " ", status=2).err
