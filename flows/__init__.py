@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jaccal.flows.evaluate import evaluate_flow as evaluate_flow
     from jaccal.flows.fill import classify_flow as classify_flow
     from jaccal.flows.fill import impute_flow as impute_flow
+    from jaccal.flows.fill import sensitivity_flow as sensitivity_flow
     from jaccal.flows.job import job_flow as job_flow
     from jaccal.flows.similarity import similarity_flow as similarity_flow
 
@@ -21,6 +22,7 @@ _HOMES = {
     "evaluate_flow": "evaluate",
     "impute_flow": "fill",
     "job_flow": "job",
+    "sensitivity_flow": "fill",
     "similarity_flow": "similarity",
 }
 __all__ = list(_HOMES)

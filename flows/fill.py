@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from jaccal import tasks
+from jaccal.analysis.sensitivity import Query, Sensitivity
 from jaccal.diagnostics.summary import Summary
 from jaccal.flows.served import flow
 from jaccal.pipeline.keys import FitKeys, Key
 from jaccal.pipeline.run import Preread, Run
 from jaccal.pipeline.settings import Settings
+from jaccal.places.addresses import place
 from jaccal.survey.survey import Survey
 
 
@@ -35,6 +37,22 @@ def classify_flow(
     """Give a `label` to the rows that lack one, with each label's probability."""
     with tasks.recorded("classify", input, output, settings or Settings(), None, preread) as run:
         return _clean(run, label)
+
+
+@flow("jaccal-sensitivity")
+def sensitivity_flow(
+    input: Path | str,
+    query: Query,
+    output: Path | str | None = None,
+    settings: Settings | None = None,
+    preread: Preread | None = None,
+) -> Sensitivity:
+    """Estimate a mean, a share or a difference under each of a range of shifts."""
+    with tasks.recorded("sensitivity", input, None, settings or Settings(), None, preread) as run:
+        table, written = tasks.ingest(run), place(output) if output else None
+        survey = tasks.encode(run, table)
+        tasks.screen_query(run, survey, query, written)
+        return tasks.sensitivity(run, table, _fit(run, survey), query, written)
 
 
 def _clean(run: Run, label: str | None) -> Summary:

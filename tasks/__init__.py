@@ -6,7 +6,7 @@ They run inside `recorded`. Each loads its inputs by key, stores its result, and
 from jaccal.tasks import telemetry  # noqa: F401 - must come before anything imports Prefect
 
 # isort: split
-from jaccal.pipeline import evaluating, filling, fitting, following, reading, writing
+from jaccal.pipeline import evaluating, filling, fitting, following, reading, shifting, writing
 from jaccal.pipeline.keys import FitKeys as FitKeys
 from jaccal.pipeline.run import Run as Run
 from jaccal.tasks.run import recorded as recorded
@@ -37,5 +37,7 @@ write = as_task(writing.write)
 # The other flows' own.
 screen_similarity = as_task(writing.screen_similarity)
 write_similarity = as_task(writing.write_similarity)
+screen_query = as_task(shifting.screen_query)
+sensitivity = as_task(shifting.sensitivity)
 evaluate = as_task(evaluating.evaluate)
 conclude = as_task(evaluating.conclude)

@@ -91,11 +91,25 @@ class Copies:
             domains = [np.flatnonzero(codes[rows] == code) for rows in self.rows]
             copies = zip(self._designs, self.rows, domains, strict=True)
             each = [design.means(own, values(rows[own])) for design, rows, own in copies]
-            means, variances, freedoms = map(np.array, zip(*each, strict=True))
-            part = rubin.combined(means, variances, max(freedoms.mean(), 1), confidence)
-            parts.append(part.select(pl.lit(by.labels[code], pl.String).alias("group"), pl.all()))
+            parts.append(_combined(by.labels[code], each, confidence))
         if not parts:
             raise InputError("Nobody in any group answered the question.")
+        return pl.concat(parts)
+
+    def differences(self, numbers: Floats, by: Groups, confidence: float) -> pl.DataFrame:
+        """Pool each later group's mean, less the first group's. NaN is no answer."""
+        codes, parts = np.where(np.isnan(numbers), -1, by.codes), []
+        first, *later = np.unique(codes[codes >= 0]).tolist() or [0]
+        if not later:
+            raise InputError("A difference needs two groups that answered the question.")
+        for code in later:
+            each = []
+            for design, rows in zip(self._designs, self.rows, strict=True):
+                own = np.flatnonzero(np.isin(codes[rows], (first, code)))
+                each.append(
+                    design.difference(own, numbers[rows[own], None], codes[rows[own]] == code)
+                )
+            parts.append(_combined(f"{by.labels[code]} - {by.labels[first]}", each, confidence))
         return pl.concat(parts)
 
     def _read_weights(self, counted: Bools) -> Floats:
@@ -136,6 +150,14 @@ def need(table: Table, name: str) -> str:
     if name not in table.positions:
         raise InputError(f"The table has no column {name!r}.{suggest(name, table.positions)}")
     return name
+
+
+def _combined(
+    group: str | None, each: list[tuple[Floats, Floats, int]], confidence: float
+) -> pl.DataFrame:
+    estimates, variances, freedoms = map(np.array, zip(*each, strict=True))
+    pooled = rubin.combined(estimates, variances, max(freedoms.mean(), 1), confidence)
+    return pooled.select(pl.lit(group, pl.String).alias("group"), pl.all())
 
 
 def _index(table: Table, wanted: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from jaccal.runtime.arrays import Floats, Ints
+from jaccal.runtime.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,19 @@ class SampleDesign:
         absent = counts[strata] - np.bincount(stratum_of_psu)[strata]
         scale = counts[strata] / np.maximum(counts[strata] - 1, 1)
         return means, scale @ (squares + absent[:, None] * centres**2), len(psus) - len(strata)
+
+    def difference(self, rows: Ints, values: Floats, is_first: Bools) -> tuple[Floats, Floats, int]:
+        """Do the same for the means of some of those rows, less those of the rest."""
+        weights = self.weights[rows]
+        shares = np.array([weights @ is_first, weights @ ~is_first]) / max(weights.sum(), 1e-300)
+        if not shares.all():
+            return self.means(rows[:0], values[:0])
+        first, second = (np.average(values[own], 0, weights[own]) for own in (is_first, ~is_first))
+        # The difference varies as the mean of these linearised values does.
+        linear = np.where(
+            is_first[:, None], (values - first) / shares[0], (second - values) / shares[1]
+        )
+        return first - second, *self.means(rows, linear)[1:]
 
 
 def _totals(groups: Ints, values: Floats) -> tuple[Ints, Floats]:

@@ -40,7 +40,7 @@ def pool_questions(
     table: Table, names: Sequence[str], book: Codebook, by: str | None, *, as_means: bool
 ) -> Pooled:
     """Give each number its mean, and each other question its levels' shares."""
-    design = Columns(**{key: _column(table, book, name) for key, name in book.design.items()})
+    design = _design(table, book)
     copies = Copies(table, design)
     parts = []
     warnings: list[str] = []
@@ -60,6 +60,23 @@ def pool_questions(
         warnings.append("A group that is empty in some imputation has no estimate.")
     warnings += filter(None, [rubin.advice_on(pooled, len(copies.rows))])
     return Pooled(pooled, len(copies.rows), design, warnings)
+
+
+def pool_one(
+    table: Table, name: str, answer: str | None, book: Codebook, by: str | None
+) -> pl.DataFrame:
+    """Pool a question's mean, or the share of an `answer`, by its key. With `by`, differences."""
+    copies, question = Copies(table, _design(table, book)), _Question(table, book, name)
+    numbers = question.numbers()[0] if answer is None else question.indicator(answer)
+    if by:
+        groups = _Question(table, book, by)
+        return copies.differences(numbers, Groups(list(groups.texts), groups.codes), CONFIDENCE)
+    pooled = estimates.means(copies, numbers, Groups.of(table, None), CONFIDENCE).drop("level")
+    return pooled if answer is None else pooled.with_columns(pl.col("lower", "upper").clip(0, 1))
+
+
+def _design(table: Table, book: Codebook) -> Columns:
+    return Columns(**{key: _column(table, book, name) for key, name in book.design.items()})
 
 
 class _Question:
@@ -118,6 +135,12 @@ class _Question:
         options = spelling.keys_of(shown)
         ticked = [[option in self.kind.parts(key) for option in options] for key in keys]
         return np.array(ticked, bool).reshape(len(keys), len(shown)), shown
+
+    def indicator(self, key: str) -> Floats:
+        """Return 1 for each row that gave an answer, 0 for any other answer, and NaN for none."""
+        return np.asarray(
+            np.r_[[own == key for own in self._answers.keys], np.nan][self.codes.clip(-1)]
+        )
 
     def numbers(self) -> tuple[Floats, list[str]]:
         """Return each row's number, and the answers that are words or codes."""

@@ -1,17 +1,21 @@
 """Rubin's rules, for any estimates."""
 
 import math
+import re
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtri, stdtr, stdtrit
 
-from jaccal.errors import InputError
+from jaccal.analysis.joint import wald
+from jaccal.errors import InputError, suggest
 from jaccal.runtime.arrays import Floats
 
 STEADY = 0.05  # The share by which a standard error may change with the seed.
+LEVEL = re.compile(r"\[[^\]]*\]")  # As in `region[T.north]`.
 ROUNDING = 1e-12  # Estimates this near each other, as a share, are the same.
 
 
@@ -21,6 +25,7 @@ def pool(
     *,
     degrees_of_freedom: float | None = None,
     confidence: float = 0.95,
+    joint: str | Sequence[str | int] | None = None,
 ) -> pl.DataFrame:
     """Combine one model's estimates over multiple imputations, by Rubin's rules.
 
@@ -38,13 +43,19 @@ def pool(
         default those that the models' own tests use, and without any infinite.
     confidence : float
         The coverage of the interval.
+    joint : str or list, optional
+        Test that these terms are all 0, as mice's `D1` does. Give their names or their places. A
+        factor's name, such as `"region"`, stands for all its levels. Models then need
+        `cov_params`, or else `variances` must be covariance matrices, of shape (m, p, p).
 
     Returns
     -------
     polars.DataFrame
         For each `term`: `estimate`, `standard_error`, the interval's `lower` and `upper`,
         `degrees_of_freedom`, `missing_information`, the share of variance due to the gaps, and
-        the two-sided `p_value`.
+        the two-sided `p_value`. With `joint`, one row: `terms`, the F `statistic`, its
+        `numerator_degrees_of_freedom` and `degrees_of_freedom`, `relative_increase_in_variance`
+        and `p_value`.
 
     Examples
     --------
@@ -52,16 +63,18 @@ def pool(
     (1.0, 1.0066445913694333)
     """
     if variances is None:
-        estimates, variances, freedom = _of_models(list(estimates))
+        estimates, variances, freedom = _of_models(list(estimates), whole=joint is not None)
         degrees_of_freedom = freedom if degrees_of_freedom is None else degrees_of_freedom
     terms, means = _aligned(estimates)
+    if not (degrees_of_freedom is None or degrees_of_freedom > 0):
+        raise InputError("The degrees of freedom must be positive.")
+    if joint is not None:
+        return _tested(terms, means, variances, joint, degrees_of_freedom or math.inf)
     their_terms, squares = _aligned(variances)
     if means.shape != squares.shape or terms != their_terms:
         raise InputError("The estimates and the variances must have the same shape and terms.")
-    if (squares < 0).any() or not (degrees_of_freedom is None or degrees_of_freedom > 0):
-        raise InputError(
-            "No variance may be negative, and the degrees of freedom must be positive."
-        )
+    if (squares < 0).any():
+        raise InputError("No variance may be negative.")
     pooled = combined(means, squares, degrees_of_freedom or math.inf, confidence)
     if advice := advice_on(pooled, len(means)):
         warnings.warn(advice, stacklevel=2)
@@ -108,13 +121,37 @@ def advice_on(pooled: pl.DataFrame, m: int) -> str:
     )
 
 
-def _of_models(models: list[Any]) -> tuple[list[Any], list[Any], float | None]:
+def _tested(
+    terms: list[str], means: Floats, matrices: Any, joint: str | Sequence[str | int], freedom: float
+) -> pl.DataFrame:
+    places: dict[int, None] = {}
+    for name in map(str, [joint] if isinstance(joint, str) else joint):
+        matches = [n for n, term in enumerate(terms) if name in (term, LEVEL.sub("", term))]
+        if not (matches or (name.isdecimal() and int(name) < len(terms))):
+            raise InputError(f"There is no term {name!r}.{suggest(name, terms)}")
+        places |= dict.fromkeys(matches or [int(name)])
+    try:
+        named = (
+            m.loc[terms, terms] if isinstance(getattr(m, "columns", [0])[0], str) else m
+            for m in matrices
+        )
+        covariances = np.array([*named], float).reshape(len(means), len(terms), len(terms))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise InputError("A joint test needs a covariance matrix for each imputation.") from None
+    if not (chosen := [*places]) or len(means) < 2:
+        raise InputError("A joint test needs a term, and at least 2 imputations.")
+    test = wald(means[:, chosen], covariances[:, chosen][:, :, chosen], freedom)
+    return pl.DataFrame([{"terms": ", ".join(terms[place] for place in chosen), **test}])
+
+
+def _of_models(models: list[Any], *, whole: bool) -> tuple[list[Any], list[Any], float | None]:
     if not all(hasattr(model, "params") and hasattr(model, "bse") for model in models):
         raise InputError("Give the variances too, or a list of results with `params` and `bse`.")
     # Under clustering, `df_resid` far overstates the degrees of freedom.
     stated = (getattr(m, "df_resid_inference", None) or getattr(m, "df_resid", 0) for m in models)
     freedoms = [float(freedom) for freedom in stated if freedom > 0]
-    variances = [np.square(model.bse) for model in models]
+    has_matrices = whole and all(hasattr(model, "cov_params") for model in models)
+    variances = [model.cov_params() if has_matrices else np.square(model.bse) for model in models]
     return [model.params for model in models], variances, min(freedoms, default=None)
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from jaccal.cli.terminal import table
-from jaccal.errors import brief
-from jaccal.report.wording import STATUSES, amount
+from jaccal.errors import brief, some
+from jaccal.report.wording import STATUSES, amount, assuming
 
 if TYPE_CHECKING:
     from jaccal.report.explanation import Explanation
 
-MOST_LEVELS, MOST_WORDING = 12, 300
+MOST_LEVELS, MOST_TERMS, MOST_WORDING = 12, 30, 300
 SOURCES = {
     "knn": "the vote of the {k} nearest donors",
     "hamming": "the vote of the {k} nearest donors",
@@ -59,6 +59,10 @@ def in_words(cell: "Explanation") -> Iterator[str]:
         yield f"This run filled in {', '.join(said)}."
     if cell.levels:
         yield from _levels(cell)
+    if cell.levels and cell.terms:
+        yield f"The question's equation has the terms {some(cell.terms, MOST_TERMS)}."
+    if cell.levels and cell.assumed:
+        yield assuming(cell.assumed)
     if cell.neighbours:
         yield from _neighbours(cell)
     yield (

@@ -108,6 +108,8 @@ class Choosing(Comparing):
     """How many donors vote. By default chosen on hidden answers."""
     fill: FillName | None = None
     """A draw that keeps shares and relationships (default), or the likeliest answer."""
+    shift: list[str] | None = None
+    """Assume that those who did not answer differ: QUESTION=AMOUNT, or QUESTION:LEVEL=LOG_ODDS."""
     blank_respondents: Literal["fill", "leave"] | None = None
     """What to do with those who answered nothing. Default leave."""
     min_answered: float | None = None

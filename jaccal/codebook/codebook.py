@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from jaccal.codebook import parsing
+from jaccal.codebook import analyses, parsing
 from jaccal.codebook.conditions import Condition, Match, Rule
 from jaccal.codebook.findings import Key
 from jaccal.codebook.strict import Count, Rows, Share, Strict, Texts, listed
@@ -31,6 +31,7 @@ Ranking = Annotated[tuple[str, ...], Field(min_length=2, max_length=MOST_RANKED)
 Kind = Literal["nominal", "ordinal", "numeric", "flag", "multi", "date", "ignore"]
 AnyOf = Annotated[Rule, BeforeValidator(listed)]
 RuleText = Annotated[str, _readable(parsing.condition)]
+FormulaText = Annotated[str, _readable(analyses.parse)]
 Blank = Literal["gap", "skip", "zero"]
 
 
@@ -177,6 +178,7 @@ class Codebook(Strict):
     forbidden: Annotated[tuple[Condition, ...], Limited] = ()
     rules: Annotated[tuple[RuleText, ...], Limited] | None = None
     rankings: tuple[Ranking, ...] | None = None
+    analyses: Annotated[tuple[FormulaText, ...], Limited] = ()
     panel: Panel | None = None
     sections: tuple[Section, ...] = ()
     file: FileOptions = FileOptions()

@@ -43,12 +43,15 @@ class Associations:
 
 
 @dataclass(frozen=True)
-class _Column:
+class Measured:
+    """A question as one number: its amount, its rank, or whether it has one level."""
+
     question: int
     name: str
     by_level: Floats
 
     def of(self, responses: Responses) -> Floats:
+        """Return it for each row, or NaN."""
         if (amounts := responses.amounts_of(self.question)) is not None:
             return amounts
         levels = responses.levels[:, self.question]
@@ -59,7 +62,7 @@ def compare(
     wave: Survey, donors: Survey, fills: Fills, truth: Survey | None = None
 ) -> Associations:
     """Compare the filled wave with its answers or, if some were hidden, with the `truth`."""
-    columns = list(_columns(wave))[:MOST_COLUMNS]
+    columns = list(measured(wave))[:MOST_COLUMNS]
     if not columns:
         return Associations([], np.nan)
     rows = slice(MOST_CELLS // len(columns))  # Rows come in a shuffled order.
@@ -77,7 +80,7 @@ def compare(
 
 
 def _most_moved(
-    columns: list[_Column], before: Floats, after: Floats, answered: Floats, filled: Floats
+    columns: list[Measured], before: Floats, after: Floats, answered: Floats, filled: Floats
 ) -> Associations:
     """Pick the pairs. `answered` and `filled` are the weights behind `before` and `after`."""
     questions = np.array([column.question for column in columns])
@@ -96,19 +99,19 @@ def _most_moved(
     return Associations(list(pairs.values()), typical)
 
 
-def _columns(wave: Survey) -> Iterator[_Column]:
+def measured(wave: Survey) -> Iterator[Measured]:
     """Give numbers and scales one column, and others one a level. Most gaps come first."""
     layout = evidence.own_responses(wave).layout
     shares = layout.shares(evidence.own_responses(wave).levels, wave.weights)
     for place in np.argsort(-wave.gaps.sum(axis=0), kind="stable").tolist():
         question, own = wave.questions[place], shares[layout.bits(place)]
         if place in layout.numbers or np.isfinite(question.ranks).any():
-            yield _Column(place, question.name, question.ranks)
+            yield Measured(place, question.name, question.ranks)
             continue
         for level in np.argsort(-own, kind="stable")[: MOST_LEVELS if len(own) > 2 else 1]:
             if own[level] >= LEAST_SHARE:
                 name = f"{question.name} = {question.level_names[level]}"
-                yield _Column(place, name, np.eye(len(own))[level])
+                yield Measured(place, name, np.eye(len(own))[level])
 
 
 def _correlations(table: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from jaccal.codebook.findings import Finding
-from jaccal.diagnostics import associations, blanks, questions, remarks
+from jaccal.diagnostics import associations, blanks, cases, questions, remarks
 from jaccal.diagnostics.associations import Pair
 from jaccal.diagnostics.blanks import Left
+from jaccal.diagnostics.cases import Contrast
 from jaccal.diagnostics.questions import QuestionSummary, Score
 from jaccal.diagnostics.totals import Totals
 from jaccal.encoding.validation import describe_unanswered
@@ -17,6 +18,7 @@ from jaccal.errors import brief, some
 from jaccal.hotdeck.holdout import HoldoutGuesses
 from jaccal.imputation.fills import Fills
 from jaccal.imputation.model import Model
+from jaccal.imputation.shifts import Assumption
 from jaccal.similarity.measures import Calibrated, Measure
 from jaccal.statuses import Status
 from jaccal.survey.changes import Drift
@@ -99,6 +101,9 @@ class Summary:
     warning_kinds: list[str] = field(default_factory=list)  # Safe to log: no answers in them.
     corrected: int = 0  # How many of the donors' answers this wave corrected.
     withdrawn: dict[str, list[str]] = field(default_factory=dict)  # Answers no donor now gives.
+    assumed: list[str] = field(default_factory=list)  # Each shift, in words.
+    terms: dict[str, list[str]] = field(default_factory=dict)  # Of each filled question's model.
+    cases: list[Contrast] = field(default_factory=list)  # Complete beside incomplete ones.
 
     def warned(self, warnings: Sequence[tuple[str, str]]) -> "Summary":
         """Add warnings, each given as its kind and its text."""
@@ -151,6 +156,9 @@ def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] 
     got = sum(counts[status] for status in Status if status.is_filled)
     score = questions.overall(described)
     left = {question.name: question.left for question in described}
+    filled = {question.name for question in described if question.filled}
+    assumptions = (Assumption.read(text, model.survey) for text in fills.settings.shift)
+    assumed = [own.in_words(model.survey) for own in assumptions if own.size]
     summary = replace(
         summary,
         rows=totals.rows,
@@ -177,6 +185,9 @@ def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] 
         blocks=totals.blocks,
         left_because=blanks.account(wave, left, totals.passed_blanks),
         decisions=list(wave.decisions),
+        assumed=assumed,
+        terms={name: own for name, own in model.terms.items() if name in filled},
+        cases=cases.compare(wave),
     )
     warnings = list(table_warnings(wave, model.survey).items())
     warnings += [(change.kind, change.message) for change in summary.drift]
@@ -190,7 +201,7 @@ def _notes(totals: Totals, pieces: int, wave: Survey, donors: Survey) -> Iterato
     if totals.refilled:
         yield (
             f"{totals.refilled:,} returning respondents were filled afresh, as their last run had "
-            "another --fill or --imputations."
+            "another --fill, --imputations or --shift."
         )
     if pieces > 1:
         yield (

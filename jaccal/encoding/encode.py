@@ -10,7 +10,7 @@ from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.codebook.findings import Finding, refuse_fatal
 from jaccal.codebook.toml_file import TomlFile
 from jaccal.constraints.faults import with_sound_edits
-from jaccal.encoding import forms, presets, validation
+from jaccal.encoding import analyses, forms, presets, validation
 from jaccal.encoding.binding import bind
 from jaccal.encoding.references import check_names, check_rules, without_faulty
 from jaccal.errors import InputError
@@ -75,6 +75,7 @@ def examine(
     findings += [*faults, *misuses, *survey.findings]
     findings += validation.check_data(survey, table, bound.codebook)
     findings += validation.check_conditions(survey, table, codebook)
+    findings += analyses.check(survey)
     placed = (origin.placed(finding) if origin else finding for finding in findings)
     return replace(survey, findings=tuple(placed))
 

@@ -24,7 +24,7 @@ from jaccal.runtime.workers import Workers
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 
-SETTINGS = ("method", "similarity", "k", "fill", "memory")
+SETTINGS = ("method", "similarity", "k", "fill", "shift", "memory")
 FIGURES = re.compile(r"[-\d.,% ]+")  # What differs in one warning between folds.
 CLONES = WeakKeyDictionary[object, set[str]]()  # By estimator: what its clones have warned of.
 OPTIONS = {

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaccal.codebook.codebook import Kind
 from jaccal.diagnostics.summary import summarise, table_warnings
+from jaccal.encoding import analyses
 from jaccal.encoding.waves import encode_wave
 from jaccal.errors import InputError
 from jaccal.estimators.base import SETTINGS, SurveyEstimator
@@ -48,6 +49,8 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         How many donors vote. By default it is chosen on hidden answers.
     fill : {"best", "draw"}
         The likeliest answer, or a draw that keeps shares and cross-tabs.
+    shift : str or list of str
+        Assume that those who did not answer differ, as in `"income=500"` or `"smokes:yes=0.7"`.
     codebook : path or dict, optional
         A codebook's file, or its keys. Whatever it leaves open is guessed.
     questionnaire : path, optional
@@ -87,6 +90,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         similarity: SimilarityName = "calibrated",
         k: int | None = None,
         fill: FillName = "best",
+        shift: Any = (),
         codebook: Any = None,
         questionnaire: Any = None,
         skips: SkipsName = "fill",
@@ -100,6 +104,7 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         self.similarity = similarity
         self.k = k
         self.fill = fill
+        self.shift = shift
         self.codebook = codebook
         self.questionnaire = questionnaire
         self.skips = skips
@@ -195,6 +200,8 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
             model = self._remembering()
         if imputations:
             settings = replace(settings, fill="draw", imputations=imputations)
+        if settings.fill == "draw":
+            analyses.check_method(model.survey, model.tuned.settings.method)
         fills = fill(model, wave, settings, self._workers(wave, imputations))
         self._warn(summarise(model, wave, fills).warnings, remember=False)
         return table, wave, fills

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from jaccal.models.amounts import NumberDistribution
-from jaccal.runtime.arrays import Floats, Ints, chunks
+from jaccal.runtime.arrays import Bools, Floats, Ints, chunks
 from jaccal.similarity import answers
 from jaccal.similarity.estimate import ratio
 from jaccal.similarity.measures import Measure
@@ -95,6 +95,15 @@ class Block:
         numbers = self.donors.amounts_of(question)
         assert numbers is not None
         return NumberDistribution.of_bands(chances, self.donors.levels[:, question], numbers)
+
+    def range_of(self, question: int, eligible: Bools) -> tuple[Floats, Floats]:
+        """Return the least and the greatest number among each row's eligible donors."""
+        numbers = self.donors.amounts_of(question)
+        assert numbers is not None
+        valid = np.where(eligible, numbers, np.nan)
+        low = np.fmin.reduce(valid, axis=1, initial=np.inf)
+        high = np.fmax.reduce(valid, axis=1, initial=-np.inf)
+        return np.fmin(low, high), np.fmax(low, high)
 
     def votes(self, question: int) -> Floats:
         """Return the offers, shared evenly among donors who differ only in this answer.

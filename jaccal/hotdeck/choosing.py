@@ -155,6 +155,15 @@ class Chooser:
             outcome.donors[at] = np.where(shared, donors[:, None], outcome.donors[at])
         state.learn(question, rows, donors, is_sure=False)
 
+    def foresee(self, question: int) -> None:
+        """Draw a question's gaps for the time being, so that those before it can follow."""
+        options = self.options(question, self._state.waiting(question))
+        if len(rows := (options := options.take(options.able)).rows):
+            predicted = self._distribution(question, options, self._state.known)
+            levels, closeness = self._draw(question, rows, predicted)
+            donors = nearest_donors(closeness, self._block.donors.levels[:, question], levels)
+            self._state.learn(question, rows, donors, is_sure=False)
+
     def _heeding_learnt_routing(self, question: int, options: Options) -> tuple[Options, Floats]:
         """Keep a gate to the levels that lead to a row's follow-ups, as often as the donors do.
 
@@ -193,7 +202,7 @@ class Chooser:
         return self._drawn(distribution, options.rows), WINDOW * distribution.deviation
 
     def _distribution(self, question: int, options: Options, known: Responses) -> Prediction:
-        """Predict, adjust and constrain."""
+        """Predict, adjust and constrain. An assumed shift then moves that, within the rules."""
         known = known.take(options.rows)
         request = Request(question, options.rows, known, BARRED * ~options.eligible)
         predicted = self._predict(request)
@@ -203,7 +212,10 @@ class Chooser:
         foreseen = np.asarray(chances.any(axis=1, keepdims=True))
         chances = np.where(informed & foreseen, chances, options.supply)
         predicted = replace(predicted, probabilities=self._adjust(question, options.rows, chances))
-        return self._constrain(question, options, predicted, foreseen)
+        predicted = self._constrain(question, options, predicted, foreseen)
+        if shift := self._how.shifts.get(question):
+            return shift.applied(self._block, question, predicted, options.supply, options.eligible)
+        return predicted
 
     def _adjust(self, question: int, rows: Ints, chances: Floats) -> Floats:
         """Allow for what a model cannot see: that a row left a filter's follow-ups blank."""
@@ -218,17 +230,13 @@ class Chooser:
     ) -> Prediction:
         """Keep a number to the levels that its row may have, and to the range that rules leave."""
         chances = predicted.probabilities
-        if (numbers := self._block.donors.amounts_of(question)) is None:
+        if self._block.donors.amounts_of(question) is None:
             return predicted
         bands = self._block.bands(question, chances)
         distribution = predicted.numbers.within(chances > 0, bands) if predicted.numbers else bands
         if question in self._how.edits.by_question or question in self._how.proportions:
-            eligible = np.broadcast_to(options.eligible, predicted.closeness.shape)
-            valid = np.where(eligible, numbers, np.nan)
-            low = np.fmin.reduce(valid, axis=1, initial=np.inf)
-            high = np.fmax.reduce(valid, axis=1, initial=-np.inf)
             before = distribution.by_level(chances.shape[1]).clip(min=1e-30)
-            distribution = distribution.between(np.fmin(low, high), np.fmax(low, high))
+            distribution = distribution.between(*self._block.range_of(question, options.eligible))
             after = distribution.by_level(chances.shape[1]).clip(min=1e-30)
             chances = chances * (after / before)
             chances /= chances.sum(axis=1, keepdims=True)

@@ -35,6 +35,9 @@ def fill_gaps(
     else:
         known, predict = method.for_draws(block, sampler)
     state = FillState(block, facts, how, known)
+    for question in how.shifts if how.choice != "best" else ():
+        # With a stream of its own, every size of shift gets the same random numbers below.
+        Chooser(state, predict, replace(sampler, random=random.spawn(1)[0])).foresee(question)
     chooser = Chooser(state, predict, sampler)
     _Pass(state, chooser, searching=False).fill()
     if len(stuck := _dead_ends(state)):

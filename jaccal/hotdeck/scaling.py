@@ -5,6 +5,7 @@ import numpy as np
 from jaccal.codebook.formula import decimals_of, rounded, sized
 from jaccal.constraints.deduction import Deduced
 from jaccal.hotdeck.choosing import Chooser
+from jaccal.hotdeck.shifts import Shift
 from jaccal.hotdeck.state import FillState
 from jaccal.models.proportions import LEAST_MARGIN, logs
 from jaccal.runtime.arrays import Ints
@@ -31,7 +32,8 @@ def scale(state: FillState, chooser: Chooser, question: int) -> None:
             continue
         theirs = sized(state.facts.donor_values[proportion.size])
         decimals = int(decimals_of(amounts[np.isfinite(amounts)]).max(initial=0))
-        values = rounded(sizes[is_alone] * amounts / np.where(theirs > 0, theirs, np.nan), decimals)
+        values = sizes[is_alone] * amounts / np.where(theirs > 0, theirs, np.nan)
+        values = rounded(values + state.how.shifts.get(question, Shift()).amount, decimals)
         levels = edits.domains[question].level_of(values)
         valid = chooser.in_class(question, own)[0] & chooser.in_proportion(question, own, values)
         valid &= np.isfinite(values) & edits.fits(state.rows.take(own), question, values, levels)

@@ -10,6 +10,7 @@ from jaccal.constraints.edits import Edits, Values
 from jaccal.constraints.rows import Offers
 from jaccal.hotdeck.block import Block
 from jaccal.hotdeck.evidence import Evidence
+from jaccal.hotdeck.shifts import Shift
 from jaccal.models.proportions import Proportion
 from jaccal.runtime.arrays import Bools, Floats, Ints, nearest
 from jaccal.statuses import NOBODY, PENDING, Status
@@ -31,6 +32,7 @@ class FillRules:
     keep_evidence: bool
     proportions: dict[int, tuple[Proportion, ...]]
     names: tuple[str, ...]
+    shifts: dict[int, Shift]
 
 
 @dataclass(frozen=True)

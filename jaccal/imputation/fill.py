@@ -22,7 +22,7 @@ from jaccal.hotdeck.block import Block
 from jaccal.hotdeck.evidence import Evidence
 from jaccal.hotdeck.methods.method import Method
 from jaccal.hotdeck.state import FillRules, Outcome, RowFacts, Sampling
-from jaccal.imputation import returning
+from jaccal.imputation import returning, shifts
 from jaccal.imputation.fills import COMPUTED, OUTCOME, Fills, FillSettings
 from jaccal.imputation.model import Model
 from jaccal.imputation.persons import Carried, Persons
@@ -252,6 +252,7 @@ def _rules(
         explained,
         ratios,
         tuple(wave.numbers),
+        shifts.by_question(settings.shift, model.survey),
     )
 
 

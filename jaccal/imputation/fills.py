@@ -37,10 +37,11 @@ class FillSettings:
     fill: FillName = "best"  # Always `draw` with imputations.
     imputations: int | None = None
     seed: int = 0
+    shift: tuple[str, ...] = ()
 
     def is_like(self, other: "FillSettings") -> bool:
         """Whether values that were filled by the other settings may stand among these."""
-        return (self.fill, self.imputations) == (other.fill, other.imputations)
+        return replace(self, seed=other.seed) == other
 
     @property
     def numbers(self) -> range:

@@ -5,7 +5,7 @@ Each step takes one BLAS thread, as BLAS rounds differently on several.
 
 import numpy as np
 
-from jaccal.encoding import evidence
+from jaccal.encoding import analyses, evidence
 from jaccal.hotdeck.holdout import VOTING_TOL
 from jaccal.hotdeck.methods import METHODS
 from jaccal.hotdeck.neighbourhoods import Neighbourhoods
@@ -83,5 +83,6 @@ def tune(survey: Survey, settings: FitSettings) -> Tuned:
         settings.seed,
         settings.budget(survey).holdout_rows,
         survey.policy.classes,
+        analyses=analyses.of(survey),
     )
     return Tuned(settings, *METHODS[settings.method].fit(training))

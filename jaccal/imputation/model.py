@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import polars as pl
 
 from jaccal.constraints.compiling import Compiler
-from jaccal.encoding import evidence
+from jaccal.encoding import analyses, evidence
 from jaccal.hotdeck.holdout import HoldoutGuesses
 from jaccal.hotdeck.methods import METHODS
 from jaccal.hotdeck.methods.method import Method
@@ -129,6 +129,7 @@ class Model:
             follow_ups={place: survey.rules.follow_ups(place) for place in survey.rules.filters},
             computed=Compiler(survey).computed,
         )
+        training = replace(training, analyses=analyses.of(survey))
         with one_blas_thread():
             return self.tuned.method.refit(training)
 
@@ -138,6 +139,25 @@ class Model:
         places = self.tuned.method.unsettled
         names = {place: name for name, place in self.survey.numbers.items()}
         return None if places is None else [names[place] for place in places if place in names]
+
+    @property
+    def terms(self) -> dict[str, list[str]]:
+        """Each question's terms as fitted, after any of the analyses that its draws keep."""
+        names, declared = [*self.survey.numbers], analyses.of(self.survey)
+        # Beyond the questions lie a panel's other waves, and then the survey's weight.
+        count = evidence.responses(self.survey).levels.shape[1]
+        names += ["another wave"] * (count - len(names)) + ["the weight"]
+        terms = {}
+        for name, place in self.survey.numbers.items():
+            kept = (
+                ":".join(own.text for own in term)
+                for analysis in declared
+                for term in analysis.terms
+                if place in (analysis.outcome.question, *analysis.predictors) and len(term) > 1
+            )
+            chosen = (":".join(names[q] for q in term) for term in self.tuned.method.terms(place))
+            terms[name] = list(dict.fromkeys([*kept, *chosen]))
+        return terms
 
     @cached_property
     def proportions(self) -> dict[int, tuple[Proportion, ...]]:

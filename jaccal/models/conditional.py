@@ -57,6 +57,10 @@ class ConditionalModel(ABC):
         """Return a table with its gaps filled for the time being, if draws need such a start."""
         return recipients
 
+    def terms(self, question: int) -> list[tuple[int, ...]]:
+        """List what it predicts a question from, if it chose: questions, and products of some."""
+        return []
+
     @property
     def unsettled(self) -> list[int]:
         """The questions whose fit was still improving when it ended."""

@@ -13,6 +13,30 @@ MOST_ROWS = 4000  # They are each other's donors, as in one block.
 
 
 @dataclass(frozen=True)
+class Contrasts:
+    """How one question enters a term of an analysis."""
+
+    question: int
+    text: str
+    # From its numbers or ranks to columns. With none, each level has a column.
+    function: Callable[[Floats], Floats] | None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A regression that will be run on the filled table."""
+
+    outcome: Contrasts
+    terms: tuple[tuple[Contrasts, ...], ...]  # Each is a product.
+    is_additive: bool
+
+    @property
+    def predictors(self) -> list[int]:
+        """The questions in its terms."""
+        return sorted({own.question for term in self.terms for own in term})
+
+
+@dataclass(frozen=True)
 class Training:
     """A table, its weights, and the settings of a fit."""
 
@@ -27,7 +51,13 @@ class Training:
     resampling: Floats | None = None  # For one of several imputations: the bootstrap in `weights`.
     computed: tuple[int, ...] = ()  # The questions that a rule gives from others.
     follow_ups: dict[int, list[int]] = field(default_factory=dict)  # Of each filter question.
+    analyses: tuple[Analysis, ...] = ()  # Each after those whose outcomes predict its own.
     guess: Callable[[Ints], Floats] | None = None  # Other models' chance of each bit of some rows.
+
+    def wanted_for(self, question: int) -> list[int]:
+        """Return the questions that its model must have: the classes, and its analyses' others."""
+        groups = ([own.outcome.question, *own.predictors] for own in self.analyses)
+        return [*self.classes, *(other for group in groups if question in group for other in group)]
 
     def random(self, purpose: str) -> np.random.Generator:
         """Return a stream of its own for each purpose."""

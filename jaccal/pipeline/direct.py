@@ -1,10 +1,11 @@
 """Each command in memory, with no Prefect. Only `donors` reads a store, and nothing writes one."""
 
+from jaccal.analysis.sensitivity import Query, Sensitivity
 from jaccal.diagnostics.summary import Summary
 from jaccal.evaluation.design import Design
 from jaccal.evaluation.verdict import Evaluation
 from jaccal.handover import neighbours
-from jaccal.pipeline import evaluating, filling, fitting, following, writing
+from jaccal.pipeline import evaluating, filling, fitting, following, shifting, writing
 from jaccal.pipeline.reading import encode, ingest, screen
 from jaccal.pipeline.run import Preread, Run
 from jaccal.pipeline.settings import Settings
@@ -57,3 +58,14 @@ def evaluate(source: Place, design: Design, settings: Settings) -> Evaluation:
     survey = encode(run, ingest(run))
     done = [evaluating.evaluate(run, survey, design, n) for n in range(len(design.trials))]
     return evaluating.conclude(run, survey, design, done)
+
+
+def sensitivity(
+    source: Place, query: Query, output: Place | None, settings: Settings
+) -> Sensitivity:
+    """Estimate a mean, a share or a difference under each of a range of shifts."""
+    run = Run("sensitivity", source, None, settings)
+    table = ingest(run)
+    survey = encode(run, table)
+    shifting.screen_query(run, survey, query, output)
+    return shifting.sensitivity(run, table, fitting.fit(run, survey), query, output)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from jaccal.diagnostics import gates
-from jaccal.encoding import breakage
+from jaccal.encoding import analyses, breakage
 from jaccal.encoding import encode as encoding
 from jaccal.encoding.waves import encode_wave
 from jaccal.errors import InputError, about_the_input
 from jaccal.formats import files
 from jaccal.handover import layouts
+from jaccal.imputation import shifts
 from jaccal.imputation.budget import Room, bytes_in, refuse_huge_file
 from jaccal.pipeline import waves
 from jaccal.pipeline.keys import Key
@@ -48,6 +49,9 @@ def screen(
 ) -> None:
     """Stop before any long work for too little memory, a broken delivery or a quality gate."""
     run.check_cluster()
+    shifts.by_question(run.settings.shift, run.survey(donors or survey))
+    if run.settings.fill == "draw" and not donors:
+        analyses.check_method(run.survey(survey), run.settings.method)
     _check_input(run, run.table(table), run.wave(survey), is_wave=bool(donors))
 
 

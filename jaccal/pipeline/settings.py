@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, Field, StrictBool, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, Field, StrictBool, ValidationError, model_validator
 
 from jaccal import questionnaires
 from jaccal.codebook.codebook import Codebook, FileOptions
@@ -12,6 +12,7 @@ from jaccal.codebook.strict import Count, Location, Share, Strict, Texts, overla
 from jaccal.codebook.toml_file import TomlFile, describe_fault
 from jaccal.diagnostics.gates import Gates
 from jaccal.errors import InputError
+from jaccal.imputation import shifts
 from jaccal.imputation.budget import bytes_in
 from jaccal.imputation.fills import FillSettings
 from jaccal.imputation.model import FitSettings, Model
@@ -32,6 +33,12 @@ from jaccal.places.addresses import is_address
 Options = TypeVar("Options", bound=BaseModel)
 MOST_IMPUTATIONS = 10_000
 CHOICES = ("blank_respondents", "min_answered", "skips")  # These are a codebook's keys too.
+
+
+def _readable_shifts(texts: tuple[str, ...]) -> tuple[str, ...]:
+    for text in texts:
+        shifts.split(text)
+    return texts
 
 
 class Settings(Strict):
@@ -57,6 +64,7 @@ class Settings(Strict):
     k: Count | None = None
     fill: FillName = "draw"
     imputations: Annotated[int, Field(ge=1, le=MOST_IMPUTATIONS)] | None = None
+    shift: Annotated[Texts, AfterValidator(_readable_shifts)] = ()
     seed: Annotated[int, Field(ge=0)] = 0
     memory: str = DEFAULT_MEMORY
     donors: str | None = None
@@ -108,7 +116,8 @@ class Settings(Strict):
 
     def for_fill(self) -> FillSettings:
         """Return the settings that fills depend on."""
-        return FillSettings("draw" if self.imputations else self.fill, self.imputations, self.seed)
+        fill = "draw" if self.imputations else self.fill
+        return FillSettings(fill, self.imputations, self.seed, self.shift)
 
     def for_command(self, command: str) -> Self:
         """Return them with a command's own default: a classification takes the likeliest label."""

@@ -94,6 +94,26 @@ def routing(nodes: Sequence[Node]) -> Markup:
     return _svg(figure)
 
 
+def band(
+    shifts: Floats, ends: Floats, unit: str, tips: Sequence[float] | None, *, is_share: bool
+) -> Markup:
+    """Draw an estimate within its interval. A difference has `tips`, and a line at 0."""
+    figure = Figure((WIDTH, 3.0), layout="constrained")
+    axes, (lower, estimate, upper) = figure.add_subplot(), ends
+    axes.fill_between(shifts, lower, upper, color=PALE, linewidth=0, label="95% interval")
+    axes.plot(shifts, estimate, "o-", color=MAIN, markersize=4, label="estimate")
+    axes.axvline(0, color=GREY, linewidth=0.6, linestyle=":")
+    if tips is not None:
+        axes.axhline(0, color=GREY, linewidth=0.8)
+    if tips:
+        axes.plot(tips, np.zeros(len(tips)), "D", color=WARM, label="tipping point")
+    if is_share:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel(f"shift for those who did not answer, in {unit}")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
+    return _svg(figure)
+
+
 def reuse(uses: Ints) -> Markup:
     """Draw how many donors gave once, twice and so on."""
     figure = Figure((WIDTH, 2.0), layout="constrained")

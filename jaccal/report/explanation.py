@@ -68,6 +68,8 @@ class Explanation:
     decided_by: str | None = None  # The rule that gave the value, if one did.
     donor_removed: bool = False  # By `jaccal forget`.
     kept: bool = False  # From an earlier run with another fit, which has the evidence.
+    terms: list[str] = field(default_factory=list)  # Of the question's model.
+    assumed: list[str] = field(default_factory=list)  # The run's shifts.
 
 
 def explain(
@@ -121,6 +123,8 @@ def explain(
         context=context,
         context_filled={other: value for other, value in fills.items() if value is not None},
         imputation=imputation,
+        terms=summary.get("terms", {}).get(question["name"], []),
+        assumed=summary.get("assumed", []),
         seed=run["settings"]["seed"],
         **(described | outcome),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from jaccal.diagnostics.summary import Summary
+from jaccal.report.wording import assuming
 from jaccal.statuses import Status
 from jaccal.survey.responses import NOT_APPLICABLE
 from jaccal.survey.survey import Survey
@@ -73,6 +74,11 @@ def _method(summary: Summary, wave: Survey, is_wave: bool) -> Iterator[str]:
         yield f"{skipped:,} blanks were left, as they seemed to be skips, or answers of none."
     if rules := len(book.edits()) + len(book.forbidden):
         yield f"The imputed values satisfy {rules:,} consistency rule{'s' * (rules > 1)}."
+    if book.analyses and by_equations and is_drawn:
+        yield (
+            f"The draws were compatible with the analysis model {' and '.join(book.analyses)} "
+            "(Bartlett and others, 2015)."
+        )
     if book.classes:
         yield f"Donors were sought within classes of {' and '.join(book.classes)}."
     if book.panel:
@@ -86,7 +92,10 @@ def _method(summary: Summary, wave: Survey, is_wave: bool) -> Iterator[str]:
 
 
 def _caveats(summary: Summary, is_wave: bool) -> Iterator[str]:
-    if summary.method == "mode":
+    if summary.assumed:
+        yield "Answers were taken to be missing not at random, by a delta adjustment in the chain."
+        yield f"{assuming(summary.assumed)} Other answers were taken to be missing at random."
+    elif summary.method == "mode":
         yield "The method assumes that answers are missing completely at random."
     else:
         yield "The method assumes that answers are missing at random, given the observed answers."

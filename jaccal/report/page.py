@@ -7,6 +7,7 @@ import jinja2
 import numpy as np
 import polars as pl
 
+from jaccal.analysis.sensitivity import Sensitivity
 from jaccal.diagnostics import blanks
 from jaccal.diagnostics.blanks import Left, Patterns
 from jaccal.diagnostics.questions import QuestionSummary
@@ -15,7 +16,7 @@ from jaccal.errors import brief
 from jaccal.imputation.fills import Fills
 from jaccal.names import VERSION
 from jaccal.report import charts, graph, methods
-from jaccal.report.wording import STATUSES, amount, settling, why_left, worded
+from jaccal.report.wording import STATUSES, amount, figures_of, settling, why_left, worded
 from jaccal.runtime.arrays import Floats, Ints
 from jaccal.similarity import answers
 from jaccal.similarity.measures import Calibrated, Measure
@@ -81,6 +82,21 @@ def render_check(survey: Survey, concerns: list[str]) -> str:
         sections = _of_blanks(survey, blanks.before_filling(survey), gaps)
     template, title = _TEMPLATES.get_template("check.html"), PurePath(survey.source).name
     return template.render(title=title, survey=survey, concerns=concerns, **sections)
+
+
+def render_sensitivity(result: Sensitivity) -> str:
+    """Return the page of a sensitivity analysis."""
+    sections = []
+    for group in dict.fromkeys(point.group for point in result.estimates):
+        points = [point for point in result.estimates if point.group == group]
+        shifts = np.array([point.shift for point in points])
+        ends = np.array([(point.lower, point.estimate, point.upper) for point in points], float).T
+        tips = [own.shift for own in result.tipping_points if own.group == group] if group else None
+        with charts.styled():
+            chart = charts.band(shifts, ends, result.unit, tips, is_share=bool(result.level))
+        sections.append((group, chart, points))
+    template, title = _TEMPLATES.get_template("sensitivity.html"), PurePath(result.input).name
+    return template.render(title=title, result=result, sections=sections, figures_of=figures_of)
 
 
 def _of_blanks(survey: Survey, left: list[Left], gaps: list[Any]) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Wording that the report and the terminal share."""
 
+from collections.abc import Iterable
+
 from jaccal.errors import brief, some
 
 STATUSES = {
@@ -49,6 +51,11 @@ def amount(number: float) -> str:
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:z.4g}"
 
 
+def figures_of(numbers: Iterable[float | None], are_shares: bool) -> list[str]:
+    """Write some estimates."""
+    return ["-" if n is None else f"{n:z.1%}" if are_shares else amount(n) for n in numbers]
+
+
 def settling(unsettled: list[str] | None) -> str:
     """Say whether the chained equations settled."""
     if unsettled is None:
@@ -57,3 +64,11 @@ def settling(unsettled: list[str] | None) -> str:
         names = some(repr(brief(name)) for name in unsettled)
         return f"The chained equations for {names} had not settled when their rounds ran out."
     return "The chained equations settled: another round no longer improved any of them."
+
+
+def assuming(assumed: list[str]) -> str:
+    """State some shifts."""
+    return (
+        f"Those who did not answer were assumed to have {' and '.join(assumed)}, compared with "
+        "those like them who did."
+    )

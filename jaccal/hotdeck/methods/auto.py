@@ -188,6 +188,11 @@ class Auto(Method):
         places = {place for model in self.ensemble.models for place in model.unsettled}
         return sorted(places) if self.has_models else None
 
+    def terms(self, question: int) -> list[tuple[int, ...]]:
+        """List what its models chose to predict a question from."""
+        models = self.ensemble.models if self.has_models else ()
+        return list(dict.fromkeys(term for model in models for term in model.terms(question)))
+
     def blend(self, *, is_drawn: bool) -> dict[str, float]:
         """Return the name and weight of each part of a prediction."""
         if is_drawn and self.has_models and len(self._drawing) > 1:

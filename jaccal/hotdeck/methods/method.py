@@ -42,6 +42,10 @@ class Method(ABC):
         """The questions whose chained equations did not settle; None if it has no chain."""
         return None
 
+    def terms(self, question: int) -> list[tuple[int, ...]]:
+        """List the questions, and the products of some, in a question's regression, if any."""
+        return []
+
     def blend(self, *, is_drawn: bool) -> dict[str, float]:
         """Return the name and weight of each part of a prediction, if it has several."""
         return {}

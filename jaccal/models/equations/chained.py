@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,8 @@ from jaccal.models import draws
 from jaccal.models.amounts import NumberDistribution, mean
 from jaccal.models.conditional import ConditionalModel, Distribution
 from jaccal.models.draws import Draw
-from jaccal.models.equations import echoes, inputs
+from jaccal.models.equations import compatible, echoes, inputs
+from jaccal.models.equations.compatible import Compatible
 from jaccal.models.equations.echoes import Plain
 from jaccal.models.equations.equation import SHRUNK, UNSHRUNK, Equation, Priors
 from jaccal.models.equations.inputs import Inputs
@@ -24,9 +26,6 @@ from jaccal.survey.responses import GAP, Responses
 
 RESAMPLED_ROUNDS = 3  # Of refitting, for each imputation.
 SWEEPS = 2  # Of draws over a recipient's gaps, before the one that counts.
-# The power of the bootstrap's weights in matching. At 1 they would count again the uncertainty
-# that the bootstrapped regressions already carry.
-MATCHING_POWER = 0.6
 MOST_CELLS, LEAST_ROWS = 2**23, 5000  # Rows times bits to learn from.
 ROWS_FOR_THREADS = 10_000  # With fewer, threads would mostly wait for the interpreter.
 NUMBERS_ROUNDS, MOST_ROUNDS = 2, 16
@@ -49,6 +48,7 @@ class Equations(ConditionalModel):
     priors: Priors = SHRUNK
     echoes: tuple[int, ...] = ()  # Set only by `for_draws`.
     plain: tuple[Plain | None, ...] = ()  # By question.
+    compatible: tuple[Compatible | None, ...] = ()  # Likewise.
 
     @classmethod
     def fit(cls, training: Training) -> Self:
@@ -102,7 +102,7 @@ class Equations(ConditionalModel):
             model = replace(self, priors=UNSHRUNK)
         else:
             signs = random.choice([-1.0, 1.0], len(weights))
-            bootstrap = Resampling(weights**MATCHING_POWER, signs, random)
+            bootstrap = Resampling(weights, signs, random)
         has_gaps = (given[: len(chosen)] == GAP).any(axis=1)
         heard = echoes.find(self.coding, given, self.completed, training.computed)
         left_out = echoes.by_question(heard, training.follow_ups, len(chosen))
@@ -126,6 +126,10 @@ class Equations(ConditionalModel):
                 due, apart = _only(plain, needed & own), replace(apart, priors=priors)
                 apart = apart._refitted(given, due, random, bootstrap, for_draws=True)
             model = model._with_plain(apart, given, left_out, training)
+            fitted = compatible.fit(
+                model.coding, given, model.completed, chosen, training, bootstrap
+            )
+            model = replace(model, compatible=fitted)
         return model
 
     def _with_plain(
@@ -150,6 +154,14 @@ class Equations(ConditionalModel):
         best = np.fmin.reduce(self.history[:-1], initial=np.nan)
         return np.flatnonzero(self.history[-1] + 1e-5 < SETTLED * best).tolist()
 
+    def terms(self, question: int) -> list[tuple[int, ...]]:
+        """List the questions in an equation, and then the pairs whose products are in it."""
+        if not (equation := self.equations[question]):
+            return []
+        owners = self.coding.owners[equation.inputs.terms]
+        pairs = {tuple(sorted(pair)) for pair in owners[equation.inputs.pairs].T.tolist()}
+        return [*((own,) for own in np.unique(owners).tolist()), *sorted(pairs)]
+
     def predict(self, question: int, known: Responses) -> Distribution | None:
         """Return some rows' predictive distribution, if any donor answered the question."""
         if not self.equations[question]:
@@ -173,6 +185,11 @@ class Equations(ConditionalModel):
         return self.coding.filled(recipients, codes)
 
     def _possible(self, question: int, codes: Ints, given: Ints) -> Possible:
+        if own := self.compatible and self.compatible[question]:
+            return own.possible(self.coding, codes, given, partial(self._regressed, question))
+        return self._regressed(question, codes, given)
+
+    def _regressed(self, question: int, codes: Ints, given: Ints) -> Possible:
         """Ask a question's equation or, in rows that lack the echoes in it, its plain one."""
         equation, plain = self.equations[question], self.plain and self.plain[question]
         assert equation
@@ -205,7 +222,7 @@ class Equations(ConditionalModel):
             if not wanted[question]:
                 return None
             barred = without[question] if without else np.arange(0)
-            return table.inputs(question, training.classes, barred, with_products)
+            return table.inputs(question, training.wanted_for(question), barred, with_products)
 
         return list(in_parallel(choose, range(len(wanted)), self._workers))
 

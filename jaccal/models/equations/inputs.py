@@ -84,19 +84,19 @@ class Completed:
             self._covariance += terms @ terms.T / given.shape[1]
 
     def inputs(
-        self, question: int, classes: Sequence[int], barred: Ints, with_products: bool
+        self, question: int, wanted: Sequence[int], barred: Ints, with_products: bool
     ) -> Inputs | None:
         """Choose a question's inputs, unless nobody answered it."""
         if not len(rows := self._coding.answered(self._given, question)):
             return None
-        terms = self._terms(question, classes, barred, len(rows))
+        terms = self._terms(question, wanted, barred, len(rows))
         if not with_products:
             return Inputs(terms)
         codes = self._completed[:, rows[:PRODUCT_ROWS]]
         return Inputs(terms, _products(self._coding, codes, question, terms))
 
-    def _terms(self, question: int, classes: Sequence[int], barred: Ints, rows: int) -> Ints:
-        """Take every term if there is room; else the design, the classes and those that tell most.
+    def _terms(self, question: int, wanted: Sequence[int], barred: Ints, rows: int) -> Ints:
+        """Take every term if there is room; else the design, those wanted and those that tell most.
 
         Some places go to stand-ins, for those who lack the question's near-copies and follow-ups.
         """
@@ -114,7 +114,7 @@ class Completed:
             if len(taken) == room:
                 break
             taken.add(term)
-        asked_for = free[(self._is_design | np.isin(coding.owners, classes))[free]]
+        asked_for = free[(self._is_design | np.isin(coding.owners, wanted))[free]]
         return np.array(sorted(taken.union(asked_for[-room:] if room else ())), int)
 
 

@@ -14,6 +14,9 @@ from jaccal.runtime.arrays import Floats, Ints
 FREE = 100.0  # A prior this wide, in squared standard errors, leaves a coefficient alone.
 PRIOR_STEPS, LEAST_NOISE = 4, 1e-9
 RIDGES = (0, 1e-10, 1e-6, 1e-2)  # Rounding can take collinear terms past the edge of definiteness.
+# The power of the bootstrap's weights in matching. At 1 they would count again the uncertainty
+# that the bootstrapped regressions already carry.
+MATCHING_POWER = 0.6
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,18 @@ class Resampling:
     cancel, and the imputations would agree too well about the slope.
     """
 
-    weights: Floats  # The Bayesian bootstrap's, for matching.
+    untempered: Floats  # The Bayesian bootstrap's weights.
     signs: Floats  # The wild bootstrap's, for regressions.
     random: np.random.Generator
 
+    @property
+    def weights(self) -> Floats:
+        """The weights for matching."""
+        return np.asarray(self.untempered**MATCHING_POWER)
+
     def take(self, rows: Ints | slice) -> "Resampling":
         """Return some donors' bootstrap."""
-        return Resampling(self.weights[rows], self.signs[rows], self.random)
+        return Resampling(self.untempered[rows], self.signs[rows], self.random)
 
 
 def regress(

@@ -12,6 +12,9 @@ import statsmodels.formula.api as smf
 
 import jaccal
 from jaccal import InputError
+from jaccal.analysis.questions import pool_one
+from jaccal.codebook.codebook import Codebook
+from jaccal.formats.files import read_table
 from support import COMMUTE, COMMUTE_BOOK, DESIGN, clean, cluster_sample, read, run_r, write
 
 HERE = Path(__file__).parent
@@ -178,3 +181,31 @@ def test_a_cluster_robust_fit_has_the_freedom_of_its_clusters():
     pooled = jaccal.pool(fits)
     assert pooled["degrees_of_freedom"].item() <= 5
     assert (pooled["upper"] - pooled["lower"]).item() >= np.ptp(fits[0].conf_int())
+
+
+@pytest.mark.slow
+def test_a_joint_test_is_mices_and_a_difference_is_surveys():
+    clean(cluster_sample(1), DESIGN, imputations=5, imputations_for="mice")
+    run_r(HERE / "joint.R", long := Path("out.csv"), "r.txt")
+    statistic, first, second, chance, increase, *difference = np.loadtxt("r.txt")
+    tested = jaccal.pool(models(long), joint=["age", "sex"])
+    assert tested.row(0)[1:] == pytest.approx(
+        (statistic, first, second, increase, chance), rel=1e-6
+    )
+    pooled = pool_one(read_table(long), "income", None, Codebook(**DESIGNS["all"]), "sex")
+    assert pooled.select(FIGURES).row(0) == pytest.approx(difference, rel=1e-6)
+
+
+def test_a_joint_test_of_one_term_is_its_t_test_and_takes_arrays():
+    fits = models(LONG)
+    one, alone = jaccal.pool(fits, joint="age"), jaccal.pool(fits).filter(term="age")
+    assert one["statistic"][0] == pytest.approx(
+        (alone["estimate"] / alone["standard_error"])[0] ** 2
+    )
+    arrays = [f.params.to_numpy() for f in fits], [f.cov_params().to_numpy() for f in fits]
+    from_arrays = jaccal.pool(*arrays, joint=[2], degrees_of_freedom=fits[0].df_resid)
+    assert from_arrays.drop("terms").equals(one.drop("terms"))
+    with pytest.raises(InputError, match="no term 'aeg'"):
+        jaccal.pool(fits, joint="aeg")
+    with pytest.raises(InputError, match="covariance matrix"):
+        jaccal.pool(arrays[0], [f.bse.to_numpy() ** 2 for f in fits], joint=[1, 2])

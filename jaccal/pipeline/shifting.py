@@ -1,0 +1,140 @@
+"""The stage of a sensitivity analysis: impute under each shift, and pool."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from jaccal.analysis import rubin
+from jaccal.analysis.questions import pool_one
+from jaccal.analysis.sensitivity import Point, Query, Sensitivity, tipping_points
+from jaccal.codebook.codebook import Codebook, QuestionSpec
+from jaccal.encoding import analyses, evidence
+from jaccal.errors import InputError
+from jaccal.formats import files
+from jaccal.handover import completed
+from jaccal.hotdeck.methods.method import Method
+from jaccal.imputation import shifts
+from jaccal.imputation.fill import fill
+from jaccal.imputation.fills import FillSettings
+from jaccal.imputation.model import Model
+from jaccal.imputation.shifts import Assumption
+from jaccal.models.amounts import fenced
+from jaccal.pipeline.keys import FitKeys, Key
+from jaccal.pipeline.run import Run
+from jaccal.places.addresses import Place, is_postgres
+from jaccal.places.privacy import Readers
+from jaccal.publishing import publish
+from jaccal.runtime.arrays import Floats
+from jaccal.survey.survey import Survey
+from jaccal.survey.table import Table
+
+IMPUTATIONS, STEPS = 20, 4  # The latter on either side of 0.
+LOG_ODDS_STEP = 0.5
+
+
+@dataclass(frozen=True)
+class _Remembering(Model):
+    """Fits each imputation's equations once for all the shifts."""
+
+    refits: dict[int, Method] = field(default_factory=dict)
+
+    def refitted(self, seed: int, resampling: Floats | None = None) -> Method:
+        if seed not in self.refits:
+            self.refits[seed] = super().refitted(seed, resampling)
+        return self.refits[seed]
+
+
+def screen_query(run: Run, survey: Key[Survey], query: Query, output: Place | None) -> None:
+    """Refuse, before any fit, a question, a level, a group or an output that will not do."""
+    wave, settings = run.wave(survey), run.settings
+    if settings.is_wave or settings.cluster or settings.imputations == 1:
+        raise InputError("A sensitivity analysis needs 2 or more imputations of a table by itself.")
+    Assumption.of(wave, query.question, query.level, 0)
+    shifts.by_question([*settings.shift, _text(query, 0)], wave)
+    analyses.check_method(wave, settings.method)
+    if not wave.gaps[:, wave.numbers[query.question]].any():
+        raise InputError(f"{query.question!r} has no gaps, so no shift would change anything.")
+    if query.by and (query.by == query.question or query.by not in wave.columns):
+        raise InputError(f"--by needs another of the table's columns, unlike {query.by!r}.")
+    if output and (files.format_of(output, writing=True) == "database" or is_postgres(output)):
+        raise InputError(f"Estimates go in a file of their own, such as CSV, and not in {output}.")
+    publish.check_page(settings.report)
+    read = run.source, settings.codebook, settings.questionnaire, settings.store
+    publish.check_writable([*filter(None, (output, settings.report))], [*filter(None, read)])
+
+
+def sensitivity(
+    run: Run, table: Key[Table], fitted: FitKeys, query: Query, output: Place | None
+) -> Sensitivity:
+    """Estimate under each shift, with the same random numbers, and publish the result."""
+    cells, plain = run.table(table), run.model(fitted)
+    model = _Remembering(plain.survey, plain.measure, plain.neighbourhoods, plain.tuned)
+    wave, settings = model.survey, run.settings
+    question, count = wave[query.question], settings.imputations or IMPUTATIONS
+    answer = Assumption.of(wave, query.question, query.level, 0).answer
+    key, parts = None if answer is None else question.answers.keys[answer], []
+    for size in sorted({0.0, *(query.shifts or _usual_shifts(wave, query))}):
+        filling = FillSettings("draw", count, settings.seed, (*settings.shift, _text(query, size)))
+        long = completed.table(cells, wave, wave, fill(model, wave, filling, run.workers(wave)))
+        pooled = pool_one(long, query.question, key, _for_pooling(wave, query), query.by)
+        parts.append(pooled.insert_column(0, pl.lit(size).alias("shift")))
+    estimates = pl.concat(parts)
+    points = [Point(**row) for row in estimates.to_dicts()]
+    is_worded = np.isnan(question.answers.numbers).all()
+    result = Sensitivity(
+        input=str(run.source),
+        question=query.question,
+        level=None if answer is None else question.answers.texts[answer],
+        by=query.by,
+        unit="log-odds" if query.level else "steps" if is_worded else "units",
+        gaps=int(wave.gaps[:, wave.numbers[query.question]].sum()),
+        imputations=count,
+        seed=settings.seed,
+        estimates=points,
+        tipping_points=list(tipping_points(points)),
+        warnings=[*wave.warnings, *filter(None, [rubin.advice_on(estimates, count)])],
+        outputs={k: str(v) for k, v in {"output": output, "report": settings.report}.items() if v},
+    )
+    writers: dict[Place, publish.Writer] = {}
+    if output:
+        writers[output] = partial(files.write_table, Table.composed(estimates))
+    if settings.report:
+        writers[settings.report] = partial(_write_page, result)
+    if writers:
+        publish.publish(writers, Readers.of(run.source))
+    return result
+
+
+def _text(query: Query, size: float) -> str:
+    level = "" if query.level is None else f":{query.level}"
+    return f"{query.question}{level}={size!r}"
+
+
+def _usual_shifts(wave: Survey, query: Query) -> list[float]:
+    """Reach about one standard deviation each way, in round steps, or 2 in log-odds."""
+    question, step = wave[query.question], LOG_ODDS_STEP
+    if query.level is None:
+        place = wave.numbers[query.question]
+        responses = evidence.own_responses(wave)
+        if (numbers := responses.amounts_of(place)) is None:
+            levels = responses.levels[:, place]
+            numbers = shifts.positions(question)[levels[levels >= 0]]
+        step = float(f"{np.nanstd(fenced(numbers)) / STEPS:.1g}") or 1
+    return [float(f"{step * number:.12g}") for number in range(-STEPS, STEPS + 1)]
+
+
+def _for_pooling(wave: Survey, query: Query) -> Codebook:
+    """Let a column that passed through serve for the groups."""
+    specs = {n: s for n, s in wave.codebook.questions.items() if s.kind != "ignore"}
+    if query.by and query.by not in specs:
+        specs[query.by] = QuestionSpec(kind="nominal")
+    return wave.codebook.model_copy(update={"questions": specs})
+
+
+def _write_page(result: Sensitivity, path: Path) -> None:
+    from jaccal.report import page  # Its charting library takes a second to import.
+
+    path.write_text(page.render_sensitivity(result), "utf-8")
