@@ -51,7 +51,7 @@ def sensitivity_flow(
     with tasks.recorded("sensitivity", input, None, settings or Settings(), None, preread) as run:
         table, written = tasks.ingest(run), place(output) if output else None
         survey = tasks.encode(run, table)
-        tasks.screen_query(run, survey, query, written)
+        tasks.screen_query(run, table, survey, query, written)
         return tasks.sensitivity(run, table, _fit(run, survey), query, written)
 
 

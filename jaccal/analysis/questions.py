@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -62,17 +63,22 @@ def pool_questions(
     return Pooled(pooled, len(copies.rows), design, warnings)
 
 
-def pool_one(
-    table: Table, name: str, answer: str | None, book: Codebook, by: str | None
-) -> pl.DataFrame:
+def pool_one(table: Table, name: str, answer: str | None, book: Codebook, by: str | None) -> Pooled:
     """Pool a question's mean, or the share of an `answer`, by its key. With `by`, differences."""
-    copies, question = Copies(table, _design(table, book)), _Question(table, book, name)
-    numbers = question.numbers()[0] if answer is None else question.indicator(answer)
+    design, question = _design(table, book), _Question(table, book, name)
+    copies, warnings = Copies(table, design), []
+    if answer is None:
+        numbers, left_out = question.numbers()
+        warnings = list(question.mean_warnings(name, left_out))
+    else:
+        numbers = question.indicator(answer)
     if by:
         groups = _Question(table, book, by)
-        return copies.differences(numbers, Groups(list(groups.texts), groups.codes), CONFIDENCE)
-    pooled = estimates.means(copies, numbers, Groups.of(table, None), CONFIDENCE).drop("level")
-    return pooled if answer is None else pooled.with_columns(pl.col("lower", "upper").clip(0, 1))
+        pooled = copies.differences(numbers, Groups(list(groups.texts), groups.codes), CONFIDENCE)
+    else:
+        pooled = estimates.means(copies, numbers, Groups.of(table, None), CONFIDENCE).drop("level")
+        pooled = pooled.with_columns(pl.col("lower", "upper").clip(0, 1)) if answer else pooled
+    return Pooled(pooled, len(copies.rows), design, warnings)
 
 
 def _design(table: Table, book: Codebook) -> Columns:
@@ -148,14 +154,19 @@ class _Question:
         if scores := {key: n for n, key in enumerate(spelling.keys_of(self.scored_levels), 1)}:
             numbers = np.array([scores.get(key, np.nan) for key in answers.keys])
         is_kept = Matcher(self.kind, answers, self._column).sound(self._name, self._spec)
-        is_kept &= ~np.isnan(numbers)
+        aside = spelling.keys_of(self._spec.off_scale or ())
+        is_aside = [
+            key in aside or (self._spec.off_scale is None and words.is_off_scale(text))
+            for key, text in zip(answers.keys, self.texts, strict=True)
+        ]
+        is_kept &= ~np.isnan(numbers) & ~np.array(is_aside, bool)
         if not is_kept.any():
             raise InputError(
                 f"{self._name!r} holds no numbers, so it has no mean. If it is a scale, give a "
                 'codebook that has its `levels` in order, and kind = "ordinal".'
             )
         by_answer = np.r_[np.where(is_kept, numbers, np.nan), np.nan]
-        left_out = [repr(brief(text)) for text in answers.keeping(~is_kept).texts]
+        left_out = [repr(brief(text)) for text in compress(self.texts, ~is_kept)]
         return by_answer[self.codes.clip(-1)], left_out
 
 

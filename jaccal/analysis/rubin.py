@@ -126,7 +126,11 @@ def _tested(
 ) -> pl.DataFrame:
     places: dict[int, None] = {}
     for name in map(str, [joint] if isinstance(joint, str) else joint):
-        matches = [n for n, term in enumerate(terms) if name in (term, LEVEL.sub("", term))]
+        matches = [
+            n
+            for n, term in enumerate(terms)
+            if name == term or (not LEVEL.search(name) and _factors(term) == _factors(name))
+        ]
         if not (matches or (name.isdecimal() and int(name) < len(terms))):
             raise InputError(f"There is no term {name!r}.{suggest(name, terms)}")
         places |= dict.fromkeys(matches or [int(name)])
@@ -142,6 +146,11 @@ def _tested(
         raise InputError("A joint test needs a term, and at least 2 imputations.")
     test = wald(means[:, chosen], covariances[:, chosen][:, :, chosen], freedom)
     return pl.DataFrame([{"terms": ", ".join(terms[place] for place in chosen), **test}])
+
+
+def _factors(term: str) -> set[str]:
+    """Name the factors of a term such as `C(region)[T.north]:age`."""
+    return {re.sub(r"^C\((\w+).*", r"\1", own) for own in LEVEL.sub("", term).split(":")}
 
 
 def _of_models(models: list[Any], *, whole: bool) -> tuple[list[Any], list[Any], float | None]:

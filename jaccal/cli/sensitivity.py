@@ -1,5 +1,6 @@
 """The command that asks what follows if those who did not answer are different."""
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +19,7 @@ from jaccal.cli.options import (
     Storing,
     settings_of,
 )
+from jaccal.errors import InputError
 from jaccal.names import MethodName
 from jaccal.report.wording import figures_of
 
@@ -72,6 +74,8 @@ def sensitivity(
     from jaccal.pipeline.settings import checked
 
     sizes = (shifts or "").replace(",", " ").split()
+    if any(re.match(r"0\d", size) for size in sizes):
+        raise InputError("Commas part the --shifts, so write 2000 and 2.05, not 2,000 and 2,05.")
     query = checked(Query, {"question": question, "level": level, "by": by, "shifts": sizes})
     given = {"report": report, "imputations": imputations, "shift": shift, "method": method}
     settings = settings_of(meaning, comparing, storing, layout, **given)

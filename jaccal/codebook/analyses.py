@@ -9,7 +9,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,10 @@ from jaccal.runtime.arrays import Floats
 
 LONGEST, MOST_TERMS, MOST_DEGREE = 2000, 200, 5
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(["I", "scale", "center", "standardize"], np.asarray),
+    "I": np.asarray,
     **{name: getattr(np, name) for name in ("log", "log1p", "log2", "log10", "sqrt", "exp", "abs")},
 }
+CENTRING = ("center", "scale", "standardize")
 AS_CATEGORIES = ("C", "factor")
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -44,7 +45,7 @@ class Factor:
         """Refuse what is no such function."""
         names: set[str] = set()
         try:
-            cls("", code).columns(np.ones(1), names)
+            cls("", code).columns(np.ones(1), np.ones(1), names)
         except SyntaxError:
             raise ValueError(f"{code!r} cannot be read. Put an odd name in backticks") from None
         if len(names) != 1:
@@ -61,8 +62,11 @@ class Factor:
         """Whether each answer is to have an effect of its own."""
         return _called(ast.parse(self.code, mode="eval").body) in AS_CATEGORIES
 
-    def columns(self, numbers: Floats, names: set[str] | None = None) -> Floats:
-        """Return its values for some numbers, by number and column. Add its question to `names`."""
+    def columns(self, numbers: Floats, counts: Floats, names: set[str] | None = None) -> Floats:
+        """Return its values, by number and column. `counts` say how many gave each number.
+
+        Its question is added to `names`.
+        """
         node, degree = ast.parse(self.code, mode="eval").body, 1
         match node:
             case ast.Call(args=[inner, *_]) if _called(node) in AS_CATEGORIES:
@@ -72,7 +76,7 @@ class Factor:
         if not 1 <= degree <= MOST_DEGREE:
             raise ValueError(f"The degree of {self.code!r} must be from 1 to {MOST_DEGREE}")
         with np.errstate(all="ignore"):
-            values = _value(node, numbers, set() if names is None else names) + 0 * numbers
+            values = _value(node, numbers, counts, set() if names is None else names) + 0 * numbers
             values = values - values.mean() if degree > 1 else values
             return np.asarray(values[:, None] ** np.arange(1, degree + 1))
 
@@ -112,6 +116,7 @@ def parse(text: str) -> Formula:
         text,
     )
     try:
+        quoted = quoted.replace("as.factor(", "factor(")
         model = patsy.ModelDesc.from_formula(quoted)
     except (patsy.PatsyError, RecursionError, SyntaxError) as error:
         raise ValueError(f"It is no formula: {getattr(error, 'message', 'check it')}") from None
@@ -146,18 +151,23 @@ def _name(node: ast.expr) -> str | None:
     return ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute) else None
 
 
-def _value(node: ast.expr, numbers: Floats, names: set[str]) -> Any:
+def _value(node: ast.expr, numbers: Floats, counts: Floats, names: set[str]) -> Any:
     if (name := _name(node)) is not None:
         names.add(name)
         return numbers
+    value = partial(_value, numbers=numbers, counts=counts, names=names)
     match node:
         case ast.Constant(value=int(number) | float(number)):
             return np.float64(number)
         case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
-            return OPERATORS[type(op)](_value(operand, numbers, names))
+            return OPERATORS[type(op)](value(operand))
         case ast.BinOp(left, op, right) if type(op) in OPERATORS:
-            return OPERATORS[type(op)](_value(left, numbers, names), _value(right, numbers, names))
+            return OPERATORS[type(op)](value(left), value(right))
         case ast.Call(args=[argument], keywords=[]) if _called(node) in FUNCTIONS:
-            return FUNCTIONS[str(_called(node))](_value(argument, numbers, names))
-    known = ", ".join([*FUNCTIONS, "poly", *AS_CATEGORIES])
+            return FUNCTIONS[str(_called(node))](value(argument))
+        case ast.Call(args=[argument], keywords=[]) if _called(node) in CENTRING:
+            shares, values = counts / counts.sum(), value(argument) + 0 * numbers
+            centred = values - shares @ values
+            return centred if _called(node) == "center" else centred / np.sqrt(shares @ centred**2)
+    known = ", ".join([*FUNCTIONS, *CENTRING, "poly", *AS_CATEGORIES])
     raise ValueError(f"{ast.unparse(node)!r} cannot be kept. Use arithmetic, and {known}")

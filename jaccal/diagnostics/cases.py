@@ -9,8 +9,6 @@ from jaccal.diagnostics.associations import MOST_CELLS, MOST_COLUMNS, measured
 from jaccal.diagnostics.questions import Spread
 from jaccal.encoding import evidence
 from jaccal.imputation.shifts import positions
-from jaccal.runtime.arrays import Floats
-from jaccal.survey.question import Question
 from jaccal.survey.survey import Survey
 
 MOST_SHOWN = 15
@@ -36,7 +34,7 @@ def compare(wave: Survey) -> list[Contrast]:
     for column in columns:
         question = wave.questions[column.question]
         is_share = column.name != question.name
-        on_scale = column if is_share else replace(column, by_level=_from_one(question))
+        on_scale = column if is_share else replace(column, by_level=positions(question))
         values = on_scale.of(responses)
         whole, part = (
             Spread.of(values[own], wave.weights[rows][own]) for own in (~has_gap, has_gap)
@@ -45,10 +43,3 @@ def compare(wave: Survey) -> list[Contrast]:
             difference = float((part.mean - whole.mean) / spread)
             contrasts.append(Contrast(column.name, is_share, whole.mean, part.mean, difference))
     return sorted(contrasts, key=lambda own: -abs(own.difference))[:MOST_SHOWN]
-
-
-def _from_one(question: Question) -> Floats:
-    """Return each level's number. The levels of a scale in words count from 1."""
-    places = positions(question)
-    is_worded = np.isnan(question.answers.numbers).all() and np.isfinite(places).any()
-    return places - np.nanmin(places) + 1 if is_worded else places

@@ -9,6 +9,8 @@ from jaccal.codebook.analyses import Factor, Formula, parse
 from jaccal.codebook.findings import Finding
 from jaccal.errors import InputError, suggest
 from jaccal.models.training import Analysis, Contrasts
+from jaccal.runtime.arrays import Floats
+from jaccal.survey.question import Question
 from jaccal.survey.survey import Survey
 
 ROWS_A_COLUMN = 5
@@ -86,8 +88,8 @@ def _faults(survey: Survey, formula: Formula) -> Iterator[str]:
     if columns * ROWS_A_COLUMN > rows:
         yield f"It has {columns:,} coefficients, too many for {rows:,} answers to {outcome.name!r}."
     elif function := outcome.kind.is_quantity and analysis.outcome.function:
-        values = function(np.unique(outcome.answers.numbers[outcome.is_sound]))
-        if values.shape[1] > 1 or (np.diff(values[np.isfinite(values)]) < 0).any():
+        values = function(*_numbers(outcome))
+        if values.shape[1] > 1 or (np.diff(values[:, 0]) < 0).any():
             yield f"The outcome {formula.outcome.code!r} must rise with {outcome.name!r}."
 
 
@@ -102,11 +104,19 @@ def _fault_of(survey: Survey, factor: Factor) -> str | None:
         return f"{name!r} is derived, so it is computed and not drawn. Name its sources instead."
     if question.scale.kind in ("multi", "date"):
         return f"{name!r} is a multi-select or a date, whose terms cannot be kept."
-    numbers = question.answers.numbers[question.is_sound & np.isfinite(question.answers.numbers)]
+    numbers, counts = _numbers(question)
     if question.kind.is_quantity and factor.is_categorical:
         return f'{name!r} is a number. For an effect of each value, give it kind = "ordinal".'
     if not (factor.is_plain or factor.is_categorical or len(numbers)):
         return f"{name!r} holds no numbers, so {factor.code!r} has no value."
-    if len(numbers) and not np.isfinite(factor.columns(numbers)).all():
+    if len(numbers) and not np.isfinite(factor.columns(numbers, counts)).all():
         return f"{factor.code!r} has no value for some answers to {name!r}."
     return None
+
+
+def _numbers(question: Question) -> tuple[Floats, Floats]:
+    """Return its sound numbers in order, and how many gave each."""
+    numbers = question.answers.numbers
+    order = np.argsort(numbers)
+    order = order[(question.is_sound & np.isfinite(numbers))[order]]
+    return numbers[order], question.answers.counts[order].astype(float)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,22 +58,24 @@ class Assumption:
         question, way = survey[self.question], "higher" if self.size >= 0 else "lower"
         if self.answer is not None:
             level, odds = (
-                question.answers.texts[self.answer],
+                question.shown(self.answer),
                 math.exp(min(self.size, MOST_LOG_ODDS)),
             )
             return f"{odds:.3g} times the odds of {level!r} in {self.question!r}"
-        unit = " steps" if np.isnan(question.answers.numbers).all() else ""
+        unit = " steps" if is_in_steps(question) else ""
         return f"{self.question!r} {way} by {abs(self.size):.15g}{unit}"
 
 
 def split(text: str) -> tuple[str, float]:
     """Part what is to be shifted from by how much."""
     target, _, size = text.rpartition("=")
-    if not (target.strip() and math.isfinite(number := spelling.number_of(spelling.key_of(size)))):
-        raise InputError(
-            f"A shift reads QUESTION=AMOUNT or QUESTION:LEVEL=LOG_ODDS, unlike {text!r}"
-        )
-    return target.strip(), number
+    with suppress(ValueError):
+        if target.strip() and math.isfinite(float(size)):
+            return target.strip(), float(size)
+    raise InputError(
+        f"A shift reads QUESTION=AMOUNT or QUESTION:LEVEL=LOG_ODDS, with a plain number such as "
+        f"-1500.5, unlike {text!r}"
+    )
 
 
 def by_question(texts: Iterable[str], survey: Survey) -> dict[int, Shift]:
@@ -92,11 +95,21 @@ def by_question(texts: Iterable[str], survey: Survey) -> dict[int, Shift]:
 
 
 def positions(question: Question) -> Floats:
-    """Return each level's place on a scale: its number or, on a scale in words, its rank."""
-    numbers, ranks = np.full(len(question.scale.levels), np.nan), question.ranks
+    """Return each level's place on a scale: its number, or else its rank, counted from 1."""
+    ranks = question.ranks
+    return ranks - np.fmin.reduce(ranks) + 1 if is_in_steps(question) else _numbers(question)
+
+
+def is_in_steps(question: Question) -> bool:
+    """Whether it is a scale on which some level is a word, such as "None" or "4+"."""
+    on_scale = np.isfinite(question.ranks)
+    return not question.kind.is_quantity and bool(np.isnan(_numbers(question)[on_scale]).any())
+
+
+def _numbers(question: Question) -> Floats:
+    numbers = np.full(max(len(question.scale.levels), 1), np.nan)
     numbers[question.level_of] = question.answers.numbers
-    numbers = np.where(np.isnan(ranks), np.nan, numbers[: len(ranks)])
-    return ranks if np.isnan(numbers).all() else numbers
+    return np.where(np.isnan(question.ranks), np.nan, numbers[: len(question.ranks)])
 
 
 def _moves(question: Question, assumption: Assumption) -> Floats:
@@ -115,8 +128,8 @@ def _moves(question: Question, assumption: Assumption) -> Floats:
 
 def _answer(survey: Survey, question: Question, level: str) -> int:
     answers, wanted = question.answers, spelling.key_of(level, survey.decimal_comma)
-    for place, (key, text) in enumerate(zip(answers.keys, answers.texts, strict=True)):
-        label = spelling.key_of(question.value_labels.get(text, text))
+    for place, key in enumerate(answers.keys):
+        label = spelling.key_of(question.shown(place))
         if wanted in (key, label) and question.level_of[place] < question.width:
             if np.count_nonzero(question.level_of == question.level_of[place]) > 1:
                 raise InputError(

@@ -18,8 +18,8 @@ class Contrasts:
 
     question: int
     text: str
-    # From its numbers or ranks to columns. With none, each level has a column.
-    function: Callable[[Floats], Floats] | None
+    # From its numbers or ranks, and their counts, to columns. With none, each level has a column.
+    function: Callable[[Floats, Floats], Floats] | None
 
 
 @dataclass(frozen=True)

@@ -67,5 +67,5 @@ def sensitivity(
     run = Run("sensitivity", source, None, settings)
     table = ingest(run)
     survey = encode(run, table)
-    shifting.screen_query(run, survey, query, output)
+    shifting.screen_query(run, table, survey, query, output)
     return shifting.sensitivity(run, table, fitting.fit(run, survey), query, output)

@@ -18,7 +18,7 @@ from jaccal.handover import completed
 from jaccal.hotdeck.methods.method import Method
 from jaccal.imputation import shifts
 from jaccal.imputation.fill import fill
-from jaccal.imputation.fills import FillSettings
+from jaccal.imputation.fills import Fills, FillSettings
 from jaccal.imputation.model import Model
 from jaccal.imputation.shifts import Assumption
 from jaccal.models.amounts import fenced
@@ -28,11 +28,13 @@ from jaccal.places.addresses import Place, is_postgres
 from jaccal.places.privacy import Readers
 from jaccal.publishing import publish
 from jaccal.runtime.arrays import Floats
+from jaccal.statuses import Status
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 
 IMPUTATIONS, STEPS = 20, 4  # The latter on either side of 0.
 LOG_ODDS_STEP = 0.5
+MOST_GROUPS = 20
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ class _Remembering(Model):
         return self.refits[seed]
 
 
-def screen_query(run: Run, survey: Key[Survey], query: Query, output: Place | None) -> None:
+def screen_query(
+    run: Run, table: Key[Table], survey: Key[Survey], query: Query, output: Place | None
+) -> None:
     """Refuse, before any fit, a question, a level, a group or an output that will not do."""
     wave, settings = run.wave(survey), run.settings
     if settings.is_wave or settings.cluster or settings.imputations == 1:
@@ -59,6 +63,8 @@ def screen_query(run: Run, survey: Key[Survey], query: Query, output: Place | No
         raise InputError(f"{query.question!r} has no gaps, so no shift would change anything.")
     if query.by and (query.by == query.question or query.by not in wave.columns):
         raise InputError(f"--by needs another of the table's columns, unlike {query.by!r}.")
+    if query.by and run.table(table).text(query.by).drop_nulls().n_unique() > MOST_GROUPS:
+        raise InputError(f"{query.by!r} has over {MOST_GROUPS} values. Group them first.")
     if output and (files.format_of(output, writing=True) == "database" or is_postgres(output)):
         raise InputError(f"Estimates go in a file of their own, such as CSV, and not in {output}.")
     publish.check_page(settings.report)
@@ -78,24 +84,28 @@ def sensitivity(
     key, parts = None if answer is None else question.answers.keys[answer], []
     for size in sorted({0.0, *(query.shifts or _usual_shifts(wave, query))}):
         filling = FillSettings("draw", count, settings.seed, (*settings.shift, _text(query, size)))
-        long = completed.table(cells, wave, wave, fill(model, wave, filling, run.workers(wave)))
+        fills = fill(model, wave, filling, run.workers(wave))
+        drawn, long = _drawn(wave, fills, query.question), completed.table(cells, wave, wave, fills)
         pooled = pool_one(long, query.question, key, _for_pooling(wave, query), query.by)
-        parts.append(pooled.insert_column(0, pl.lit(size).alias("shift")))
+        parts.append(pooled.estimates.insert_column(0, pl.lit(size).alias("shift")))
     estimates = pl.concat(parts)
     points = [Point(**row) for row in estimates.to_dicts()]
-    is_worded = np.isnan(question.answers.numbers).all()
     result = Sensitivity(
         input=str(run.source),
         question=query.question,
-        level=None if answer is None else question.answers.texts[answer],
+        level=None if answer is None else question.shown(answer),
         by=query.by,
-        unit="log-odds" if query.level else "steps" if is_worded else "units",
-        gaps=int(wave.gaps[:, wave.numbers[query.question]].sum()),
+        unit="log-odds" if query.level else "steps" if shifts.is_in_steps(question) else "units",
+        gaps=drawn,
         imputations=count,
         seed=settings.seed,
         estimates=points,
         tipping_points=list(tipping_points(points)),
-        warnings=[*wave.warnings, *filter(None, [rubin.advice_on(estimates, count)])],
+        warnings=[
+            *wave.warnings,
+            *pooled.warnings,
+            *filter(None, [rubin.advice_on(estimates, count)]),
+        ],
         outputs={k: str(v) for k, v in {"output": output, "report": settings.report}.items() if v},
     )
     writers: dict[Place, publish.Writer] = {}
@@ -106,6 +116,15 @@ def sensitivity(
     if writers:
         publish.publish(writers, Readers.of(run.source))
     return result
+
+
+def _drawn(wave: Survey, fills: Fills, name: str) -> int:
+    """Count a question's fills that a shift can move, and refuse to go on if there is none."""
+    statuses = fills.gaps.filter(imputation=1, question=wave.numbers[name])["status"]
+    movable = [s.value for s in Status if s.is_filled and s not in (Status.DEDUCED, Status.ZERO)]
+    if not (count := int(statuses.is_in(movable).sum())):
+        raise InputError(f"Rules settle the gaps of {name!r}, or they stay, so no shift moves any.")
+    return count
 
 
 def _text(query: Query, size: float) -> str:

@@ -40,6 +40,10 @@ class Question:
         by_level = np.array([level.group != UNSOUND for level in self.scale.levels], bool)
         return by_level[self.level_of]
 
+    def shown(self, answer: int) -> str:
+        """Return an answer's label, or else its text."""
+        return self.value_labels.get(text := self.answers.texts[answer], text)
+
     def with_answers(
         self, texts: list[str], wave: "Question", spec: QuestionSpec, decimal_comma: bool
     ) -> "Question":

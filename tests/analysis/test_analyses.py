@@ -96,8 +96,10 @@ def test_formulas_are_read_as_r_and_statsmodels_write_them():
     assert formula.outcome.question == "pay, net"
     terms = [":".join(factor.question for factor in term) for term in formula.terms]
     assert terms == ["wt.loss", "sex", "wt.loss:sex", "age", "a^b"]
-    assert formula.terms[3][0].columns(np.array([3.0])).tolist() == [[9]]
-    assert parse("y ~ a + C(b)").is_additive and not formula.is_additive
+    assert formula.terms[3][0].columns(np.array([3.0]), np.ones(1)).tolist() == [[9]]
+    ((centred,),) = parse("y ~ abs(scale(x))").terms
+    assert centred.columns(np.array([0.0, 5]), np.array([4.0, 1])).tolist() == [[0.5], [2]]
+    assert parse("y ~ a + as.factor(b)").is_additive and not formula.is_additive
 
 
 @pytest.mark.parametrize(

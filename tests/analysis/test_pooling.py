@@ -192,7 +192,7 @@ def test_a_joint_test_is_mices_and_a_difference_is_surveys():
     assert tested.row(0)[1:] == pytest.approx(
         (statistic, first, second, increase, chance), rel=1e-6
     )
-    pooled = pool_one(read_table(long), "income", None, Codebook(**DESIGNS["all"]), "sex")
+    pooled = pool_one(read_table(long), "income", None, Codebook(**DESIGNS["all"]), "sex").estimates
     assert pooled.select(FIGURES).row(0) == pytest.approx(difference, rel=1e-6)
 
 
@@ -202,6 +202,8 @@ def test_a_joint_test_of_one_term_is_its_t_test_and_takes_arrays():
     assert one["statistic"][0] == pytest.approx(
         (alone["estimate"] / alone["standard_error"])[0] ** 2
     )
+    crossed = [smf.ols("income ~ age * C(sex)", fit.model.data.frame).fit() for fit in fits]
+    assert jaccal.pool(crossed, joint=["sex", "sex:age"])["terms"][0].count("[T.m]") == 2
     arrays = [f.params.to_numpy() for f in fits], [f.cov_params().to_numpy() for f in fits]
     from_arrays = jaccal.pool(*arrays, joint=[2], degrees_of_freedom=fits[0].df_resid)
     assert from_arrays.drop("terms").equals(one.drop("terms"))

@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyreadstat
 import pytest
 from scipy.special import logit
 
@@ -121,6 +123,7 @@ def test_a_wave_with_another_shift_is_filled_afresh_and_the_estimator_agrees():
         ("pay:100=1", "is a number"),
         ("id=1", "no question 'id'"),
         ("pay", "QUESTION=AMOUNT"),
+        ("pay=2,000", "plain number"),
         ("pay=nan", "QUESTION=AMOUNT"),
     ],
 )
@@ -176,6 +179,8 @@ def test_tipping_points_are_found_on_both_sides_and_only_the_first():
         ("age", "has no gaps"),
         ("pay --by team", "unlike 'team'"),
         ("pay --shifts 1,much", "shifts"),
+        ("pay --shifts -2,000", "write 2000"),
+        ("pay --by age", "over 20 values"),
         ("pay -o in.csv", "overwrite"),
     ],
 )
@@ -194,3 +199,32 @@ def test_the_flows_give_the_same_and_state_the_assumption(cli):
     assert "&#39;pay&#39; lower by 2.5" in Path("page.html").read_text()
     assert "'pay' lower by 2.5" in cli("explain", 3, "pay").out
     cli("runs")
+
+
+def test_a_scale_that_ends_in_words_moves_by_steps_and_its_mean_says_what_it_omits(cli):
+    ends = pl.col("mood").clip(0, 4).cast(str).replace({"0": "None", "4": "More"})
+    book = BOOK + 'questions.mood = { kind = "ordinal", levels = ["None", 1, 2, 3, "More"] }'
+    done = clean(PEOPLE.with_columns(ends), book, shift="mood=4")
+    assert set(fills(done, "mood")) == {"More"} and "by 4 steps" in done.summary.assumed[0]
+    words = "mood", "--codebook", "book.toml", "--shifts", 1, "--imputations", 2, "--direct"
+    assert "leaves out" in cli("sensitivity", "in.csv", *words).err
+
+
+def test_a_labelled_code_for_dont_know_is_no_part_of_a_mean(cli):
+    labels = {"mood": {0: "Very low", 5: "Very high", 6: "Don't know"}}
+    long = pd.DataFrame({"mood": [1, 2, 6, 0, 5, 4, 3] * 2, "imputation": [1] * 7 + [2] * 7})
+    pyreadstat.write_sav(long, "long.sav", variable_value_labels=labels)
+    pooled = cli("pool", "long.sav", "mood", "--means", "--json")
+    assert (
+        json.loads(pooled.out)[0]["estimate"] == pytest.approx(2.5) and "Don't know" in pooled.err
+    )
+
+
+def test_gaps_that_a_rule_settles_are_not_said_to_be_shifted(cli):
+    total = (pl.col("pay").fill_null(100) + pl.col("age")).round(1)
+    book = write("book.toml", BOOK + 'rules = ["total = pay + age"]')
+    words = "pay", "--codebook", book, "--imputations", 2, "--direct"
+    refused = cli(
+        "sensitivity", write("in.csv", PEOPLE.with_columns(total=total)), *words, status=2
+    )
+    assert "Rules settle the gaps" in refused.err

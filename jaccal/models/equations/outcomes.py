@@ -150,7 +150,8 @@ def _table(coding: Coding, codes: Ints, contrasts: Contrasts) -> Table:
     if contrasts.function and (is_sized := np.isfinite(terms.sizes)).any():
         is_sized[: terms.width] &= not len(terms.values)  # A number's bands are no answers.
         # An outlier is brought in, as it is for the equations.
-        columns = contrasts.function(amounts.fenced(terms.sizes[is_sized]))
+        counts = np.bincount(answers[answers >= 0], minlength=len(is_sized)) + 1e-9
+        columns = contrasts.function(amounts.fenced(terms.sizes[is_sized]), counts[is_sized])
         table = np.full((count, columns.shape[1]), np.nan)
         table[:-1][is_sized] = columns
     else:
