@@ -14,6 +14,7 @@ from jaccal.flows import evaluate_flow, impute_flow
 from jaccal.imputation import budget, fill, fit
 from jaccal.pipeline import stored
 from jaccal.pipeline.stored import VERSIONS
+from jaccal.publishing import publish
 from support import (
     COMMUTE,
     COMMUTE_BOOK,
@@ -246,3 +247,17 @@ def test_the_tasks_compose_in_a_users_own_flow():
 
     assert computed(mine()) == ["plan", "tune", "fill"]
     assert read("near.csv").height == 400
+
+
+@pytest.mark.parametrize("way", [["--direct"], []], ids=["direct", "flow"])
+def test_running_out_of_memory_is_a_clear_error(cli, monkeypatch, way):
+    monkeypatch.setattr(fit, "tune", lambda *_: bytearray(2**60))
+    assert "ran out of memory" in cli("impute", "in.csv", "-o", "out.csv", *way, status=75).err
+
+
+def test_a_live_draft_is_left_alone_and_a_dead_one_is_cleared():
+    (dead := Path(".out.csv.0123456789ab.jaccal-part")).mkdir()
+    with publish.draft(Path("out.csv")) as live:
+        live.new.write_text("half")
+        impute_flow("in.csv", "out.csv", {"method": "mode"})
+        assert live.new.read_text() == "half" and not dead.exists()

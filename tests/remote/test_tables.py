@@ -323,3 +323,13 @@ def test_other_people_under_the_same_name_and_ids_do_not_replace_an_appended_nig
     assert "a name of its own" in load("today.csv", others, "append", status=3).err
     load("today.csv", FIRST[:40].with_columns(batch=pl.lit("new")), "append")
     assert either.read("clean").height == 40
+
+
+@pytest.mark.slow
+def test_pgtz_sets_the_zone_of_a_query(cli, database, monkeypatch):
+    database.load("raw", FIRST)
+    database.sql(f"ALTER DATABASE {database.name} SET TimeZone = 'Pacific/Auckland'")
+    monkeypatch.setenv("PGTZ", "UTC")
+    query = "SELECT *, current_setting('TimeZone') AS zone FROM raw"
+    cli("impute", database.url, "--query", query, "-o", "out.csv", *QUICK)
+    assert set(read("out.csv")["zone"]) == {"UTC"}
