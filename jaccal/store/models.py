@@ -32,9 +32,12 @@ def is_current(store: Store, tuning: str) -> bool:
 
 def fit_settings(store: Store, run: dict[str, Any]) -> FitSettings:
     """Return what a run's model was fitted with. A wave's own seed is not its fit's."""
+    keys = run["keys"]
     rows = store.query(
+        "SELECT body->'settings' AS settings FROM artefacts WHERE key = ?", keys.get("tuning", "")
+    ) or store.query(  # The fit is gone, so ask the run that first made it.
         "SELECT settings FROM runs JOIN stages USING (run) WHERE key = ? ORDER BY run LIMIT 1",
-        run["keys"].get("tune", run["keys"]["donors"]),
+        keys.get("tune", keys["donors"]),
     )
     settings = json.loads(rows[0]["settings"]) if rows else run["settings"]
     return FitSettings(*(settings[k] for k in ("method", "similarity", "k", "seed", "memory")))

@@ -68,11 +68,10 @@ def test_a_changed_wave_runs_and_its_drift_is_reported_and_can_stop_it():
     ]
     assert "'fresh' (7)" in summary.drift[1].message
     out = read("out.csv")
-    assert (
-        out.columns == wave.columns
-        and (out["q1"] == "fresh").sum() == 7
-        and not out["q3"].has_nulls()
-    )
+    assert out.columns == wave.columns and (out["q1"] == "fresh").sum() == 7
+    assert not out["q1"].has_nulls()
+    impute_flow("wave.csv", "alone.csv")  # So many blanks are in doubt, as in a first run.
+    assert out["q3"].null_count() == read("alone.csv")["q3"].null_count() > 0
     with pytest.raises(CheckError, match="7 differences"):
         impute_flow("wave.csv", "gated.csv", accepted | {"gates": {"max_drift": 0}})
 

@@ -225,7 +225,7 @@ def test_every_other_table_is_unchanged_after_each_way_of_writing(cli, database,
             CREATE TABLE other AS TABLE clean; {sql}
         """)
         before, own = database.sql(others), database.sql("TABLE clean")
-        into = "-o", database.url, "--output-table", "clean", "--write", mode
+        into = "-o", database.url, "--output-table", "clean", "--write", mode, "--accept-changes"
         cli("impute", write("in.csv", delivery), *into, *QUICK, status=0 if mode in possible else 2)
         assert "old49" in before and database.sql(others) == before
         assert (database.sql("TABLE clean") != own) == (mode in possible)

@@ -15,6 +15,7 @@ SECTIONS = [
     "decisions",
     "routing",
     "patterns",
+    "cases",
     "shares",
     "relationships",
     "accuracy",
