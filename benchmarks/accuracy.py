@@ -51,25 +51,16 @@ def calibration_error(stated: pl.DataFrame) -> float:
     return float(gaps["gap"].sum()) / stated.height
 
 
-def accuracy_board(folder: Path, peers: pl.DataFrame) -> None:
+def accuracy_board(folder: Path, peers: pl.DataFrame, seeds: range) -> None:
     rows, stated = [], []
     for case, truth in cases(folder, "mcar"):
         masked = read(case)
-        (filled, flags), ours = timed(impute, case)
+        runs, ours = timed(list, (impute(case, seed=seed) for seed in seeds))
         _, theirs = timed(knn_imputer, masked.drop("id"))
         best = peers.filter(case=case.stem).sort("accuracy").row(-1, named=True)
-        score = accuracy(truth, masked, filled)
-        rows.append(
-            [
-                case.stem,
-                score,
-                best["peer"],
-                best["accuracy"],
-                score - best["accuracy"],
-                ours,
-                theirs,
-            ]
-        )
+        score, flags = np.mean([accuracy(truth, masked, own) for own, _ in runs]), runs[0][1]
+        beside = best["peer"], best["accuracy"], score - best["accuracy"]
+        rows.append([case.stem, score, *beside, ours / len(seeds), theirs])
         known = truth.unpivot(index="id", variable_name="question", value_name="truth").drop_nulls()
         stated.append(
             flags.drop_nulls()
@@ -91,7 +82,7 @@ def accuracy_board(folder: Path, peers: pl.DataFrame) -> None:
     show(["Peer", "Mean, %"], means.sort("accuracy", descending=True).rows())
 
 
-def methods_board(folder: Path, _peers: pl.DataFrame) -> None:
+def methods_board(folder: Path, _peers: pl.DataFrame, _seeds: range) -> None:
     def mean(options: dict[str, Any]) -> float:
         found = cases(folder, "mcar")
         return float(np.mean([accuracy(t, read(c), impute(c, **options)[0]) for c, t in found]))
@@ -99,24 +90,26 @@ def methods_board(folder: Path, _peers: pl.DataFrame) -> None:
     show(["Method", "Mean, %"], ([", ".join(o.values()), mean(o)] for o in OTHER_METHODS))
 
 
-def shares_board(folder: Path, peers: pl.DataFrame) -> None:
-    def errors(case: Path, truth: pl.DataFrame, fill: str) -> tuple[float, float]:
-        both = pl.concat([truth, impute(case, fill=fill)[0]]).drop("id")
-        levels = both.select(pl.all().rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()
-        widths = levels.max(axis=0) + 1
-        layout = Layout(widths, widths > 0, np.arange(0), np.zeros(0))
-        return table_errors(layout, levels[: len(truth)], levels[len(truth) :], np.ones(len(truth)))
+def scores(case: Path, truth: pl.DataFrame, **options: Any) -> list[float]:
+    """Return the percentage restored, and the errors of the shares and of the cross-tabs."""
+    filled = impute(case, **options)[0]
+    both = pl.concat([truth, filled]).drop("id")
+    levels = both.select(pl.all().rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()
+    widths = levels.max(axis=0) + 1
+    layout = Layout(widths, widths > 0, np.arange(0), np.zeros(0))
+    errors = table_errors(layout, levels[: len(truth)], levels[len(truth) :], np.ones(len(truth)))
+    return [accuracy(truth, read(case), filled), *errors]
 
-    ours = [
-        [
-            f"jaccal --fill {fill}",
-            *np.mean([errors(*case, fill) for case in cases(folder, "mar")], axis=0),
-        ]
-        for fill in ("draw", "best")
-    ]
-    means = peers.filter(pl.col("case").str.contains(r"\.mar")).group_by("peer")
-    theirs = means.agg(pl.mean("share_error", "crosstab_error")).sort("share_error").rows()
-    show(["Imputer", "Shares", "Cross-tabs"], [*ours, *theirs])
+
+def shares_board(folder: Path, peers: pl.DataFrame, seeds: range) -> None:
+    def means(fill: str) -> list[Any]:
+        runs = [scores(*case, fill=fill, seed=s) for case in cases(folder, "mar") for s in seeds]
+        return [f"jaccal --fill {fill}", *np.mean(runs, axis=0)]
+
+    theirs = peers.filter(pl.col("case").str.contains(r"\.mar")).group_by("peer")
+    theirs_means = theirs.agg(pl.mean("accuracy", "share_error", "crosstab_error"))
+    rows = [means("draw"), means("best"), *theirs_means.sort("share_error").rows()]
+    show(["Imputer", "Restored, %", "Shares", "Cross-tabs"], rows)
 
 
 def main() -> None:
@@ -124,10 +117,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=boards, nargs="+", default=list(boards))
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     announce()
     for name in arguments.only:
-        boards[name](arguments.folder, pl.read_csv(arguments.folder / "peers.csv"))
+        peers = pl.read_csv(arguments.folder / "peers.csv")
+        boards[name](arguments.folder, peers, range(arguments.seeds))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from scipy.special import stdtrit
 from jaccal.runtime.arrays import Floats
 
 IMPUTATIONS = 10
-Contender = Callable[[Path], tuple[pl.DataFrame, float]]
+Contender = Callable[..., tuple[pl.DataFrame, float]]
 
 
 def typed(path: Path) -> pl.DataFrame:
@@ -160,7 +160,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=BOARDS, nargs="+", default=list(BOARDS))
     parser.add_argument("--without", nargs="+", default=[], help="contenders to leave out")
+    parser.add_argument("--seeds", type=int, default=3, help="of jaccal; a peer runs once")
     arguments = parser.parse_args()
+    tries = {"jaccal": [{"seed": seed} for seed in range(arguments.seeds)]}
     announce()
     with TemporaryDirectory() as scratch:
         found = list(cases(arguments.folder, Path(scratch)))
@@ -168,12 +170,12 @@ def main() -> None:
             (titles, contenders), rows = BOARDS[board], []
             for case in found:
                 for name in (name for name in contenders if name not in arguments.without):
-                    filled, seconds = contenders[name](case.path)
-                    scores = getattr(case, board)(filled)
-                    rows.append([case.path.name.split(".")[0], name, *scores, seconds])
+                    runs = (contenders[name](case.path, **o) for o in tries.get(name, [{}]))
+                    scores = [[*getattr(case, board)(filled), seconds] for filled, seconds in runs]
+                    rows.append([case.path.name.split(".")[0], name, *np.mean(scores, axis=0)])
             table = pl.DataFrame(rows, ["case", board, *titles, "seconds"], orient="row")
             means = table.fill_nan(None).drop("case").group_by(board, maintain_order=True).mean()
-            show(table.columns, table.rows())
+            show(table.columns, table.rows(), digits=3)
             show(means.columns, means.rows(), digits=3)
 
 

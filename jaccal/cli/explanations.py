@@ -16,7 +16,7 @@ SOURCES = {
     "hamming": "the vote of the {k} nearest donors",
     "gaussian": "the Gaussian model",
     "mode": "the shares among the donors",
-    "auto": "a blend of the vote of the {k} nearest donors with models of the table",
+    "auto": "a blend of models of the table",
     "equation": "the question's equation, given the respondent's other answers",
 }
 BLEND = (
@@ -103,11 +103,7 @@ def _levels(cell: "Explanation") -> Iterator[str]:
 def _neighbours(cell: "Explanation") -> Iterator[str]:
     first = cell.neighbours[0]
     kinds = [k for k in ("initial", "calibrated", "expected") if getattr(first, k) is not None]
-    ranking = ""
-    if cell.expected is not None:
-        ranking = ", of those whose number is nearest the fill"
-    elif any(level.parts for level in cell.levels):
-        ranking = ", first by the questions that matter to this one"
+    ranking = "" if cell.expected is None else ", of those whose number is nearest the fill"
     yield f"\nThe nearest donors{ranking}:"
     rows = [
         [near.id, near.answer, near.overlap, *(f"{getattr(near, kind):.2f}" for kind in kinds)]

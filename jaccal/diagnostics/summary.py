@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaccal.codebook.findings import Finding
-from jaccal.diagnostics import associations, blanks, cases, questions, remarks
+from jaccal.diagnostics import associations, blanks, cases, chains, questions, remarks
 from jaccal.diagnostics.associations import Pair
 from jaccal.diagnostics.blanks import Left
 from jaccal.diagnostics.cases import Contrast
@@ -104,6 +104,7 @@ class Summary:
     assumed: list[str] = field(default_factory=list)  # Each shift, in words.
     terms: dict[str, list[str]] = field(default_factory=dict)  # Of each filled question's model.
     cases: list[Contrast] = field(default_factory=list)  # Complete beside incomplete ones.
+    traces: dict[str, list[list[float]]] = field(default_factory=dict)  # By imputation, and turn.
 
     def warned(self, warnings: Sequence[tuple[str, str]]) -> "Summary":
         """Add warnings, each given as its kind and its text."""
@@ -188,6 +189,7 @@ def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] 
         assumed=assumed,
         terms={name: own for name, own in model.terms.items() if name in filled},
         cases=cases.compare(wave),
+        traces=chains.traces(model, fills.settings),
     )
     warnings = list(table_warnings(wave, model.survey).items())
     warnings += [(change.kind, change.message) for change in summary.drift]

@@ -57,9 +57,9 @@ class Holdout:
         hidden = masking.like_its_gaps(sample, targets, share, training.random("hide"))
         self.questions, self.rows = np.nonzero((hidden & answered).T)
         self.truth = sample.levels[self.rows, self.questions]
-        self.weights = training.weights[self._sample[self.rows]]
         rows, questions = np.nonzero(hidden)
         self.responses = training.responses.hiding(self._sample[rows], questions)
+        self.sample = self.responses.take(self._sample)
         self.shape = len(self.rows), sample.layout.widths[targets].max(initial=1)
         self.amounts = np.full(len(self.rows), np.nan)
         for _, cells, numbers in self._numbers(sample):
@@ -68,9 +68,8 @@ class Holdout:
     @cached_property
     def block(self) -> Block:
         """The holdout's rows, as recipients and as donors."""
-        sample = self.responses.take(self._sample)
         weights = self._training.weights[self._sample]
-        return Block(sample, sample, weights, self._measure(sample))
+        return Block(self.sample, self.sample, weights, self._measure(self.sample))
 
     def collect(self, ask: Callable[[Request], list[Floats]], count: int) -> Floats:
         """Gather `count` sets of probabilities for the hidden cells, by set, cell and level."""
@@ -82,13 +81,12 @@ class Holdout:
 
     def requests(self) -> Iterator[tuple[Ints, Request]]:
         """Yield the hidden cells a few at a time, each with the call for their probabilities."""
-        sample = self.responses.take(self._sample)
         for question in np.unique(self.questions):
             cells = np.flatnonzero(self.questions == question)
-            barred = BARRED * (sample.levels[:, question] < 0)
+            barred = BARRED * (self.sample.levels[:, question] < 0)
             for part in chunks(len(cells), 500):
                 rows = self.rows[cells[part]]
-                yield cells[part], Request(int(question), rows, sample.take(rows), barred)
+                yield cells[part], Request(int(question), rows, self.sample.take(rows), barred)
 
     def expected(self, probabilities: Floats) -> Floats:
         """Return each hidden number's expectation, from the probabilities of its bands."""

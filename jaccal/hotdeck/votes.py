@@ -11,6 +11,8 @@ import numpy as np
 from jaccal.hotdeck.block import BARRED
 from jaccal.runtime.arrays import Floats
 
+TIE = 0.001  # A donor this much farther than the K-th still has a say.
+
 
 def cutoffs(closeness: Floats, ks: Sequence[int]) -> Floats:
     """Return, by row and K, the K-th highest closeness, or the lowest that is not barred."""
@@ -27,11 +29,11 @@ def equal(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
     return [_shares((closeness >= cut[:, None]) @ offers) for cut in cutoffs(closeness, ks).T]
 
 
-def steep(closeness: Floats, offers: Floats, ks: Sequence[int], tie: float) -> list[Floats]:
+def steep(closeness: Floats, offers: Floats, ks: Sequence[int]) -> list[Floats]:
     """For each K, weigh the K nearest by the square of how much closer they are than the last."""
     shares = []
     for cut in cutoffs(closeness, ks).T:
-        lead = closeness - (cut - tie)[:, None]
+        lead = closeness - (cut - TIE)[:, None]
         np.maximum(lead, 0, out=lead)
         shares.append(_shares(np.square(lead, out=lead) @ offers))
     return shares

@@ -28,6 +28,13 @@ def pack(value: Any) -> tuple[str, list[bytes]]:
     parts: list[bytes] = []
     pools: dict[str, tuple[int, list[Any], list[int]]] = {}  # The part, its arrays and their ends.
 
+    written: dict[int, tuple[Any, Any]] = {}  # By identity, as models may share a part.
+
+    def once(item: Any) -> Any:
+        if id(item) not in written:
+            written[id(item)] = item, plain(item)
+        return written[id(item)][1]
+
     def plain(item: Any) -> Any:
         if isinstance(item, np.ndarray) and item.size <= MOST_POOLED:
             if item.dtype.str not in pools:
@@ -54,7 +61,7 @@ def pack(value: Any) -> tuple[str, list[bytes]]:
         members = {key: getattr(item, name) for key, (name, _) in stored.items()}
         return ({"kind": kind} if isinstance(kind, str) else {}) | members
 
-    body = json.dumps(value, default=plain)
+    body = json.dumps(value, default=once)
     for number, arrays, _ in pools.values():
         parts[number] = _parquet(pl.Series("values", np.concatenate(arrays)))
     return body, parts

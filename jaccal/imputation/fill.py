@@ -257,15 +257,13 @@ def _rules(
 
 
 def _donors(model: Model, settings: FillSettings, imputation: int) -> tuple[Method, Floats]:
-    """Weigh the donors. Multiple imputation resamples them, by the Bayesian bootstrap."""
+    """Weigh the donors. Multiple imputation resamples them."""
     weights = model.survey.donor_weights
     if settings.fill == "best":
         return model.tuned.method, np.ones_like(weights)
     if not settings.imputations:
         return model.drawing_method, weights
-    random = np.random.default_rng([settings.seed, imputation, *b"resample"])
-    bootstrap = random.standard_exponential(len(weights), np.float32).clip(min=1e-6)
-    return model.refitted(int(random.integers(2**32)), bootstrap), weights * bootstrap
+    return model.resampled(settings.seed, imputation)
 
 
 def _shared_out(left: Ints, blocks: list[tuple[Ints, Ints]]) -> Iterator[Ints]:

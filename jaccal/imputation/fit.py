@@ -83,6 +83,7 @@ def tune(survey: Survey, settings: FitSettings) -> Tuned:
         settings.seed,
         settings.budget(survey).holdout_rows,
         survey.policy.classes,
+        follow_ups=survey.rules.behind,
         analyses=analyses.of(survey),
     )
     return Tuned(settings, *METHODS[settings.method].fit(training))

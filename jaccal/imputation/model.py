@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Annotated, Any
 
+import numpy as np
 import polars as pl
 
 from jaccal.constraints.compiling import Compiler
@@ -26,7 +27,7 @@ from jaccal.runtime.threads import one_blas_thread
 from jaccal.similarity.measures import MEASURES, Measure
 from jaccal.survey.survey import Survey
 
-FIT_VERSION = 1  # Raise it whenever a fit, or the classes that hold one, change.
+FIT_VERSION = 2  # Raise it whenever a fit, or the classes that hold one, change.
 
 
 def fitted_by() -> list[str]:
@@ -126,12 +127,30 @@ class Model:
             seed=seed,
             classes=survey.policy.classes,
             resampling=resampling,
-            follow_ups={place: survey.rules.follow_ups(place) for place in survey.rules.filters},
+            follow_ups=survey.rules.behind,
             computed=Compiler(survey).computed,
+            analyses=analyses.of(survey),
         )
-        training = replace(training, analyses=analyses.of(survey))
         with one_blas_thread():
             return self.tuned.method.refit(training)
+
+    def resampled(self, seed: int, imputation: int) -> tuple[Method, Floats]:
+        """Return one imputation's method and donors' weights, under the Bayesian bootstrap."""
+        random = np.random.default_rng([seed, imputation, *b"resample"])
+        bootstrap = random.standard_exponential(len(self.survey), np.float32).clip(min=1e-6)
+        method = self.refitted(int(random.integers(2**32)), bootstrap)
+        self._traces[seed, imputation] = method.trace
+        return method, self.survey.donor_weights * bootstrap
+
+    def trace(self, seed: int, imputation: int) -> Floats | None:
+        """Return one imputation's chain. It is run again if it ran elsewhere."""
+        if (seed, imputation) not in self._traces and self.tuned.method.trace is not None:
+            self.resampled(seed, imputation)
+        return self._traces.get((seed, imputation))
+
+    @cached_property
+    def _traces(self) -> dict[tuple[int, int], Floats | None]:
+        return {}
 
     @property
     def unsettled(self) -> list[str] | None:

@@ -24,30 +24,20 @@ def pool(opinions: Floats, weights: Floats) -> Floats:
     return np.asarray(softmax(base + np.tensordot(weights, evidence, 1), axis=-1))
 
 
-def fit(opinions: Floats, truth: Ints, counts: Floats, prior: Floats) -> tuple[Floats, float]:
-    """Return the likeliest weights, none negative, and their penalised log loss.
-
-    Each cell has its true level, and `counts` for its respondent's survey weight.
-    """
-    base, evidence = (np.ascontiguousarray(np.swapaxes(a, -1, -2)) for a in _logs(opinions))
-    cells, weights = np.arange(len(truth)), prior.astype(np.float64)
-    observed, counts = evidence[:, truth, cells], counts.astype(np.float32)
-    flat = evidence.reshape(len(prior), -1)
-    for step in range(NEWTON_STEPS + 1):
-        logits = base + (weights.astype(np.float32) @ flat).reshape(base.shape)
-        odds = np.exp(logits - (top := logits.max(axis=0, initial=-np.inf)))
-        if step == NEWTON_STEPS:
-            break
-        weighted = evidence * (odds / odds.sum(axis=0))
-        means = weighted.sum(axis=1)
-        slope = (means - observed) @ counts + PRIOR_CELLS * (weights - prior)
-        curvature = (weighted * counts).reshape(flat.shape) @ flat.T - means * counts @ means.T
-        curvature = curvature + PRIOR_CELLS * np.eye(len(prior))
+def fit(opinions: Floats, truth: Ints, prior: Floats) -> Floats:
+    """Return the weights, none negative, under which the cells' true levels are likeliest."""
+    base, evidence = _logs(opinions)
+    weights, observed = prior.astype(np.float64), evidence[:, np.arange(len(truth)), truth]
+    for _ in range(NEWTON_STEPS):
+        weighted = evidence * softmax(base + np.tensordot(weights, evidence, 1), axis=-1)
+        means = weighted.sum(axis=2)
+        slope = (means - observed).sum(axis=1) + PRIOR_CELLS * (weights - prior)
+        curvature = np.tensordot(weighted, evidence, ((1, 2), (1, 2))) - means @ means.T
+        curvature += PRIOR_CELLS * np.eye(len(prior))
         free = (weights > 0) | (slope < 0)
         change = np.linalg.solve(curvature[np.ix_(free, free)], slope[free])
         weights[free] = np.maximum(weights[free] - change, 0)
-    loss = (np.log(odds.sum(axis=0)) + top - logits[truth, cells]).astype(np.float64) @ counts
-    return weights, float(loss + PRIOR_CELLS / 2 * ((weights - prior) ** 2).sum())
+    return weights
 
 
 def mix(own: Floats, other: Floats, trust: Floats) -> Floats:

@@ -28,8 +28,8 @@ class ConditionalModel(ABC):
     """A frozen dataclass of arrays and numbers, so that it can be stored."""
 
     name: ClassVar[str]  # In explanations.
-    prior: ClassVar[float]  # Its weight in the blend of `best`, before the holdout has a say,
-    large_prior: ClassVar[float] = 0.0  # and what that tends to as a table grows.
+    prior: ClassVar[float]  # Its weight in the blend of `best`, before the holdout has a say.
+    least_rows: ClassVar[int] = 20  # A smaller table does without it.
     draw_weight: ClassVar[float] = 0.0  # Its weight in draws. It must not shrink associations.
 
     @classmethod
@@ -50,7 +50,7 @@ class ConditionalModel(ABC):
         return self.fit(training)
 
     def asker(self, recipients: Responses) -> Ask:
-        """Prepare to be asked many times about one table's rows."""
+        """Prepare to be asked many times about one table's rows, which have no draws yet."""
         return lambda question, _, known: self.predict(question, known)
 
     def first_draws(self, recipients: Responses, draw: Draw) -> Responses:
@@ -66,11 +66,14 @@ class ConditionalModel(ABC):
         """The questions whose fit was still improving when it ended."""
         return []
 
+    @property
+    def trace(self) -> Floats | None:
+        """If it fills the donors' gaps over and over: their mean, by turn and question."""
+        return None
+
 
 class RowModel(ConditionalModel):
     """A model that predicts all the questions at once, from their levels."""
-
-    guesses_gaps: ClassVar[bool] = True  # Whether it stands in for gaps when donors are ranked.
 
     @abstractmethod
     def predict_bits(self, levels: Ints) -> Floats:
@@ -90,7 +93,7 @@ class Forecast:
 
     def __init__(self, predict: Callable[[Ints], Floats], recipients: Responses) -> None:
         self._predict, self._levels = predict, recipients.levels.copy()
-        self.predictions = predict(self._levels)
+        self._predictions = predict(self._levels)
 
     def __call__(self, question: int, rows: Ints, known: Responses) -> Distribution:
         """Answer as an `Ask`."""
@@ -100,5 +103,5 @@ class Forecast:
         """Return probabilities by row and bit."""
         if (changed := (self._levels[rows] != known.levels).any(axis=1)).any():
             self._levels[rows[changed]] = known.levels[changed]
-            self.predictions[rows[changed]] = self._predict(known.levels[changed])
-        return self.predictions.take(rows, axis=0)[:, bits]
+            self._predictions[rows[changed]] = self._predict(known.levels[changed])
+        return self._predictions.take(rows, axis=0)[:, bits]

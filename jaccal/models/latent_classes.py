@@ -1,5 +1,6 @@
 """Latent classes, fitted by EM: the paper's mixture baseline, for 1-of-c bits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +10,7 @@ import scipy.sparse
 from jaccal.models.conditional import RowModel
 from jaccal.models.training import Training
 from jaccal.runtime.arrays import Floats, Ints
-from jaccal.survey.responses import Layout
+from jaccal.survey.responses import Layout, is_open
 
 CLASSES, RESTARTS, ROWS = 72, 10, 20_000
 STEPS, FURTHER_STEPS = 6, 2  # The latter once the holdout's answers are given back.
@@ -24,7 +25,7 @@ class LatentClasses(RowModel):
     """Several restarts of one mixture. Their average is far better than the best of them."""
 
     name = "latent classes"
-    prior = 0.25
+    prior = 0.35
 
     layout: Layout
     profiles: Floats  # By restart and class together, and bit.
@@ -34,10 +35,9 @@ class LatentClasses(RowModel):
     def fit(cls, training: Training) -> Self:
         """Start each class at a random respondent, and run all restarts in the same products."""
         layout, levels = training.responses.layout, training.responses.levels
-        shares = layout.shares(levels, training.weights)
         sizes = np.ones((RESTARTS, CLASSES), np.float32)
         rows = training.random("mixture").integers(min(len(levels), ROWS), size=sizes.size)
-        profiles = layout.normalised(layout.one_hot(levels[rows]) / 2 + shares)
+        profiles = layout.normalised(layout.one_hot(levels[rows]) / 2 + training.shares)
         return cls(layout, profiles, sizes)._stepped(training, STEPS)
 
     def continued(self, training: Training) -> Self:
@@ -46,7 +46,7 @@ class LatentClasses(RowModel):
 
     def _stepped(self, training: Training, steps: int) -> Self:
         layout, levels = self.layout, training.responses.levels
-        shares, rows = layout.shares(levels, training.weights), slice(ROWS)
+        shares, rows = training.shares, slice(ROWS)
         ones, weights, model = layout.one_hot(levels[rows]), training.weights[rows], self
         blurred = ones @ _blur(layout, shares)
         weighted = np.column_stack([blurred * weights[:, None], weights])
@@ -62,14 +62,42 @@ class LatentClasses(RowModel):
         members = self._memberships(self.layout.one_hot(levels))
         return members.T @ self.profiles / len(self.sizes)
 
+    def thinned(self) -> Self:
+        """Keep a few restarts, which complete a row as well as all do."""
+        sizes = self.sizes[: RESTARTS // 3]
+        return replace(self, profiles=self.profiles[: sizes.size], sizes=sizes)
+
+    def completed(self, levels: Ints) -> Floats:
+        """Code rows 1-of-c, with the chance of each level in their gaps."""
+        gaps = is_open(levels)[:, self.layout.owners]
+        return np.where(gaps, self.predict_bits(levels), self.layout.one_hot(levels))
+
+    def leaving_out(self, levels: Ints) -> Callable[[int, Ints], Floats]:
+        """Prepare to complete some bits of a table, as if one question had not been asked."""
+        ones, gaps = self.layout.one_hot(levels), is_open(levels)
+        members, inverses = self._memberships(ones), self.profiles**-TEMPERING
+
+        def completed(question: int, bits: Ints) -> Floats:
+            own = np.c_[np.ones_like(inverses[:, 0]), inverses[:, self.layout.bits(question)]]
+            odds = own.take(levels[:, question].clip(-1) + 1, axis=1)
+            odds *= members
+            guesses = self._normalised(odds).T @ (self.profiles[:, bits] / len(self.sizes))
+            return np.where(gaps[:, self.layout.owners[bits]], guesses, ones[:, bits])
+
+        return completed
+
+    def _normalised(self, odds: Floats) -> Floats:
+        by_restart = odds.reshape(*self.sizes.shape, odds.shape[-1])
+        by_restart /= by_restart.sum(axis=1, keepdims=True)
+        return by_restart.reshape(self.sizes.size, odds.shape[-1])
+
     def _memberships(self, ones: Floats) -> Floats:
         logs = TEMPERING * np.log(self.profiles) @ ones.T
         logs = logs.reshape(*self.sizes.shape, len(ones))
         logs += np.log(self.sizes)[:, :, None]
         logs -= logs.max(axis=1, keepdims=True)
         odds = np.exp(np.maximum(logs, -40, out=logs), out=logs)  # Subnormal numbers are slow.
-        odds /= odds.sum(axis=1, keepdims=True)
-        return odds.reshape(self.sizes.size, len(ones))
+        return self._normalised(odds)
 
 
 def _blur(layout: Layout, shares: Floats) -> scipy.sparse.csr_array:

@@ -20,8 +20,7 @@ class ResponseStyle(RowModel):
     """
 
     name = "response style"
-    prior = 0.15
-    guesses_gaps = False
+    prior = 0.2
 
     layout: Layout
     shares: Floats
@@ -29,8 +28,7 @@ class ResponseStyle(RowModel):
     @classmethod
     def fit(cls, training: Training) -> Self:
         """Learn each level's overall share."""
-        layout = training.responses.layout
-        return cls(layout, layout.shares(training.responses.levels, training.weights))
+        return cls(training.responses.layout, training.shares)
 
     def predict_bits(self, levels: Ints) -> Floats:
         """Scale each share by how often the row chose that point, over how often others do."""

@@ -2,14 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from jaccal.names import SimilarityName
-from jaccal.runtime.arrays import Bools, Floats, Ints
+from jaccal.runtime.arrays import Bools, Floats
 from jaccal.survey.responses import Responses
 
 MOST_ROWS = 4000  # They are each other's donors, as in one block.
+MOST_CELLS, LEAST_ROWS = 2**23, 5000  # Rows times bits to learn from.
+
+
+class Learner(Protocol):
+    """What a training needs of a `ConditionalModel`."""
+
+    @classmethod
+    def fit(cls, training: "Training") -> Self:
+        """Learn from a table."""
+
+    def continued(self, training: "Training") -> Self:
+        """Learn more."""
+
+
+Model = TypeVar("Model", bound=Learner)
 
 
 @dataclass(frozen=True)
@@ -50,9 +66,32 @@ class Training:
     classes: tuple[int, ...] = ()  # The questions on which donors must match.
     resampling: Floats | None = None  # For one of several imputations: the bootstrap in `weights`.
     computed: tuple[int, ...] = ()  # The questions that a rule gives from others.
-    follow_ups: dict[int, list[int]] = field(default_factory=dict)  # Of each filter question.
+    follow_ups: dict[int, tuple[int, ...]] = field(default_factory=dict)  # Of each filter question.
     analyses: tuple[Analysis, ...] = ()  # Each after those whose outcomes predict its own.
-    guess: Callable[[Ints], Floats] | None = None  # Other models' chance of each bit of some rows.
+    _fits: dict[type, Any] = field(default_factory=dict, init=False)  # `replace` starts afresh.
+
+    def fitted(self, kind: type[Model]) -> Model:
+        """Fit a model once, however many others build on it."""
+        if kind not in self._fits:
+            self._fits[kind] = kind.fit(self)
+        model: Model = self._fits[kind]
+        return model
+
+    def continued(self, model: Model) -> Model:
+        """Let a model go on learning from this table, and others build on the result."""
+        self._fits[type(model)] = model = model.continued(self)
+        return model
+
+    @property
+    def shares(self) -> Floats:
+        """Each level's share of its question's answers."""
+        return self.responses.layout.shares(self.responses.levels, self.weights)
+
+    @property
+    def first_rows(self) -> Responses:
+        """As many as a regression gains from. They come in no meaningful order."""
+        bits = int(self.responses.layout.widths.sum())
+        return self.responses.take(slice(max(LEAST_ROWS, MOST_CELLS // bits)))
 
     def wanted_for(self, question: int) -> list[int]:
         """Return the questions that its model must have: the classes, and its analyses' others."""

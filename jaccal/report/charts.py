@@ -114,6 +114,19 @@ def band(
     return _svg(figure)
 
 
+def traces(by_question: dict[str, list[list[float]]]) -> Markup:
+    """Draw each question's chains, three questions to a row."""
+    rows = -(-len(by_question) // 3)
+    figure = Figure((WIDTH, 1.8 * rows), layout="constrained")
+    for place, (name, chains) in enumerate(by_question.items(), 1):
+        axes = figure.add_subplot(rows, 3, place)
+        axes.plot(np.transpose(chains), color=MAIN, linewidth=0.9, alpha=0.7)
+        axes.set_title(brief(_printable(name), LABEL_LENGTH // 2), fontsize=8.5)
+        axes.set_xlabel("turn")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _svg(figure)
+
+
 def reuse(uses: Ints) -> Markup:
     """Draw how many donors gave once, twice and so on."""
     figure = Figure((WIDTH, 2.0), layout="constrained")

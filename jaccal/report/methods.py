@@ -9,8 +9,11 @@ from jaccal.survey.responses import NOT_APPLICABLE
 from jaccal.survey.survey import Survey
 
 SOURCES = {
-    "auto": "a vote of similar respondents, blended with statistical models of the other answers",
-    "equations": "chained regressions on the other answers, with predictive mean matching",
+    "auto": "a blend of statistical models of the other answers",
+    "equations": (
+        "chained regressions on the other answers and on a kernel regression among similar "
+        "respondents, with predictive mean matching"
+    ),
     "knn": "a vote of the {k} most similar respondents",
     "hamming": "a vote of the {k} respondents whose answers differed least",
     "gaussian": "a Gaussian model of the other answers",

@@ -63,6 +63,7 @@ def render(
             weight=wave.codebook.weight,
             methods=methods.note(summary, wave, settings["seed"], version, is_wave=is_wave),
             settling=settling(summary.unsettled),
+            traces=charts.traces(summary.traces) if summary.traces else None,
             numbers=[q for q in filled if q.held_out and q.held_out.mean_error],
             settings={key: value for key, value in shown.items() if value not in (None, [])},
             **_of_blanks(wave, summary.left_because, _gaps(summary.questions, summary.rows)),

@@ -66,21 +66,21 @@ class Rules:
 
     def is_filter(self, question: int) -> bool:
         """Whether others depend on a question."""
-        return question in self._behind
+        return question in self.behind
 
     def follow_ups(self, question: int) -> list[int]:
         """Return the questions that depend on one, at any remove."""
-        return list(self._behind.get(question, ()))
+        return list(self.behind.get(question, ()))
 
     def ties(self, question: int) -> set[int]:
         """Return the questions whose fills may bear on one's, through routing or a prohibition."""
-        routed = {question, *self._behind.get(question, ())}
+        routed = {question, *self.behind.get(question, ())}
         forbidden = (term.question for clause in self._forbidding[question] for term in clause)
         return routed.union(forbidden, *(self.filters_of[other] for other in routed))
 
     def ancestors(self, question: int) -> list[int]:
         """Return a question's filters, and theirs."""
-        return [other for other in self.filters if question in self._behind[other]]
+        return [other for other in self.filters if question in self.behind[other]]
 
     def route(self, given: Ints, after: int | None = None, *, strictly: bool = False) -> Ints:
         """Settle which cells apply: everywhere, or only behind the question `after`.
@@ -90,7 +90,7 @@ class Rules:
         the one at fault, so an answer against that stands, unless they are routed `strictly`.
         """
         levels = given.copy()
-        for question in self.order if after is None else self._behind.get(after, ()):
+        for question in self.order if after is None else self.behind.get(after, ()):
             asked_if, skipped_if = self.asked_if[question], self.skipped_if.get(question, ())
             if not (asked_if or skipped_if):
                 continue
@@ -191,7 +191,7 @@ class Rules:
         ]
 
     @cached_property
-    def _behind(self) -> dict[int, tuple[int, ...]]:
+    def behind(self) -> dict[int, tuple[int, ...]]:
         """For each filter, the questions that depend on it at any remove, in order."""
         reach: dict[int, set[int]] = {}
         for question in reversed(self.order):

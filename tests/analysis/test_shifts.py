@@ -59,14 +59,15 @@ def fills(done, name, rows=200):
 def test_a_number_and_a_scale_move_by_the_amount_and_a_level_by_its_log_odds(how):
     table = PEOPLE.drop("spend")
     plain = clean(table, BOOK, **how)
-    moved = clean(table, BOOK, shift=["pay=5", "mood=1.5", "smokes:YES=1.5"], **how)
+    steps = 1 if "fill" in how else 1.5  # The likeliest level cannot move by half a step.
+    moved = clean(table, BOOK, shift=["pay=5", f"mood={steps}", "smokes:YES=1.5"], **how)
 
     def change(name):
         before, after = (fills(done, name).cast(float).mean() for done in (plain, moved))
         return after - before
 
     assert change("pay") == pytest.approx(5, abs=1.2)
-    assert change("mood") == pytest.approx(1.5, abs=0.4)
+    assert change("mood") == pytest.approx(steps, abs=0.4)
     before, after = ((fills(done, "smokes") == "yes").mean() for done in (plain, moved))
     if "fill" in how:
         assert before < 0.2 and after > 0.8

@@ -61,5 +61,5 @@ def test_impute_draws_and_classify_takes_the_likeliest(cli):
 
 def test_a_regression_survives_terms_that_rounding_makes_indefinite():
     x = np.vstack([np.ones(50), *[np.linspace(-1e9, 1e9, 50)] * 2])
-    found = regress(x, x @ x.T, x[1] / 1e9, np.full(3, 100.0), None)
+    found, _ = regress(x, x @ x.T, x[1] / 1e9, np.full(3, 100.0), None)
     assert found @ x == pytest.approx(x[1] / 1e9, abs=1e-3)

@@ -56,14 +56,23 @@ def test_the_methods_beat_the_mode_and_auto_beats_the_plain_vote():
     )
 
 
-@pytest.mark.parametrize("method", ["auto", "knn"])
-def test_the_similarity_takes_part(method):
+def test_the_similarity_takes_part_in_a_vote():
     masked = hide(survey(200), 0.4)
     stated = {
-        tuple(clean(masked, method=method, similarity=name, k=15, fill="best").flags["probability"])
+        tuple(clean(masked, method="knn", similarity=name, k=15, fill="best").flags["probability"])
         for name in ("calibrated", "initial", "expected")
     }
     assert len(stated) == 3
+
+
+@pytest.mark.parametrize("fill", ["best", "draw"])
+def test_under_auto_the_similarity_chooses_the_donor_and_not_the_level(fill):
+    masked = hide(survey(200), 0.4)
+    first, second = (
+        clean(masked, similarity=name, fill=fill) for name in ("calibrated", "initial")
+    )
+    assert first.table.equals(second.table)
+    assert (first.flags["donor"] != second.flags["donor"]).mean() > 0.2
 
 
 def test_held_out_accuracy_speaks_of_the_questions_that_were_filled():
@@ -134,10 +143,9 @@ def test_tied_donors_count_alike_and_barred_ones_not_at_all(vote):
 def test_the_blend_finds_the_part_that_knows():
     random = np.random.default_rng(0)
     knows, noise = random.dirichlet(np.ones(3), (2, 4000))
-    weights, _ = blend.fit(
+    weights = blend.fit(
         np.stack([knows, noise, np.full_like(noise, 1 / 3)]),
         draws.independent(knows, random),
-        np.ones(4000),
         np.array([0.5, 0.5]),
     )
     assert weights == pytest.approx([1, 0], abs=0.08)

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.optimize import isotonic_regression
 
 from jaccal import JaccardImputer
 from jaccal.codebook.codebook import QuestionSpec
@@ -151,16 +152,17 @@ def test_the_holdout_copies_the_tables_own_patterns(seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_tilted_link_has_the_donors_share_and_covariance_and_keeps_the_impossible(seed):
+def test_a_link_has_the_donors_share_and_covariance_and_keeps_the_impossible(seed):
     random = np.random.default_rng(seed)
-    scores = random.normal(size=300)
-    stops = (random.random(300) < 0.3 + 0.1 * scores) * (scores > -1.0) * 1.0
+    x = random.normal(size=300)
+    stops = (random.random(300) < 0.3 + 0.1 * x) * (x > -1.0) * 1.0
+    scores, order = np.polyval(np.polyfit(x, stops, 1), x), np.argsort(x)
     link = Link.of(scores, stops, np.ones(300))
-    tilted = link.tilted(scores, stops)
-    before, after = (np.interp(scores, own.scores, own.shares) - stops for own in (link, tilted))
-    assert abs(after @ scores) < 0.01 * (before @ scores)
+    before = (isotonic_regression(stops[order]).x - stops[order]) @ scores[order]
+    after = np.interp(scores, link.scores, link.shares) - stops
+    assert abs(after @ scores) < 0.01 * before
     assert after.mean() == pytest.approx(0, abs=1e-9)
-    assert not np.interp(scores[scores < -1.0], tilted.scores, tilted.shares).any()
+    assert not np.interp(scores[x < -1.0], link.scores, link.shares).any()
 
 
 def test_equations_that_run_out_of_rounds_say_so(monkeypatch):
@@ -168,7 +170,7 @@ def test_equations_that_run_out_of_rounds_say_so(monkeypatch):
     assert clean(without(truth, gone, "y"), fill="draw").summary.unsettled == []
     monkeypatch.setattr(chained, "MOST_ROUNDS", 0)
     found = clean(without(truth, gone, "y"), fill="draw")
-    assert found.summary.unsettled == ["x", "z"]  # They were fitted to y's first, rough fills.
+    assert found.summary.unsettled == ["z"]  # It was fitted to y's first, rough fills.
     assert "did not settle" in found.said
 
 

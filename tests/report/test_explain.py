@@ -49,7 +49,7 @@ def test_filled_cells_are_explained_from_the_store_alone(cli):
             assert sum(level["probability"] for level in why["levels"]) == pytest.approx(
                 1, abs=1e-3
             )
-            assert sum(level["parts"]["network"] for level in why["levels"]) == pytest.approx(
+            assert sum(level["parts"]["neighbours"] for level in why["levels"]) == pytest.approx(
                 1, abs=0.02
             )
             for near in why["neighbours"]:

@@ -1,10 +1,12 @@
 """The report, in headless Chromium."""
 
+import json
 import os
 import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -137,3 +139,22 @@ def test_the_page_shows_what_filling_did_to_numbers_and_relationships(cli, brows
     text = browse("many.html").inner_text("body")
     assert "the relationships between the answers hold" in text
     assert "fill draw" in text and "best" not in text and "stronger beyond chance" not in text
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("server")
+def test_imputations_show_their_chains_from_a_random_start_to_where_they_settle(cli, browse):
+    truth = measurements()
+    tall = pl.col("mother") > 175
+    table = write("in.csv", truth.with_columns(own=pl.when(~tall).then("own")))
+    words = "impute", table, "-o", "out.csv", "--skips", "fill", "--imputations", 3, "--json"
+    traces = json.loads(cli(*words, "--report", "page.html").out)["traces"]
+    chains = np.array(traces["own"])
+    assert [*traces] == ["own"] and len(np.unique(chains[:, -1])) == 3
+    gone, given = (truth.filter(rows)["own"] for rows in (tall, ~tall))
+    assert chains[:, 0] == pytest.approx(0, abs=0.2)
+    assert chains[:, -1].mean() == pytest.approx(
+        (gone.mean() - given.mean()) / given.std(), abs=0.3
+    )
+    assert json.loads(cli(*words).out)["traces"] == traces  # From blocks that were stored.
+    assert "turn" in browse("page.html").locator("#chains ~ svg").first.text_content()

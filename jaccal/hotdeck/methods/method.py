@@ -7,6 +7,7 @@ from jaccal.hotdeck.block import Block, Predict
 from jaccal.hotdeck.holdout import HoldoutGuesses
 from jaccal.models.draws import Draw
 from jaccal.models.training import Training
+from jaccal.runtime.arrays import Floats
 from jaccal.survey.responses import Responses
 
 
@@ -17,7 +18,7 @@ class Method(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
+    def fit(cls, training: Training) -> tuple["Method", HoldoutGuesses]:
         """Learn from a table, and report how well its hidden answers were restored."""
 
     @abstractmethod
@@ -40,6 +41,11 @@ class Method(ABC):
     @property
     def unsettled(self) -> list[int] | None:
         """The questions whose chained equations did not settle; None if it has no chain."""
+        return None
+
+    @property
+    def trace(self) -> Floats | None:
+        """The mean of the donors' drawn gaps, by turn and question; None if it has no chain."""
         return None
 
     def terms(self, question: int) -> list[tuple[int, ...]]:

@@ -13,7 +13,6 @@ from jaccal.hotdeck.methods.method import Method
 from jaccal.models.training import Training
 from jaccal.runtime.arrays import Bools, Floats
 
-EXACT_TIE = 0.001  # A donor this much farther than the K-th still has a say.
 KS = (1, 3, 8, 20, 50, 120, 300)
 SAME_VOTE = 0.05
 
@@ -80,7 +79,7 @@ class Knn(Vote):
             bits /= np.maximum((levels >= 0).sum(axis=1, keepdims=True), 1)
             closeness += bits @ block.donor_bits.T
         closeness = closeness + asked.barred
-        return closeness, votes.steep(closeness, block.votes(asked.question), ks, EXACT_TIE)
+        return closeness, votes.steep(closeness, block.votes(asked.question), ks)
 
 
 class Hamming(Vote):

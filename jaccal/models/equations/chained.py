@@ -9,24 +9,23 @@ import numpy as np
 
 from jaccal.models import draws
 from jaccal.models.amounts import NumberDistribution, mean
-from jaccal.models.conditional import ConditionalModel, Distribution
+from jaccal.models.conditional import Ask, ConditionalModel, Distribution
 from jaccal.models.draws import Draw
 from jaccal.models.equations import compatible, echoes, inputs
 from jaccal.models.equations.compatible import Compatible
 from jaccal.models.equations.echoes import Plain
-from jaccal.models.equations.equation import SHRUNK, UNSHRUNK, Equation, Priors
+from jaccal.models.equations.equation import Equation
 from jaccal.models.equations.inputs import Inputs
 from jaccal.models.equations.matching import Possible
 from jaccal.models.equations.regression import Resampling
 from jaccal.models.equations.terms import Coding
+from jaccal.models.kernel import Kernel, Scorer
 from jaccal.models.training import Training
 from jaccal.runtime.arrays import Bools, Floats, Ints, chunks
 from jaccal.runtime.threads import in_parallel
 from jaccal.survey.responses import GAP, Responses
 
 RESAMPLED_ROUNDS = 3  # Of refitting, for each imputation.
-SWEEPS = 2  # Of draws over a recipient's gaps, before the one that counts.
-MOST_CELLS, LEAST_ROWS = 2**23, 5000  # Rows times bits to learn from.
 ROWS_FOR_THREADS = 10_000  # With fewer, threads would mostly wait for the interpreter.
 NUMBERS_ROUNDS, MOST_ROUNDS = 2, 16
 SETTLED = 0.85  # An equation that leaves less than this of its best residual is still improving.
@@ -38,30 +37,28 @@ class Equations(ConditionalModel):
     """An equation for each question that anybody answered."""
 
     name = "equations"
-    prior = 0.3
+    prior = 0.2
     draw_weight = 1.0
 
     coding: Coding
+    kernel: Kernel
     equations: tuple[Equation | None, ...]
     completed: Ints  # The donors, with their gaps as last drawn.
-    history: Floats  # By round and question.
-    priors: Priors = SHRUNK
+    history: Floats  # By round and question: the share of variance that is left.
+    means: tuple[Floats, ...] = ()  # By draw of the donors' gaps, and question.
     echoes: tuple[int, ...] = ()  # Set only by `for_draws`.
     plain: tuple[Plain | None, ...] = ()  # By question.
     compatible: tuple[Compatible | None, ...] = ()  # Likewise.
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        """Learn from a table, with its gaps first drawn from the other models' guesses.
-
-        Those say little of a number, so numbers have some rounds of their own first.
-        """
-        responses, random = _first_rows(training), training.random("equations")
+        """Learn from a table, with its gaps first drawn at random. Numbers need a head start."""
+        responses, random = training.first_rows, training.random("equations")
         coding, count = Coding.of(responses), responses.levels.shape[1]
-        given, is_number = coding.codes(responses), _is_number(responses)
-        start = _at_random(_guessed(given, training, random), random)
-        model = cls(coding, (None,) * count, start, np.zeros((0, count)))
-        if len(numbers := np.flatnonzero(is_number)):
+        given = coding.codes(responses)
+        start, history = _at_random(given, random), np.zeros((0, count))
+        model = cls(coding, training.fitted(Kernel), (None,) * count, start, history)._traced(given)
+        if len(numbers := np.flatnonzero(is_number := _is_number(responses))):
             chosen = model._choose(training, given, is_number, with_products=False)
             for number in range(NUMBERS_ROUNDS):
                 model = model._round(given, chosen, random)
@@ -73,13 +70,14 @@ class Equations(ConditionalModel):
 
     def continued(self, training: Training) -> Self:
         """Go on learning from the same rows, with some hidden answers given back."""
-        responses, random = _first_rows(training), training.random("more equations")
+        responses, random = training.first_rows, training.random("more equations")
         given = self.coding.codes(responses)
         restored = replace(self, completed=np.where(given < 0, self.completed, given))
         drawn = restored._redrawn(given, random).completed
         coding = Coding.of(responses)
         start = _at_random(coding.codes(self.coding.filled(responses, drawn)), random)
-        model, given = replace(self, coding=coding, completed=start), coding.codes(responses)
+        model = replace(self, coding=coding, kernel=training.fitted(Kernel), completed=start)
+        given = coding.codes(responses)
         # The first inputs were chosen on guesses, which blur the weaker relationships.
         chosen = model._choose(training, given, np.ones(len(self.equations), bool))
         model = replace(model, equations=(None,) * len(chosen))._round(given, chosen, random)
@@ -91,23 +89,19 @@ class Equations(ConditionalModel):
         """Fit some more rounds, under its own bootstrap if this is one of several imputations.
 
         The bootstrap carries the equations' uncertainty into the variance between imputations.
-        It would only add error to a single draw, which instead leaves the coefficients unshrunk,
-        so as to keep the donors' covariances.
+        It would only add error to a single draw.
         """
         random, bootstrap = training.random("equations"), None
         given = self.coding.codes(training.responses.take(slice(self.completed.shape[1])))
         model, every = self, np.ones(len(self.equations), bool)
         chosen = [equation.inputs if equation else None for equation in self.equations]
-        if (weights := training.resampling) is None:
-            model = replace(self, priors=UNSHRUNK)
-        else:
+        if (weights := training.resampling) is not None:
             signs = random.choice([-1.0, 1.0], len(weights))
             bootstrap = Resampling(weights, signs, random)
         has_gaps = (given[: len(chosen)] == GAP).any(axis=1)
         heard = echoes.find(self.coding, given, self.completed, training.computed)
         left_out = echoes.by_question(heard, training.follow_ups, len(chosen))
         model = replace(model, echoes=tuple(heard))
-        is_filter = np.isin(np.arange(len(chosen)), [*training.follow_ups])
         for number in range(RESAMPLED_ROUNDS):
             if number:
                 model = model._redrawn(given, random)
@@ -120,30 +114,26 @@ class Equations(ConditionalModel):
             # Until the last round, an equation serves only to fill the donors' own gaps.
             needed = has_gaps | (number + 1 == RESAMPLED_ROUNDS)
             model = model._refitted(given, _only(chosen, needed), random, bootstrap, for_draws=True)
-            # A filter's chances are weighed again by its follow-ups, which magnifies their noise.
-            apart = replace(model, equations=(None,) * len(chosen))
-            for priors, own in (model.priors, ~is_filter), (self.priors, is_filter):
-                due, apart = _only(plain, needed & own), replace(apart, priors=priors)
-                apart = apart._refitted(given, due, random, bootstrap, for_draws=True)
-            model = model._with_plain(apart, given, left_out, training)
+            # The neighbours have heard the echoes too, so a plain equation does without them.
+            deaf = replace(self.kernel, regressions=(None,) * len(chosen))
+            apart = replace(model, kernel=deaf, equations=(None,) * len(chosen))
+            apart = apart._refitted(given, _only(plain, needed), random, bootstrap, for_draws=True)
+            model = model._with_plain(apart, left_out, training)
             fitted = compatible.fit(
                 model.coding, given, model.completed, chosen, training, bootstrap
             )
             model = replace(model, compatible=fitted)
         return model
 
-    def _with_plain(
-        self, apart: Self, given: Ints, left_out: list[Ints], training: Training
-    ) -> Self:
+    def _with_plain(self, apart: Self, left_out: list[Ints], training: Training) -> Self:
         """Keep the equations of `apart`, which were fitted without echoes, beside its own."""
 
         def plain(question: int, equation: Equation) -> Plain:
-            whole, follow_ups = self.equations[question], training.follow_ups.get(question, [])
+            whole = self.equations[question]
             assert whole
             heard = np.intersect1d(self.coding.owners[whole.inputs.terms], left_out[question])
-            rivals = echoes.rivals(self.coding, given, question, heard, equation.unexplained)
-            equation = equation.linear() if follow_ups else equation
-            return Plain(equation, heard, heard[np.isin(heard, [*rivals, *follow_ups])])
+            # A filter's chances are weighed again by its follow-ups, which magnifies their noise.
+            return Plain(equation.linear() if question in training.follow_ups else equation, heard)
 
         plains = (plain(q, own) if own else None for q, own in enumerate(apart.equations))
         return replace(self, plain=tuple(plains))
@@ -153,6 +143,11 @@ class Equations(ConditionalModel):
         """The questions whose equations were still improving in the last round."""
         best = np.fmin.reduce(self.history[:-1], initial=np.nan)
         return np.flatnonzero(self.history[-1] + 1e-5 < SETTLED * best).tolist()
+
+    @property
+    def trace(self) -> Floats:
+        """The course of its chain."""
+        return np.array(self.means)
 
     def terms(self, question: int) -> list[tuple[int, ...]]:
         """List the questions in an equation, and then the pairs whose products are in it."""
@@ -164,10 +159,19 @@ class Equations(ConditionalModel):
 
     def predict(self, question: int, known: Responses) -> Distribution | None:
         """Return some rows' predictive distribution, if any donor answered the question."""
+        return self.asker(known)(question, np.arange(len(known)), known)
+
+    def asker(self, recipients: Responses) -> Ask:
+        """Prepare to be asked many times about one table's rows."""
+        return partial(self._predicted, self.kernel.scorer(recipients))
+
+    def _predicted(
+        self, scorer: Scorer, question: int, rows: Ints, known: Responses
+    ) -> Distribution | None:
         if not self.equations[question]:
             return None
         codes, terms = self.coding.codes(known), self.coding.questions[question]
-        possible = self._possible(question, codes, codes)
+        possible = self._possible(question, scorer(question, rows), codes, codes)
         levels, amounts = terms.levels[possible.codes], terms.amounts[possible.codes]
         expected = terms.origin + terms.unit * possible.expected
         if terms.is_logged:
@@ -177,32 +181,32 @@ class Equations(ConditionalModel):
         return Distribution(answers.by_level(terms.width), answers if is_number else None)
 
     def first_draws(self, recipients: Responses, draw: Draw) -> Responses:
-        """Start the chain with a few sweeps of draws that ignore the rules. Echoes stay gaps."""
-        codes = given = self.coding.codes(recipients)
-        for _ in range(SWEEPS):
-            codes = self._drawn(given, codes, draw)
+        """Start the chain with one sweep of draws that ignore the rules. Echoes stay gaps."""
+        given = self.coding.codes(recipients)
+        codes = self._drawn(given, given, self.kernel.scorer(recipients), draw)
         codes[list(self.echoes)] = given[list(self.echoes)]
         return self.coding.filled(recipients, codes)
 
-    def _possible(self, question: int, codes: Ints, given: Ints) -> Possible:
+    def _possible(self, question: int, scores: Floats, codes: Ints, given: Ints) -> Possible:
         if own := self.compatible and self.compatible[question]:
-            return own.possible(self.coding, codes, given, partial(self._regressed, question))
-        return self._regressed(question, codes, given)
+            # The neighbours know of the outcome, which must be heeded only once.
+            regressed = partial(self._regressed, question, scores * np.nan)
+            return own.possible(self.coding, codes, given, regressed)
+        return self._regressed(question, scores, codes, given)
 
-    def _regressed(self, question: int, codes: Ints, given: Ints) -> Possible:
+    def _regressed(self, question: int, scores: Floats, codes: Ints, given: Ints) -> Possible:
         """Ask a question's equation or, in rows that lack the echoes in it, its plain one."""
         equation, plain = self.equations[question], self.plain and self.plain[question]
         assert equation
         if not plain:
-            return equation.possible(self.coding, codes, question)
-        codes, lacking = codes.copy(), plain.suits(given)
+            return equation.possible(self.coding, codes, question, scores)
+        codes, lacking = codes.copy(), np.asarray((given[plain.echoes] < 0).all(axis=0))
         codes[plain.echoes] = given[plain.echoes]
+        unheard = partial(plain.equation.possible, self.coding, codes, question, scores[:0])
         if lacking.all():
-            return plain.equation.possible(self.coding, codes, question)
-        whole = equation.possible(self.coding, codes, question)
-        if not lacking.any():
-            return whole
-        return plain.equation.possible(self.coding, codes, question).where(lacking, whole)
+            return unheard()
+        whole = equation.possible(self.coding, codes, question, scores)
+        return unheard().where(lacking, whole) if lacking.any() else whole
 
     def _choose(
         self,
@@ -248,15 +252,27 @@ class Equations(ConditionalModel):
         def draw(chances: Floats, _: Ints) -> Ints:
             return draws.independent(chances, random)
 
-        return replace(self, completed=self._drawn(given, self.completed, draw, due))
+        completed = self._drawn(given, self.completed, self.kernel.scorer(), draw, due)
+        return replace(self, completed=completed)._traced(given)
 
-    def _drawn(self, given: Ints, start: Ints, draw: Draw, due: Bools | None = None) -> Ints:
+    def _traced(self, given: Ints) -> Self:
+        """Note the mean of each question's drawn gaps, in deviations from that of its answers."""
+        means = np.full(len(self.equations), np.nan)
+        for question, gaps in enumerate(given[: len(means)] == GAP):
+            if len(first := self.coding.targets(question)[:1]) and gaps.any():
+                means[question] = self.coding.terms(self.completed, first)[0, gaps].mean()
+        return replace(self, means=(*self.means, means))
+
+    def _drawn(
+        self, given: Ints, start: Ints, scorer: Scorer, draw: Draw, due: Bools | None = None
+    ) -> Ints:
         codes = start.copy()
         for question, equation in enumerate(self.equations):
             if equation and (due is None or due[question]):
                 gaps = np.flatnonzero(given[question] == GAP)
                 for rows in (gaps[part] for part in chunks(len(gaps), 2048)):
-                    possible = self._possible(question, codes[:, rows], given[:, rows])
+                    known = scorer(question, rows), codes[:, rows], given[:, rows]
+                    possible = self._possible(question, *known)
                     picks = np.arange(len(rows)), draw(possible.chances, rows)
                     codes[question, rows] = possible.codes[picks]
         return codes
@@ -276,7 +292,8 @@ class Equations(ConditionalModel):
             rows = self.coding.answered(given, question)
             codes, own = self.completed[:, rows], bootstrap and bootstrap.take(rows)
             expected, drawn = selected.in_clusters(self.coding, codes, question, random)
-            equation = Equation.fit(self.coding, codes, question, drawn, self.priors, own)
+            scores = self.kernel.scorer()(question, rows)
+            equation = Equation.fit(self.coding, codes, question, drawn, scores, own)
             return equation if for_draws else replace(equation, inputs=expected)
 
         # The bootstrap and clusters draw from one stream, so there the order must be kept.
@@ -285,33 +302,12 @@ class Equations(ConditionalModel):
         return replace(self, equations=tuple(equations))
 
 
-def _first_rows(training: Training) -> Responses:
-    """Return as many as are worth learning from. They come in no meaningful order."""
-    bits = int(training.responses.layout.widths.sum())
-    return training.responses.take(slice(max(LEAST_ROWS, MOST_CELLS // bits)))
-
-
 def _is_number(responses: Responses) -> Bools:
     return np.isin(np.arange(responses.levels.shape[1]), responses.layout.numbers)
 
 
 def _only(chosen: Chosen, wanted: Bools) -> list[Inputs | None]:
     return [own if wanted[question] else None for question, own in enumerate(chosen)]
-
-
-def _guessed(given: Ints, training: Training, random: np.random.Generator) -> Ints:
-    """Draw all gaps but those of numbers from other models' guesses, among the levels given."""
-    if (guess := training.guess) is None:
-        return given
-    codes, responses = given.copy(), _first_rows(training)
-    chances = np.vstack([guess(responses.levels[rows]) for rows in chunks(len(responses), 2048)])
-    for question in np.flatnonzero(~_is_number(responses)).tolist():
-        column, width = responses.levels[:, question], responses.layout.widths[question]
-        if (seen := np.bincount(column[column >= 0], minlength=width) > 0).any():
-            gaps = np.flatnonzero(column == GAP)
-            own = chances[gaps, responses.layout.bits(question)] * seen
-            codes[question, gaps] = draws.independent(own, random)
-    return codes
 
 
 def _at_random(given: Ints, random: np.random.Generator) -> Ints:

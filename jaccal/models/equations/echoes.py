@@ -11,12 +11,11 @@ import numpy as np
 
 from jaccal.models.equations.equation import Equation
 from jaccal.models.equations.terms import Coding
-from jaccal.runtime.arrays import Bools, Ints
+from jaccal.runtime.arrays import Ints
 from jaccal.survey.responses import GAP
 
 MOST_NEW = 0.2  # The share of an echo's variance that the questions before it leave unexplained.
-ROWS_A_SOURCE, LEAST_ROWS, MOST_ROWS = 3, 10, 2000
-LEAST_LEAD = 0.05
+ROWS_A_SOURCE, MOST_ROWS = 3, 2000
 
 
 @dataclass(frozen=True)
@@ -25,30 +24,11 @@ class Plain:
 
     equation: Equation
     echoes: Ints  # Those in its whole equation.
-    rivals: Ints  # Each of these says more of it than this one does.
-
-    def suits(self, given: Ints) -> Bools:
-        """Return the rows that lack an echo, and have none that is worth more."""
-        lacking = (given[self.echoes] < 0).any(axis=0)
-        return np.asarray(lacking & (given[self.rivals] < 0).all(axis=0))
 
 
-def rivals(coding: Coding, given: Ints, question: int, echoes: Ints, unexplained: float) -> Ints:
-    """Return the echoes that alone leave less of a question unexplained than some share."""
-
-    def explained(echo: int) -> float:
-        both = given[:, :MOST_ROWS][:, (given[[question, echo], :MOST_ROWS] >= 0).all(axis=0)]
-        firsts = np.r_[coding.targets(question)[:1], coding.targets(echo)[:1]]
-        if len(firsts) < 2 or both.shape[1] < LEAST_ROWS:
-            return 0
-        covariance = np.cov(coding.terms(both, firsts))
-        return float(covariance[0, 1] ** 2 / (covariance.diagonal().prod() + 1e-12))
-
-    better = [echo for echo in echoes.tolist() if 1 - explained(echo) < unexplained - LEAST_LEAD]
-    return np.array(better, int)
-
-
-def by_question(echoes: list[int], follow_ups: dict[int, list[int]], count: int) -> list[Ints]:
+def by_question(
+    echoes: list[int], follow_ups: dict[int, tuple[int, ...]], count: int
+) -> list[Ints]:
     """Return the echoes that may rest on each question. A filter's follow-ups echo it too."""
     later = (echoes[echoes.index(q) + 1 :] if q in echoes else echoes for q in range(count))
     return [np.array([*own, *follow_ups.get(q, ())], int) for q, own in enumerate(later)]

@@ -19,20 +19,9 @@ from jaccal.models.equations.terms import HEAP, Coding, Terms
 from jaccal.runtime.arrays import Bools, Floats, Ints, chunks
 
 BATCHES, LEAST_BATCH = 6, 64  # Rows with like numbers of unknown inputs are solved together.
-STAND_IN_RIDGE = 0.3  # Steadies the estimate of an unknown input from the known.
-
-
-@dataclass(frozen=True)
-class Priors:
-    """The variances of the coefficients' priors, in squared standard errors."""
-
-    main: float = 2.0
-    curve: float = 1.0
-    departure: float = 0.3  # For an input's effect on one level of a scale, beyond the rest.
-    keeps_covariance: bool = False  # Whether a link's excess slope is taken out.
-
-
-SHRUNK, UNSHRUNK = Priors(), Priors(FREE, FREE, FREE, keeps_covariance=True)
+STAND_IN_RIDGE = 0.1  # Steadies the estimate of an unknown input from the known.
+MAIN, CURVE = 10.0, 0.3  # The variances of the priors, in squared standard errors.
+SHAKE = 0.8  # Of a step's error, as its link steepens that, and is resampled too.
 
 
 @dataclass(frozen=True)
@@ -63,20 +52,20 @@ class Equation:
         codes: Ints,
         question: int,
         inputs: Inputs,
-        priors: Priors,
+        scores: Floats,
         bootstrap: Resampling | None,
     ) -> "Equation":
-        """Fit it to donors who answered, and whose other gaps are filled."""
+        """Fit it to donors who answered, and whose other gaps are filled, and their `scores`."""
         terms = coding.questions[question]
         order, starts, firsts = _parts(terms, codes[question])
-        x = inputs.of(coding, codes[:, order])
+        x = np.vstack([inputs.of(coding, codes[:, order]), scores[:, order]])
         centre = x.mean(axis=1)
-        widths = np.where(inputs.is_curve(coding), priors.curve, priors.main)
+        widths = np.r_[np.where(inputs.is_curve(coding), CURVE, MAIN), np.full(len(scores), MAIN)]
         bootstrap = bootstrap and bootstrap.take(order)
-        donors = _Donors(x - centre[:, None], codes[question, order], priors, bootstrap)
+        donors = _Donors(x - centre[:, None], codes[question, order], widths, bootstrap)
         ridge = (STAND_IN_RIDGE * len(x) / len(order) + 1e-3) * np.eye(len(x))
         precision = np.linalg.inv(donors.covariance + ridge)
-        donors.score_sizes(terms.scaled, widths)
+        donors.score_sizes(terms.scaled)
         steps, stretches = zip(*(donors.take(*part) for part in pairwise(starts)), strict=True)
         return cls(inputs, centre, precision, firsts, steps[:-1], stretches, donors.unexplained)
 
@@ -85,10 +74,11 @@ class Equation:
         straight = Link(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
         return replace(self, steps=tuple(replace(step, link=straight) for step in self.steps))
 
-    def possible(self, coding: Coding, codes: Ints, question: int) -> Possible:
+    def possible(self, coding: Coding, codes: Ints, question: int, scores: Floats) -> Possible:
         """Return some rows' predictive distribution, from whichever inputs each has."""
-        unknown = np.ascontiguousarray(self.inputs.unknown(coding, codes).T)
-        x = np.where(unknown, 0, self.inputs.of(coding, codes).T - self.centre)
+        unknown = np.hstack([self.inputs.unknown(coding, codes).T, np.isnan(scores.T)])
+        x = np.hstack([self.inputs.of(coding, codes).T, scores.T])
+        x = np.where(unknown, 0, x - self.centre)
         wanted = [np.broadcast_to(part.slopes, x.shape) for part in self.stretches if part]
         expected, *stood_in = self._solve(unknown, np.stack([x @ self.precision, *wanted], axis=2))
 
@@ -150,17 +140,16 @@ class Equation:
 class _Donors:
     """Those who answered a question, in the order of its parts, which are taken one by one."""
 
-    def __init__(
-        self, x: Floats, answers: Ints, priors: Priors, bootstrap: Resampling | None
-    ) -> None:
-        self._answers, self._priors, self._bootstrap = answers, priors, bootstrap
+    def __init__(self, x: Floats, answers: Ints, widths: Floats, bootstrap: Resampling | None):
+        self._answers, self._bootstrap = answers, bootstrap
         self._weights = bootstrap.weights if bootstrap else np.ones(len(answers))
         # The constant comes first, and last a place for the score of the answer's size.
         self._x = np.vstack([np.ones(len(answers)), x, np.zeros(len(answers))])
+        self._widths = np.r_[FREE, widths, FREE]
         self._gram = self._x @ self._x.T  # Of the parts that are not yet taken.
         self.covariance = self._gram[1:-1, 1:-1] / len(answers)
         self._errors: list[tuple[Any, Any]] = [(1e-9, 1e-9)]  # Of residuals, and of answers.
-        self._shared: Floats = np.zeros(len(self._x))
+        self._shared: Floats = np.zeros((2, len(self._x)))
 
     @property
     def unexplained(self) -> float:
@@ -168,16 +157,15 @@ class _Donors:
         left, total = self._errors[1] if self._shared.any() else np.sum(self._errors, axis=0)
         return float(left / total)
 
-    def score_sizes(self, sizes: Floats, widths: Floats) -> None:
+    def score_sizes(self, sizes: Floats) -> None:
         """Where answers have an order, fit one score for their size, which every part shares."""
-        self._y, self._widths = sizes[self._answers], np.r_[FREE, widths, FREE]
-        self._departures = np.r_[FREE, np.full(len(widths), self._priors.departure), FREE]
+        self._y = sizes[self._answers]
         self._first_sized = np.isnan(self._y).sum()
         unsized, sized = slice(self._first_sized), slice(self._first_sized, None)
         if len(y := self._y[sized]) and np.ptp(y):
             gram = self._gram - self._x[:, unsized] @ self._x[:, unsized].T
-            self._shared = self._regress(sized, gram, y, self._widths)
-            self._x[-1] = self._shared @ self._x
+            self._shared = self._regress(sized, gram, y)
+            self._x[-1] = self._shared[0] @ self._x
             self._gram[-1] = self._gram[:, -1] = self._x @ self._x[-1]
             self._errors.append((np.var(y - self._x[-1, sized]), y.var()))
 
@@ -189,35 +177,29 @@ class _Donors:
             step = self._step(slice(start, count), (np.arange(start, count) < end).astype(float))
         if np.ptp(self._answers[part]):
             whole = end - start == count - self._first_sized
-            coefficients = self._shared if whole else self._beside_score(part, own, self._y[part])
+            slopes = (self._shared if whole else self._regress(part, own, self._y[part])).sum(0)
             donors = self._answers[part], self._weights[part]
-            stretch = Stretch.of(self._x[1:-1, part], self._y[part], coefficients[1:-1], *donors)
+            stretch = Stretch.of(self._x[1:-1, part], self._y[part], slopes[1:-1], *donors)
         self._gram -= own
         return step, stretch
 
     def _step(self, rows: slice, stops: Floats) -> Step:
-        coefficients = self._beside_score(rows, self._gram, stops)[:-1]
+        coefficients, error = self._regress(rows, self._gram, stops)[:, :-1]
         scores = coefficients @ self._x[:-1, rows]
         left, share = stops - scores, stops.sum() / len(stops)
         noise = left @ left / len(left)  # The constant is free, so their mean is about 0.
         self._errors.append((noise * len(stops), share * (1 - share) * len(stops)))
         doubts = coefficients[1:] ** 2 * self.covariance.diagonal() / (noise + 1e-6)
+        error[0] -= error @ self._gram[0, :-1] / len(stops)  # The link's weights shake the share.
+        # A link that was fitted to the shaken scores would flatten them, and every slope with them.
         link = Link.of(scores, stops, self._weights[rows])
-        if self._priors.keeps_covariance:
-            link = link.tilted(scores, stops)
-        return Step(coefficients, doubts, link)
+        return Step(coefficients + SHAKE * error, doubts, link)
 
-    def _beside_score(self, rows: slice, gram: Floats, y: Floats) -> Floats:
-        """Regress on the size's score, with the inputs' own effects shrunk towards zero."""
-        widths = self._departures if rows.start >= self._first_sized else self._widths
-        coefficients = self._regress(rows, gram, y, widths)
-        return np.asarray(coefficients + coefficients[-1] * self._shared)
-
-    def _regress(self, rows: slice, gram: Floats, y: Floats, widths: Floats) -> Floats:
+    def _regress(self, rows: slice, gram: Floats, y: Floats) -> Floats:
+        """Regress on the inputs and the size's score, and put the result in terms of the inputs."""
         bootstrap = self._bootstrap and self._bootstrap.take(rows)
-        coefficients = regress(self._x[:, rows], gram, y, widths, bootstrap)
-        coefficients[-1] *= self._shared.any()
-        return coefficients
+        coefficients = regress(self._x[:, rows], gram, y, self._widths, bootstrap)
+        return np.asarray(coefficients + coefficients[:, -1:] * self._shared[0])
 
 
 def _parts(terms: Terms, answers: Ints) -> tuple[Ints, Ints, Ints]:

@@ -39,24 +39,21 @@ class Link:
 
     @classmethod
     def of(cls, scores: Floats, stops: Floats, weights: Floats) -> "Link":
-        """Fit it by isotonic regression. Donors with equal scores count together."""
+        """Fit it by isotonic regression. Donors with equal scores count together.
+
+        One step of a logistic regression then tilts it, and leaves a share of 0 or 1 as it is. Its
+        slope ends between the donors' own, which is overfitted, and the score's, which is shrunk.
+        """
         distinct, place = np.unique(scores.round(9), return_inverse=True)
         totals = np.bincount(place, weights)
-        fit = isotonic_regression(np.bincount(place, weights * stops) / totals, weights=totals)
+        shares = np.bincount(place, weights * stops) / totals
+        fit = isotonic_regression(shares, weights=totals)
+        give = totals * fit.x * (1 - fit.x)
+        apart = distinct - give @ distinct / (give.sum() + 1e-12)
+        slope = (totals * ((distinct + shares) / 2 - fit.x)) @ apart / (give @ apart**2 + 1e-12)
+        shares = (fit.x + slope * apart * fit.x * (1 - fit.x)).clip(0, 1)
         ends = np.column_stack([fit.blocks[:-1], fit.blocks[1:] - 1]).ravel()
-        return cls(distinct[ends], fit.x[ends])
-
-    def tilted(self, scores: Floats, stops: Floats) -> "Link":
-        """Give it the donors' covariance with the score, which an isotonic fit overstates.
-
-        This is one step of a logistic regression, so a share of 0 or 1 stays as it is.
-        """
-        fitted = np.interp(scores, self.scores, self.shares)
-        give = fitted * (1 - fitted)
-        centre = give @ scores / (give.sum() + 1e-12)
-        slope = (stops - fitted) @ (scores - centre) / (give @ (scores - centre) ** 2 + 1e-12)
-        change = slope * (self.scores - centre) * self.shares * (1 - self.shares)
-        return Link(self.scores, (self.shares + change).clip(0, 1))
+        return cls(distinct[ends], shares[ends])
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ class Outcome:
                 question, predictors, *_logistic(x, answers, len(table), widths, bootstrap), None
             )
         weights = bootstrap.weights if bootstrap else np.ones(len(answers))
-        slopes = regress(x, x @ x.T, sizes[answers], widths, bootstrap)
+        slopes = regress(x, x @ x.T, sizes[answers], widths, bootstrap).sum(axis=0)
         stretch = Stretch.of(x[1:], sizes[answers], slopes[1:], answers, weights)
         return cls(question, predictors, slopes[None], sizes, stretch)
 

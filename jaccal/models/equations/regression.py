@@ -44,34 +44,30 @@ class Resampling:
 def regress(
     x: Floats, gram: Floats, y: Floats, widths: Floats, bootstrap: Resampling | None
 ) -> Floats:
-    """Return the coefficients or, with `bootstrap`, a draw from their distribution.
+    """Return the coefficients and, as a second row, a draw of their error: 0 without a bootstrap.
 
     `x` is by term and row, and its first term is the constant. `widths` are the priors' variances,
-    in squared standard errors. A draw fits a wild bootstrap of the answers, so it allows for
-    heteroscedastic noise, and for uncertainty about which effects are real.
+    in squared standard errors. The error comes from a wild bootstrap of the residuals, so it allows
+    for heteroscedastic noise.
     """
     moments, total, count = x @ y, y @ y, len(y)
     usual = widths / np.maximum(gram.diagonal() - gram[0] ** 2 / count, 1)
     # Wide priors start free, or two inputs that are alike would never earn their width.
     learnt = np.where(widths > 1, 1 / FREE, 1) / usual
-    for step in range(PRIOR_STEPS):
+    for _ in range(PRIOR_STEPS):
         penalties = learnt
         penalties[0] = 0
         root = _inverse_root(gram + np.diag(penalties))
         beta = root.T @ (root @ moments)
         decided = 1 - penalties * np.einsum("ij,ij->j", root, root)  # By the data, from 0 to 1.
         freedom = max(count - float(decided.sum()), 1)
-        if not bootstrap or step == 0:
-            left = float(total - beta @ (2 * moments - gram @ beta))
-            noise = max(left / freedom, LEAST_NOISE)
-        if bootstrap and step == 0:
-            residuals = (y - beta @ x) * np.sqrt(count / freedom)
-            moments += x @ (residuals * bootstrap.signs)
+        noise = max(float(total - beta @ (2 * moments - gram @ beta)) / freedom, LEAST_NOISE)
         learnt = (1 + decided) / (usual + beta**2 / noise) + LEAST_NOISE * count
-    if bootstrap:
-        doubt = np.sqrt(noise * penalties) * bootstrap.random.standard_normal(len(beta))
-        beta += root.T @ (root @ doubt)
-    return np.asarray(beta)
+    if not bootstrap:
+        return np.array([beta, 0 * beta])
+    shaken = x @ ((y - beta @ x) * bootstrap.signs) * np.sqrt(count / freedom)
+    shaken += np.sqrt(noise * penalties) * bootstrap.random.standard_normal(len(beta))
+    return np.array([beta, root.T @ (root @ shaken)])
 
 
 def _inverse_root(matrix: Floats) -> Floats:
