@@ -31,7 +31,7 @@ class Network(RowModel):
 
     name = "network"
     prior = 0.6
-    least_rows = 10_000
+    least_rows = 5000
 
     layout: Layout
     inner: Floats
