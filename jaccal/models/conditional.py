@@ -41,10 +41,6 @@ class ConditionalModel(ABC):
     def predict(self, question: int, known: Responses) -> Distribution | None:
         """Return some rows' predictive distribution, or None if it has none for this question."""
 
-    def continued(self, training: Training) -> Self:
-        """Learn from the same rows, with some hidden answers given back."""
-        return self.fit(training)
-
     def for_draws(self, training: Training) -> Self:
         """Learn under the survey's weights, and under one imputation's bootstrap."""
         return self.fit(training)

@@ -65,8 +65,7 @@ class Kernel(ConditionalModel):
         """Learn each question from the others, completed as if its own answer were unknown."""
         classes, table = training.fitted(LatentClasses).thinned(), training.first_rows
         layout, without = table.layout, classes.leaving_out(table.levels)
-        shares = layout.shares(table.levels, np.ones(len(table)))
-        weights = relevance(table, training.follow_ups)
+        shares, weights = training.shares, relevance(table, training.follow_ups)
         axes = [_axes(layout.ranks[at], shares[at]) for at in map(layout.bits, range(len(weights)))]
 
         def fitted(question: int) -> Regression | None:

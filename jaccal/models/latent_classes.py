@@ -12,8 +12,7 @@ from jaccal.models.training import Training
 from jaccal.runtime.arrays import Floats, Ints
 from jaccal.survey.responses import Layout, is_open
 
-CLASSES, RESTARTS, ROWS = 72, 10, 20_000
-STEPS, FURTHER_STEPS = 6, 2  # The latter once the holdout's answers are given back.
+CLASSES, RESTARTS, STEPS, ROWS = 72, 10, 7, 20_000
 PRIOR = 0.1  # The answers that each class starts with, by the overall shares.
 TEMPERING = 0.85  # Answers are not independent in a class, so each is damped.
 # The share of an answer on a scale that counts for the levels near it; how near, as a share of it.
@@ -34,27 +33,16 @@ class LatentClasses(RowModel):
     @classmethod
     def fit(cls, training: Training) -> Self:
         """Start each class at a random respondent, and run all restarts in the same products."""
-        layout, levels = training.responses.layout, training.responses.levels
+        layout, shares = training.responses.layout, training.shares
+        ones, weights = layout.one_hot(training.responses.levels[:ROWS]), training.weights[:ROWS]
         sizes = np.ones((RESTARTS, CLASSES), np.float32)
-        rows = training.random("mixture").integers(min(len(levels), ROWS), size=sizes.size)
-        profiles = layout.normalised(layout.one_hot(levels[rows]) / 2 + training.shares)
-        return cls(layout, profiles, sizes)._stepped(training, STEPS)
-
-    def continued(self, training: Training) -> Self:
-        """Take a few more steps."""
-        return self._stepped(training, FURTHER_STEPS)
-
-    def _stepped(self, training: Training, steps: int) -> Self:
-        layout, levels = self.layout, training.responses.levels
-        shares, rows = training.shares, slice(ROWS)
-        ones, weights, model = layout.one_hot(levels[rows]), training.weights[rows], self
-        blurred = ones @ _blur(layout, shares)
-        weighted = np.column_stack([blurred * weights[:, None], weights])
-        for _ in range(steps):
+        rows = training.random("mixture").integers(len(ones), size=sizes.size)
+        model = cls(layout, layout.normalised(ones[rows] / 2 + shares), sizes)
+        weighted = np.column_stack([ones @ _blur(layout, shares) * weights[:, None], weights])
+        for _ in range(STEPS):
             totals = model._memberships(ones) @ weighted
             profiles = layout.normalised(totals[:, :-1] + PRIOR * shares)
-            sizes = totals[:, -1].reshape(self.sizes.shape) + 1
-            model = replace(model, profiles=profiles, sizes=sizes)
+            model = cls(layout, profiles, totals[:, -1].reshape(sizes.shape) + 1)
         return model
 
     def predict_bits(self, levels: Ints) -> Floats:

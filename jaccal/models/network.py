@@ -56,10 +56,6 @@ class Network(RowModel):
             outer_bias=np.mean([member.outer_bias for member in members], axis=0),
         )
 
-    def continued(self, training: Training) -> Self:
-        """Stay as it is, as a holdout is nothing to a table this large."""
-        return self
-
     def predict_bits(self, levels: Ints) -> Floats:
         """Return a probability for every bit of every row."""
         shown = np.where(self.layout.compared[:, None], levels.T, -1)

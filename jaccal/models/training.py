@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,20 +12,7 @@ from jaccal.survey.responses import Responses
 
 MOST_ROWS = 4000  # They are each other's donors, as in one block.
 MOST_CELLS, LEAST_ROWS = 2**23, 5000  # Rows times bits to learn from.
-
-
-class Learner(Protocol):
-    """What a training needs of a `ConditionalModel`."""
-
-    @classmethod
-    def fit(cls, training: "Training") -> Self:
-        """Learn from a table."""
-
-    def continued(self, training: "Training") -> Self:
-        """Learn more."""
-
-
-Model = TypeVar("Model", bound=Learner)
+Model = TypeVar("Model")
 
 
 @dataclass(frozen=True)
@@ -73,14 +60,8 @@ class Training:
     def fitted(self, kind: type[Model]) -> Model:
         """Fit a model once, however many others build on it."""
         if kind not in self._fits:
-            self._fits[kind] = kind.fit(self)
-        model: Model = self._fits[kind]
-        return model
-
-    def continued(self, model: Model) -> Model:
-        """Let a model go on learning from this table, and others build on the result."""
-        self._fits[type(model)] = model = model.continued(self)
-        return model
+            self._fits[kind] = cast(Any, kind).fit(self)
+        return cast(Model, self._fits[kind])
 
     @property
     def shares(self) -> Floats:

@@ -6,7 +6,7 @@ have a `draw_weight`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from jaccal.runtime.arrays import Bools, Floats
 from jaccal.runtime.threads import in_parallel
 from jaccal.survey.responses import Responses
 
+SLIGHT_LOSS = 0.02  # A holdout that takes less of every question is not worth a second fit.
 Opinions = tuple[Floats, NumberDistribution | None]
 """Each model's chances and then the shares, by row and level; and the models' numbers, mixed."""
 
@@ -46,13 +47,10 @@ class Auto(Method):
             return Knn.fit(training)
         holdout = Holdout(training)
         hidden = replace(training, responses=holdout.responses)
-        first = [hidden.fitted(kind) for kind in kinds]
-        jobs: list[Callable[[], Any]] = [
-            lambda: tuple(training.continued(model) for model in first),
-            lambda: _tuned(first, hidden, holdout),
-        ]
-        models, (tuning, held_out) = in_parallel(lambda job: job(), jobs)
-        return cls(models, training.shares, *tuning), held_out
+        tables = [hidden, training] if holdout.loss > SLIGHT_LOSS else [hidden]
+        fits = list(in_parallel(lambda table: tuple(map(table.fitted, kinds)), tables))
+        tuning, held_out = _tuned(fits[0], hidden, holdout)
+        return cls(fits[-1], training.shares, *tuning), held_out
 
     def refit(self, training: Training) -> Self:
         """Refit the models that draws come from."""

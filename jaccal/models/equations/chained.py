@@ -52,38 +52,28 @@ class Equations(ConditionalModel):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        """Learn from a table, with its gaps first drawn at random. Numbers need a head start."""
+        """Learn from a table, with its gaps first drawn at random. Numbers need more rounds."""
         responses, random = training.first_rows, training.random("equations")
-        coding, count = Coding.of(responses), responses.levels.shape[1]
-        given = coding.codes(responses)
-        start, history = _at_random(given, random), np.zeros((0, count))
-        model = cls(coding, training.fitted(Kernel), (None,) * count, start, history)._traced(given)
-        if len(numbers := np.flatnonzero(is_number := _is_number(responses))):
+        coding, every = Coding.of(responses), np.ones(responses.levels.shape[1], bool)
+        given, is_number = coding.codes(responses), np.zeros_like(every)
+        is_number[responses.layout.numbers] = True
+        start, history = _at_random(given, random), np.zeros((0, len(every)))
+        model = cls(coding, training.fitted(Kernel), (None,) * len(every), start, history)
+        model = model._traced(given)
+        for number in range(NUMBERS_ROUNDS * is_number.any()):
             chosen = model._choose(training, given, is_number, with_products=False)
-            for number in range(NUMBERS_ROUNDS):
-                model = model._round(given, chosen, random)
-                if number == 0:  # The first fills of numbers were noise: do not draw from them.
-                    model.completed[numbers] = given[numbers]
-                model = model._redrawn(given, random)
-        chosen = model._choose(training, given, np.ones(count, bool))
-        return model._round(given, chosen, random)._settled(given, chosen, random)
-
-    def continued(self, training: Training) -> Self:
-        """Go on learning from the same rows, with some hidden answers given back."""
-        responses, random = training.first_rows, training.random("more equations")
-        given = self.coding.codes(responses)
-        restored = replace(self, completed=np.where(given < 0, self.completed, given))
-        drawn = restored._redrawn(given, random).completed
-        coding = Coding.of(responses)
-        start = _at_random(coding.codes(self.coding.filled(responses, drawn)), random)
-        model = replace(self, coding=coding, kernel=training.fitted(Kernel), completed=start)
-        given = coding.codes(responses)
-        # The first inputs were chosen on guesses, which blur the weaker relationships.
-        chosen = model._choose(training, given, np.ones(len(self.equations), bool))
-        model = replace(model, equations=(None,) * len(chosen))._round(given, chosen, random)
-        if (is_number := _is_number(responses)).any():  # Numbers gain from one more round.
-            model = model._redrawn(given, random)._round(given, _only(chosen, is_number), random)
-        return model._settled(given, chosen, random)
+            model = model._round(given, chosen, random)
+            if number == 0:  # The first fills of numbers were noise: do not draw from them.
+                model.completed[responses.layout.numbers] = given[responses.layout.numbers]
+            model = model._redrawn(given, random)
+        chosen = model._choose(training, given, every)
+        model = model._round(given, chosen, random)._redrawn(given, random)
+        model = model._round(given, _only(chosen, is_number), random)
+        for _ in range(MOST_ROUNDS):  # Those that still improve are fitted again, on fresh draws.
+            if not (due := np.isin(np.arange(len(chosen)), model.unsettled)).any():
+                break
+            model = model._redrawn(given, random, due)._round(given, _only(chosen, due), random)
+        return model
 
     def for_draws(self, training: Training) -> Self:
         """Fit some more rounds, under its own bootstrap if this is one of several imputations.
@@ -93,7 +83,7 @@ class Equations(ConditionalModel):
         """
         random, bootstrap = training.random("equations"), None
         given = self.coding.codes(training.responses.take(slice(self.completed.shape[1])))
-        model, every = self, np.ones(len(self.equations), bool)
+        every = np.ones(len(self.equations), bool)
         chosen = [equation.inputs if equation else None for equation in self.equations]
         if (weights := training.resampling) is not None:
             signs = random.choice([-1.0, 1.0], len(weights))
@@ -101,7 +91,8 @@ class Equations(ConditionalModel):
         has_gaps = (given[: len(chosen)] == GAP).any(axis=1)
         heard = echoes.find(self.coding, given, self.completed, training.computed)
         left_out = echoes.by_question(heard, training.follow_ups, len(chosen))
-        model = replace(model, echoes=tuple(heard))
+        completed = np.where(given < 0, self.completed, given)  # A holdout may have been left out.
+        model = replace(self, completed=completed, echoes=tuple(heard))
         for number in range(RESAMPLED_ROUNDS):
             if number:
                 model = model._redrawn(given, random)
@@ -239,15 +230,6 @@ class Equations(ConditionalModel):
         left = [equation.unexplained if equation else np.nan for equation in model.equations]
         return replace(model, history=np.vstack([model.history, left]))
 
-    def _settled(self, given: Ints, chosen: Chosen, random: np.random.Generator) -> Self:
-        """Fit again, on fresh draws, the equations that still improve."""
-        model = self
-        for _ in range(MOST_ROUNDS):
-            if not (due := np.isin(np.arange(len(chosen)), model.unsettled)).any():
-                break
-            model = model._redrawn(given, random, due)._round(given, _only(chosen, due), random)
-        return model
-
     def _redrawn(self, given: Ints, random: np.random.Generator, due: Bools | None = None) -> Self:
         def draw(chances: Floats, _: Ints) -> Ints:
             return draws.independent(chances, random)
@@ -300,10 +282,6 @@ class Equations(ConditionalModel):
         workers = 1 if bootstrap or self.coding.units is not None else self._workers
         equations = in_parallel(fitted, range(len(chosen)), workers)
         return replace(self, equations=tuple(equations))
-
-
-def _is_number(responses: Responses) -> Bools:
-    return np.isin(np.arange(responses.levels.shape[1]), responses.layout.numbers)
 
 
 def _only(chosen: Chosen, wanted: Bools) -> list[Inputs | None]:
