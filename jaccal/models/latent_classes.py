@@ -12,7 +12,7 @@ from jaccal.models.training import Training
 from jaccal.runtime.arrays import Floats, Ints
 from jaccal.survey.responses import Layout, is_open
 
-CLASSES, RESTARTS, STEPS, ROWS = 72, 10, 7, 20_000
+CLASSES, RESTARTS, STEPS, ROWS = 72, 10, 8, 20_000
 PRIOR = 0.1  # The answers that each class starts with, by the overall shares.
 TEMPERING = 0.85  # Answers are not independent in a class, so each is damped.
 # The share of an answer on a scale that counts for the levels near it; how near, as a share of it.

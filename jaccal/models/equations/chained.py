@@ -66,9 +66,10 @@ class Equations(ConditionalModel):
             if number == 0:  # The first fills of numbers were noise: do not draw from them.
                 model.completed[responses.layout.numbers] = given[responses.layout.numbers]
             model = model._redrawn(given, random)
-        chosen = model._choose(training, given, every)
-        model = model._round(given, chosen, random)._redrawn(given, random)
-        model = model._round(given, _only(chosen, is_number), random)
+        model = model._round(given, model._choose(training, given, every), random)
+        model = model._redrawn(given, random)
+        chosen = model._choose(training, given, every)  # Random fills blurred the weaker terms.
+        model = model._round(given, chosen, random)
         for _ in range(MOST_ROUNDS):  # Those that still improve are fitted again, on fresh draws.
             if not (due := np.isin(np.arange(len(chosen)), model.unsettled)).any():
                 break
