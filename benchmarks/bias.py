@@ -126,11 +126,12 @@ def waves(size: int) -> Callable[[Random, int], Case]:
     def case(random: Random, seed: int) -> Case:
         # One seed for all, since luck that every wave shared would even out over the seeds.
         imputer = JaccardImputer(fill="draw", skips="leave").fit(drivers(random))
-        truth = drivers(random, 400).filter(car="yes").head(max(size, 40))
+        truth = drivers(random, 400).filter(car="yes").head(max(size, 80))
         truth = truth.with_columns(pl.col("id") + ROWS * (1 + seed))
-        gaps = truth.with_columns(fuel=pl.lit(None, pl.String))
+        is_kept = pl.int_range(pl.len()) % 2 == 0  # With none kept, it would be a broken delivery.
+        gaps = truth.with_columns(pl.when(is_kept).then("fuel"))
         filled = pl.concat(map(imputer.transform, gaps.iter_slices(size)))
-        return truth, filled, {"diesel": DRIVING["diesel"]}
+        return truth.filter(~is_kept), filled.filter(~is_kept), {"diesel": DRIVING["diesel"]}
 
     return case
 

@@ -105,7 +105,7 @@ class Choosing(Comparing):
     method: MethodName | None = None
     """Default auto, the most accurate."""
     k: Annotated[int | None, Parameter(name=["--k", "-k"])] = None
-    """How many donors vote. By default chosen on hidden answers."""
+    """How many donors vote. knn and hamming choose it on hidden answers, and auto needs none."""
     fill: FillName | None = None
     """A draw that keeps shares and relationships (default), or the likeliest answer."""
     shift: list[str] | None = None

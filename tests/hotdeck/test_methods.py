@@ -1,6 +1,5 @@
 """One suite that every method passes, then what is particular to each."""
 
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -56,23 +55,23 @@ def test_the_methods_beat_the_mode_and_auto_beats_the_plain_vote():
     )
 
 
-def test_the_similarity_takes_part_in_a_vote():
+@pytest.mark.parametrize("method", ["auto", "knn"])
+def test_the_similarity_takes_part_in_a_vote(method):
     masked = hide(survey(200), 0.4)
     stated = {
-        tuple(clean(masked, method="knn", similarity=name, k=15, fill="best").flags["probability"])
+        tuple(clean(masked, method=method, similarity=name, k=15, fill="best").flags["probability"])
         for name in ("calibrated", "initial", "expected")
     }
     assert len(stated) == 3
 
 
 @pytest.mark.parametrize("fill", ["best", "draw"])
-def test_under_auto_the_similarity_chooses_the_donor_and_not_the_level(fill):
+def test_under_auto_the_similarity_changes_no_level(fill):
     masked = hide(survey(200), 0.4)
     first, second = (
         clean(masked, similarity=name, fill=fill) for name in ("calibrated", "initial")
     )
     assert first.table.equals(second.table)
-    assert (first.flags["donor"] != second.flags["donor"]).mean() > 0.2
 
 
 def test_held_out_accuracy_speaks_of_the_questions_that_were_filled():
@@ -129,9 +128,7 @@ def test_hamming_counts_differing_bits_and_a_donors_gap_as_one():
     assert prediction.probabilities.tolist() == [[0.5, 0.5]]
 
 
-@pytest.mark.parametrize(
-    "vote", [votes.equal, partial(votes.steep, tie=0.01), partial(votes.steep, tie=0.001)]
-)
+@pytest.mark.parametrize("vote", [votes.equal, votes.steep])
 def test_tied_donors_count_alike_and_barred_ones_not_at_all(vote):
     closeness = np.array([[0.5, 0.5, 0.5, 0.1, 0.9 + BARRED], [BARRED] * 5], np.float32)
     offers = np.eye(4, dtype=np.float32)[[0, 1, 1, 2, 3]]

@@ -38,6 +38,7 @@ class Auto(Method):
     shares: Floats
     weights: Floats
     trust: Floats  # By question: the weight of the models' number against the pool's bands.
+    k: int | None  # If the user gave one, a vote of so many donors is the pool's last part.
 
     @classmethod
     def fit(cls, training: Training) -> tuple[Method, HoldoutGuesses]:
@@ -50,7 +51,7 @@ class Auto(Method):
         tables = [hidden, training] if holdout.loss > SLIGHT_LOSS else [hidden]
         fits = list(in_parallel(lambda table: tuple(map(table.fitted, kinds)), tables))
         tuning, held_out = _tuned(fits[0], hidden, holdout)
-        return cls(fits[-1], training.shares, *tuning), held_out
+        return cls(fits[-1], training.shares, *tuning, training.k), held_out
 
     def refit(self, training: Training) -> Self:
         """Refit the models that draws come from."""
@@ -60,7 +61,9 @@ class Auto(Method):
 
     def predictor(self, block: Block) -> Predict:
         """Pool all the models."""
-        ask = _asker(self.models, [m.prior for m in self.models], self.shares, block.recipients)
+        vote = Knn(self.k).predictor(block) if self.k else None
+        priors = [model.prior for model in self.models]
+        ask = _asker(self.models, priors, self.shares, block.recipients, vote)
 
         def predict(asked: Request) -> Prediction:
             # A weight is relative to its batch, and the likeliest answer must not depend on that.
@@ -92,6 +95,11 @@ class Auto(Method):
         return start, predict
 
     @property
+    def voters(self) -> int | None:
+        """How many donors vote."""
+        return self.k
+
+    @property
     def unsettled(self) -> list[int]:
         """The questions whose models did not settle."""
         return sorted({place for model in self.models for place in model.unsettled})
@@ -109,14 +117,15 @@ class Auto(Method):
         """Return the name and weight of each part of a prediction."""
         if is_drawn and len(self._draw_weights) > 1:
             return self._draw_weights
-        return dict(zip((m.name for m in self.models), self.weights.tolist(), strict=True))
+        names = (*(model.name for model in self.models), "donors' vote")
+        return dict(zip(names, self.weights.tolist(), strict=False))
 
     @property
     def _draw_weights(self) -> dict[str, float]:
         """Where no model has a weight of its own, those of `best`."""
         total = sum(model.draw_weight for model in self.models)
         weights = [m.draw_weight / total for m in self.models] if total else self.weights.tolist()
-        return {model.name: own for model, own in zip(self.models, weights, strict=True) if own}
+        return {model.name: own for model, own in zip(self.models, weights, strict=False) if own}
 
 
 def _closeness(block: Block, asked: Request) -> Floats:
@@ -124,7 +133,11 @@ def _closeness(block: Block, asked: Request) -> Floats:
 
 
 def _asker(
-    models: Sequence[ConditionalModel], weights: Sequence[float], shares: Floats, rows: Responses
+    models: Sequence[ConditionalModel],
+    weights: Sequence[float],
+    shares: Floats,
+    rows: Responses,
+    vote: Predict | None = None,
 ) -> Callable[[Request], Opinions]:
     asks = [model.asker(rows) for model in models]
 
@@ -132,7 +145,8 @@ def _asker(
         answers = [ask(asked.question, asked.rows, asked.known) for ask in asks]
         usual = np.tile(shares[rows.layout.bits(asked.question)], (len(asked.rows), 1))
         numbers = [(a.numbers, w) for a, w in zip(answers, weights, strict=True) if a and a.numbers]
-        chances = np.stack([*(own.chances if own else usual for own in answers), usual])
+        votes = [vote(asked).probabilities] if vote else []
+        chances = np.stack([*(own.chances if own else usual for own in answers), *votes, usual])
         return chances, NumberDistribution.mixture(numbers) if numbers else None
 
     return opinions
@@ -142,9 +156,11 @@ def _tuned(
     models: Sequence[ConditionalModel], training: Training, holdout: Holdout
 ) -> tuple[tuple[Floats, Floats], HoldoutGuesses]:
     """Return the weights and trust that restore the hidden cells best, and how well they do."""
-    priors = np.array([model.prior for model in models])
-    ask = _asker(models, priors.tolist(), training.shares, holdout.sample)
-    opinions = np.zeros((len(models) + 1, *holdout.shape), np.float32)
+    priors, k = [model.prior for model in models], training.k
+    vote = Knn(k).predictor(holdout.block) if k else None
+    ask = _asker(models, priors, training.shares, holdout.sample, vote)
+    priors = [*priors, min(priors)] if k else priors
+    opinions = np.zeros((len(priors) + 1, *holdout.shape), np.float32)
     own = np.full(len(holdout.truth), np.nan)
     for cells, asked in holdout.requests():
         said, numbers = ask(replace(asked, known=asked.known.without_design()))
@@ -152,7 +168,7 @@ def _tuned(
         own[cells] = numbers.expected if numbers else np.nan
 
     def choose(cells: Bools) -> tuple[Floats, Floats]:
-        weights = blend.fit(opinions[:, cells], holdout.truth[cells], priors)
+        weights = blend.fit(opinions[:, cells], holdout.truth[cells], np.array(priors))
         bands = holdout.expected(blend.pool(opinions, weights))
         numbers = (values[cells] for values in (holdout.amounts, own, bands))
         return weights, blend.trust(len(training.targets), holdout.questions[cells], *numbers)
