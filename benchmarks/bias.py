@@ -126,9 +126,9 @@ def waves(size: int) -> Callable[[Random, int], Case]:
     def case(random: Random, seed: int) -> Case:
         # One seed for all, since luck that every wave shared would even out over the seeds.
         imputer = JaccardImputer(fill="draw", skips="leave").fit(drivers(random))
-        truth = drivers(random, 400).filter(car="yes").head(max(size, 80))
+        truth = drivers(random, 400).filter(car="yes").head(max(size, 100))
         truth = truth.with_columns(pl.col("id") + ROWS * (1 + seed))
-        is_kept = pl.int_range(pl.len()) % 2 == 0  # With none kept, it would be a broken delivery.
+        is_kept = pl.int_range(pl.len()) % 4 > 0  # With far more gaps, it would be new routing.
         gaps = truth.with_columns(pl.when(is_kept).then("fuel"))
         filled = pl.concat(map(imputer.transform, gaps.iter_slices(size)))
         return truth.filter(~is_kept), filled.filter(~is_kept), {"diesel": DRIVING["diesel"]}

@@ -198,7 +198,7 @@ class Chooser:
         """Return each row's expected or drawn number, and how near to it is near enough."""
         distribution = self.numbers(question, options)
         if not self._is_drawn:
-            return distribution.expected, np.zeros(len(options.rows))
+            return distribution.likeliest, np.zeros(len(options.rows))
         return self._drawn(distribution, options.rows), WINDOW * distribution.deviation
 
     def _distribution(self, question: int, options: Options, known: Responses) -> Prediction:
@@ -258,7 +258,7 @@ class Chooser:
             wanted = self._drawn(distribution.at(levels), rows)
             window = WINDOW * distribution.deviation
             return levels, amounts.preference(closeness, numbers, wanted, window)
-        ranks = amounts.preference(closeness, numbers, distribution.expected, np.zeros(len(rows)))
+        ranks = amounts.preference(closeness, numbers, distribution.likeliest, np.zeros(len(rows)))
         valid = (chances[:, offered[:, question].clip(0)] > 0) & np.isfinite(numbers)
         nearest = offered[(ranks + BARRED * ~valid).argmax(axis=1), question]
         return np.where(distribution.is_number, nearest, levels), ranks

@@ -23,12 +23,15 @@ LEAST_HALVED = 100  # From this many rows, a symmetric matrix is kept as its low
 MOST_POOLED = 4096  # Smaller arrays of one type share a part, as each part has its overhead.
 
 
-def pack(value: Any) -> tuple[str, list[bytes]]:
-    """Return the JSON, and the Parquet parts that it refers to by number."""
+def pack(value: Any, *, shares: bool = True) -> tuple[str, list[bytes]]:
+    """Return the JSON, and the Parquet parts that it refers to by number.
+
+    An array that two fields hold is written once if it `shares`. Equal values may then differ here.
+    """
     parts: list[bytes] = []
     pools: dict[str, tuple[int, list[Any], list[int]]] = {}  # The part, its arrays and their ends.
 
-    written: dict[int, tuple[Any, Any]] = {}  # By identity, as models may share a part.
+    written: dict[int, tuple[Any, Any]] = {}
 
     def once(item: Any) -> Any:
         if id(item) not in written:
@@ -61,7 +64,7 @@ def pack(value: Any) -> tuple[str, list[bytes]]:
         members = {key: getattr(item, name) for key, (name, _) in stored.items()}
         return ({"kind": kind} if isinstance(kind, str) else {}) | members
 
-    body = json.dumps(value, default=once)
+    body = json.dumps(value, default=once if shares else plain)
     for number, arrays, _ in pools.values():
         parts[number] = _parquet(pl.Series("values", np.concatenate(arrays)))
     return body, parts

@@ -83,6 +83,13 @@ class NumberDistribution:
         return np.asarray((self.chances * sized).sum(axis=1) > words.max(axis=1))
 
     @property
+    def likeliest(self) -> Floats:
+        """Each row's expectation or, if one amount such as 0 is nearly sure, that amount."""
+        mode = np.take_along_axis(self.amounts, self.chances.argmax(axis=1)[:, None], axis=1)
+        is_sure = (self.chances * (self.amounts == mode)).sum(axis=1) > COVERED
+        return np.where(is_sure, mode[:, 0], self.expected)
+
+    @property
     def deviation(self) -> Floats:
         """Each row's mean distance from its expectation."""
         return mean(np.abs(self.amounts - self.expected[:, None]), self.chances)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import numpy as np
+
 from jaccal.models.amounts import NumberDistribution
 from jaccal.models.draws import Draw
 from jaccal.models.training import Training
@@ -37,9 +39,9 @@ class ConditionalModel(ABC):
     def fit(cls, training: Training) -> Self:
         """Learn from a table."""
 
-    @abstractmethod
     def predict(self, question: int, known: Responses) -> Distribution | None:
-        """Return some rows' predictive distribution, or None if it has none for this question."""
+        """Return some rows' distribution, if it has one. A model defines this, or else `asker`."""
+        return self.asker(known)(question, np.arange(len(known)), known)
 
     def for_draws(self, training: Training) -> Self:
         """Learn under the survey's weights, and under one imputation's bootstrap."""
@@ -74,10 +76,6 @@ class RowModel(ConditionalModel):
     @abstractmethod
     def predict_bits(self, levels: Ints) -> Floats:
         """Return a probability for every bit of every row."""
-
-    def predict(self, question: int, known: Responses) -> Distribution:
-        """Return some rows' predictive distribution."""
-        return Distribution(self.predict_bits(known.levels)[:, known.layout.bits(question)])
 
     def asker(self, recipients: Responses) -> "Forecast":
         """Prepare to be asked many times about one table's rows."""

@@ -83,10 +83,6 @@ class Kernel(ConditionalModel):
         most_lacking = np.array([*map(np.quantile, lacking.T, most)])
         return cls(classes, tuple(in_parallel(fitted, range(len(weights)))), weights, most_lacking)
 
-    def predict(self, question: int, known: Responses) -> Distribution | None:
-        """Return some rows' predictive distribution."""
-        return self.asker(known)(question, np.arange(len(known)), known)
-
     def asker(self, recipients: Responses) -> Ask:
         """Complete a table's rows once, and a row again only when more is known of it."""
         completed = Forecast(self.classes.completed, recipients)
@@ -163,10 +159,10 @@ def _regression(bits: Ints, axes: Floats, completed: Floats, rows: Ints, y: Floa
     moments = np.array([part.T @ y[fold::FOLDS] for fold, part in enumerate(parts)])
     moment = moments.sum(axis=0)
     gram = grams.sum(axis=0) + prior * _penalty(grams.sum(axis=0), prior, moment, y)
-    coefficients = _solved(gram, moment)
+    coefficients = np.linalg.solve(gram, moment).astype(np.float32)
     unseen = kernel @ coefficients
     for fold, own_gram, own_moment in zip(folds, grams, moments, strict=True):
-        unseen[fold] = kernel[fold] @ _solved(gram - own_gram, moment - own_moment)
+        unseen[fold] = kernel[fold] @ np.linalg.solve(gram - own_gram, moment - own_moment)
     components = _components(unseen[rows])
     kept = coefficients, means.astype(np.float32), components, components.T @ unseen.T
     return Regression(bits, axes / unit, landmarks, *kept)
@@ -176,10 +172,6 @@ def _components(predictions: Floats) -> Floats:
     variances, directions = np.linalg.eigh(predictions.T @ predictions / len(predictions))
     kept = np.flatnonzero(variances > LEAST_SCORE * variances[-1] + 1e-6)[-MOST_SCORES:]
     return np.asarray(directions[:, kept] / np.sqrt(variances[kept]))
-
-
-def _solved(gram: Floats, moment: Floats) -> Floats:
-    return np.asarray(scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), moment), np.float32)
 
 
 def _penalty(gram: Floats, prior: Floats, moment: Floats, y: Floats) -> float:

@@ -18,7 +18,7 @@ PIECE_BYTES = 2**23  # DuckDB holds several copies of a value while it writes it
 
 def key_of(*inputs: Any) -> str:
     """Hash a stage's name, its algorithm's version, its settings and its inputs' keys or values."""
-    body, parts = documents.pack(inputs)
+    body, parts = documents.pack(inputs, shares=False)
     digest = hashlib.sha256(json.dumps(json.loads(body), sort_keys=True).encode())
     for part in parts:
         digest.update(part)

@@ -1,6 +1,5 @@
 """One suite that every method passes, then what is particular to each."""
 
-
 import numpy as np
 import polars as pl
 import pytest

@@ -182,3 +182,23 @@ def test_a_rule_on_a_number_binds_its_expectation_and_its_draws(fill):
     book = write("book.toml", '[[forbidden]]\ncapped = ["yes"]\ny = { min = 70 }')
     filled = JaccardImputer(codebook=book, fill=fill).fit_transform(masked)["y"].filter(gone)
     assert 60 < filled.median() <= filled.max() < 70
+
+
+def test_the_likeliest_number_is_a_heap_that_is_nearly_sure():
+    random = np.random.default_rng(0)
+    works, age = random.random(700) < 0.55, random.integers(20, 60, 700)
+    hours = works * random.integers(10, 3000, 700)
+    truth = pl.DataFrame({"works": np.where(works, "yes", "no"), "age": age, "hours": hours})
+    masked = truth.with_columns(pl.when(pl.int_range(700) >= 150).then("hours"))
+    filled = clean(masked, "rules = []", fill="best").table[:150]
+    assert ((filled["hours"] == "0") == (filled["works"] == "no")).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_recipients_who_are_alike_draw_on_all_the_donors_who_are(seed):
+    random = np.random.default_rng(seed)
+    groups = {name: random.choice(["a", "b"], 3000) for name in "xz"}
+    truth = pl.DataFrame(groups | {"y": random.lognormal(10, 0.75, 3000).round()})
+    masked = truth.with_columns(pl.when(pl.int_range(3000) >= 1200).then("y"))
+    drawn = clean(masked, skips="fill").table["y"][:1200].cast(float)
+    assert drawn.mean() == pytest.approx(truth["y"][1200:].mean(), rel=0.04)

@@ -149,10 +149,6 @@ class Equations(ConditionalModel):
         pairs = {tuple(sorted(pair)) for pair in owners[equation.inputs.pairs].T.tolist()}
         return [*((own,) for own in np.unique(owners).tolist()), *sorted(pairs)]
 
-    def predict(self, question: int, known: Responses) -> Distribution | None:
-        """Return some rows' predictive distribution, if any donor answered the question."""
-        return self.asker(known)(question, np.arange(len(known)), known)
-
     def asker(self, recipients: Responses) -> Ask:
         """Prepare to be asked many times about one table's rows."""
         return partial(self._predicted, self.kernel.scorer(recipients))
@@ -277,7 +273,7 @@ class Equations(ConditionalModel):
             expected, drawn = selected.in_clusters(self.coding, codes, question, random)
             scores = self.kernel.scorer()(question, rows)
             equation = Equation.fit(self.coding, codes, question, drawn, scores, own)
-            return equation if for_draws else replace(equation, inputs=expected)
+            return equation if for_draws else equation.steady(expected)
 
         # The bootstrap and clusters draw from one stream, so there the order must be kept.
         workers = 1 if bootstrap or self.coding.units is not None else self._workers

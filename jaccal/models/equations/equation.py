@@ -69,6 +69,11 @@ class Equation:
         steps, stretches = zip(*(donors.take(*part) for part in pairwise(starts)), strict=True)
         return cls(inputs, centre, precision, firsts, steps[:-1], stretches, donors.unexplained)
 
+    def steady(self, inputs: Inputs) -> "Equation":
+        """Return it for `best`, which must not depend on chance or on the rows beside one."""
+        stretches = tuple(own and replace(own, takes_turns=False) for own in self.stretches)
+        return replace(self, inputs=inputs, stretches=stretches)
+
     def linear(self) -> "Equation":
         """Return it with each score as the chance itself. That is blunter, and steadier."""
         straight = Link(np.array([0.0, 1.0]), np.array([0.0, 1.0]))

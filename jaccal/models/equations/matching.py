@@ -13,6 +13,8 @@ from jaccal.runtime.arrays import Bools, Floats, Ints, nearest
 MATCHED_DONORS, MATCHES = 1024, 32  # Those that are kept, and those that a row is matched with.
 SAME_SCORE = 0.25  # Within this many residual deviations, a number is taken as it is.
 LOCAL_PULL = 0.2  # How far the matched donors' mean residual moves an expectation.
+# For draws, donors of nearly the same score take turns. Or like recipients would all get the same.
+TURNS = SAME_SCORE / 2 * np.random.default_rng(0).random((64, MATCHED_DONORS), np.float32)
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Stretch:
     inputs: Floats  # By input, group and donor.
     codes: Ints  # By group and donor.
     weights: Floats
+    takes_turns: bool = True
 
     @classmethod
     def of(cls, x: Floats, y: Floats, slopes: Floats, codes: Ints, weights: Floats) -> "Stretch":
@@ -90,7 +93,11 @@ class Stretch:
         scores, (groups, each) = np.einsum("ij,ij->i", x - self.centre, slopes), self.codes.shape
         gaps = slopes.astype(np.float32) @ self.inputs.reshape(len(self.slopes), groups * each)
         gaps -= scores[:, None].astype(np.float32)
-        place = np.abs(gaps).reshape(len(x), groups, each).argmin(axis=2) + each * np.arange(groups)
+        apart = np.abs(gaps)
+        if self.takes_turns:
+            turns = self.noise * TURNS[:, : groups * each]
+            np.maximum(apart, turns[np.arange(len(x)) % len(TURNS)], out=apart)
+        place = apart.reshape(len(x), groups, each).argmin(axis=2) + each * np.arange(groups)
         shifts, codes = -np.take_along_axis(gaps, place, axis=1), self.codes.take(place)
         chances = self.weights.take(place)
         chances /= chances.sum(axis=1, keepdims=True)
