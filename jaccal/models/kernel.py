@@ -17,7 +17,7 @@ from jaccal.models.conditional import Ask, ConditionalModel, Distribution, Forec
 from jaccal.models.latent_classes import LatentClasses
 from jaccal.models.relevance import relevance
 from jaccal.models.training import Training
-from jaccal.runtime.arrays import Floats, Ints
+from jaccal.runtime.arrays import Bools, Floats, Ints
 from jaccal.runtime.threads import in_parallel
 from jaccal.survey.responses import Responses, is_open
 
@@ -75,8 +75,7 @@ class Kernel(ConditionalModel):
                 return None
             bits = np.flatnonzero(np.isin(layout.owners, related))
             own = scipy.linalg.block_diag(*(axes[q] * weights[question, q] ** 0.5 for q in related))
-            outputs = _outputs(table.take(rows), question)
-            return _regression(bits, own, without(question, bits), rows, outputs)
+            return _regression(bits, own, without(question, bits), rows, table, question)
 
         lacking = np.where(table.levels >= 0, is_open(table.levels) @ weights.T, 0)
         most = 1 - FEW * (table.levels >= 0).mean(axis=0)
@@ -142,13 +141,15 @@ def _gaussian(points: Floats, landmarks: Floats) -> Floats:
     return np.asarray(np.exp(logs.clip(min=-40, out=logs), out=logs))
 
 
-def _regression(bits: Ints, axes: Floats, completed: Floats, rows: Ints, y: Floats) -> Regression:
-    """Fit it to some of the rows, whose outputs are `y`.
+def _regression(
+    bits: Ints, axes: Floats, completed: Floats, rows: Ints, table: Responses, question: int
+) -> Regression:
+    """Fit it to the rows that answered.
 
     Their own scores come from folds. Were one row left out at a time, its score would differ from
     its twins' by nothing but its own answer, and an equation would learn to read that.
     """
-    points = completed @ axes
+    points, y = completed @ axes, _outputs(table.take(rows), question)
     unit = np.sqrt(BANDWIDTH * points[rows].var(axis=0).sum()) + 1e-3
     landmarks, y, means = points[rows[:LANDMARKS]] / unit, y - y.mean(axis=0), y.mean(axis=0)
     kernel = _gaussian(points / unit, landmarks)
@@ -163,15 +164,23 @@ def _regression(bits: Ints, axes: Floats, completed: Floats, rows: Ints, y: Floa
     unseen = kernel @ coefficients
     for fold, own_gram, own_moment in zip(folds, grams, moments, strict=True):
         unseen[fold] = kernel[fold] @ np.linalg.solve(gram - own_gram, moment - own_moment)
-    components = _components(unseen[rows])
+    variances, directions = np.linalg.eigh(unseen[rows].T @ unseen[rows] / len(rows))
+    leading = np.flatnonzero(variances > LEAST_SCORE * variances[-1] + 1e-6)[-MOST_SCORES:]
+    components = directions[:, leading] / np.sqrt(variances[leading])
+    if question in table.layout.numbers:  # Matching would then take all its donors from one fold.
+        components = components[
+            :, ~_is_backwards(unseen[rows] @ components, y @ components, points[rows])
+        ]
     kept = coefficients, means.astype(np.float32), components, components.T @ unseen.T
     return Regression(bits, axes / unit, landmarks, *kept)
 
 
-def _components(predictions: Floats) -> Floats:
-    variances, directions = np.linalg.eigh(predictions.T @ predictions / len(predictions))
-    kept = np.flatnonzero(variances > LEAST_SCORE * variances[-1] + 1e-6)[-MOST_SCORES:]
-    return np.asarray(directions[:, kept] / np.sqrt(variances[kept]))
+def _is_backwards(scores: Floats, y: Floats, points: Floats) -> Bools:
+    """Whether, beside a straight line, each score goes against its answers, as its fold does."""
+    x, both = np.c_[points, np.ones(len(y))], np.hstack([scores, y])
+    both -= x @ np.linalg.solve(x.T @ x + 1e-3 * np.eye(x.shape[1]), x.T @ both)
+    products = np.multiply(*np.hsplit(both, 2))
+    return np.asarray(products.sum(axis=0) < -2 * np.linalg.norm(products, axis=0))
 
 
 def _penalty(gram: Floats, prior: Floats, moment: Floats, y: Floats) -> float:

@@ -71,7 +71,7 @@ class Equation:
 
     def steady(self, inputs: Inputs) -> "Equation":
         """Return it for `best`, which must not depend on chance or on the rows beside one."""
-        stretches = tuple(own and replace(own, takes_turns=False) for own in self.stretches)
+        stretches = tuple(own and replace(own, reach=0) for own in self.stretches)
         return replace(self, inputs=inputs, stretches=stretches)
 
     def linear(self) -> "Equation":

@@ -14,7 +14,7 @@ MATCHED_DONORS, MATCHES = 1024, 32  # Those that are kept, and those that a row 
 SAME_SCORE = 0.25  # Within this many residual deviations, a number is taken as it is.
 LOCAL_PULL = 0.2  # How far the matched donors' mean residual moves an expectation.
 # For draws, donors of nearly the same score take turns. Or like recipients would all get the same.
-TURNS = SAME_SCORE / 2 * np.random.default_rng(0).random((64, MATCHED_DONORS), np.float32)
+TURNS = 0.1 * np.random.default_rng(0).random((64, MATCHED_DONORS), np.float32)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ class Stretch:
     inputs: Floats  # By input, group and donor.
     codes: Ints  # By group and donor.
     weights: Floats
-    takes_turns: bool = True
+    reach: (
+        float  # The unit of TURNS. It is small beside the scores' spread, or slopes would shrink.
+    )
 
     @classmethod
     def of(cls, x: Floats, y: Floats, slopes: Floats, codes: Ints, weights: Floats) -> "Stretch":
@@ -82,8 +84,9 @@ class Stretch:
         kept = np.sort(np.argsort(y - scores, kind="stable")[evenly])
         grouped = kept[np.argsort(scores[kept], kind="stable")].reshape(-1, groups).T
         inputs = np.ascontiguousarray(x[:, grouped] - centre[:, None, None], np.float32)
-        noise = float(np.std(y - scores))
-        return cls(slopes, noise, centre, float(y.mean()), inputs, codes[grouped], weights[grouped])
+        noise, donors = float(np.std(y - scores)), (inputs, codes[grouped], weights[grouped])
+        reach = min(noise, float(scores.std()) + noise / 100)
+        return cls(slopes, noise, centre, float(y.mean()), *donors, reach)
 
     def possible(self, x: Floats, slopes: Floats, sizes: Floats) -> Possible:
         """Take each group's donor of the nearest score, moved by the difference in scores.
@@ -94,8 +97,8 @@ class Stretch:
         gaps = slopes.astype(np.float32) @ self.inputs.reshape(len(self.slopes), groups * each)
         gaps -= scores[:, None].astype(np.float32)
         apart = np.abs(gaps)
-        if self.takes_turns:
-            turns = self.noise * TURNS[:, : groups * each]
+        if self.reach:
+            turns = self.reach * TURNS[:, : groups * each]
             np.maximum(apart, turns[np.arange(len(x)) % len(TURNS)], out=apart)
         place = apart.reshape(len(x), groups, each).argmin(axis=2) + each * np.arange(groups)
         shifts, codes = -np.take_along_axis(gaps, place, axis=1), self.codes.take(place)
