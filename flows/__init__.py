@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaccal.flows.fill import impute_flow as impute_flow
     from jaccal.flows.fill import sensitivity_flow as sensitivity_flow
     from jaccal.flows.job import job_flow as job_flow
+    from jaccal.flows.screen import screen_flow as screen_flow
     from jaccal.flows.similarity import similarity_flow as similarity_flow
 
 # Deployments name a flow by its module, so none may move.
@@ -22,6 +23,7 @@ _HOMES = {
     "evaluate_flow": "evaluate",
     "impute_flow": "fill",
     "job_flow": "job",
+    "screen_flow": "screen",
     "sensitivity_flow": "fill",
     "similarity_flow": "similarity",
 }

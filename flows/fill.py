@@ -61,12 +61,17 @@ def _clean(run: Run, label: str | None) -> Summary:
     table = tasks.ingest(run, donors)
     survey = tasks.encode(run, table, label, donors)
     tasks.screen(run, table, survey, donors)
+    reviewed = None
+    if run.settings.screens:
+        tasks.check_paths(run, written := {"findings": run.settings.screen})
+        done = tasks.find_suspects(run, table, survey, donors)
+        reviewed = tasks.write_findings(run, survey, done, written)
     if not fitted:
         fitted = _fit(run, survey)
     elif corrected := tasks.corrected_fit(run, fitted, table, survey):
         fitted, survey = corrected, tasks.encode(run, table, label, corrected.survey)
     fills = tasks.fill(run, fitted, survey)
-    return tasks.write(run, table, survey, fitted, fills)
+    return tasks.write(run, table, survey, fitted, fills, reviewed)
 
 
 def _fit(run: Run, survey: Key[Survey]) -> FitKeys:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from jaccal.estimators.classifier import JaccardClassifier as JaccardClassifier
     from jaccal.estimators.imputer import JaccardImputer as JaccardImputer
     from jaccal.estimators.kernel import CalibratedJaccard as CalibratedJaccard
+    from jaccal.estimators.screening import screen as screen
     from jaccal.pipeline.settings import Settings as Settings
     from jaccal.similarity.calibration import calibrate as calibrate
     from jaccal.similarity.calibration import calibrate_blocks as calibrate_blocks
@@ -46,6 +47,7 @@ _HOMES = {
     "pool": "analysis.rubin",
     "pool_means": "analysis.estimates",
     "pool_shares": "analysis.estimates",
+    "screen": "estimators.screening",
 }
 __all__ = list(_HOMES)
 __version__ = VERSION

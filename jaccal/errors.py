@@ -27,6 +27,10 @@ class InputTypeError(InputError, TypeError):
     """Input of the wrong type."""
 
 
+class NoRowsError(InputError):
+    """A table has nothing below its header."""
+
+
 class CheckError(JaccalError):
     """A check or a quality gate failed, and nothing was published."""
 

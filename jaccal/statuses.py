@@ -28,6 +28,9 @@ class Status(IntEnum):
     DERIVED = 14
     PRORATED = 15
     ZERO = 16
+    # The flags show these in place of how such a cell was filled.
+    CORRECTED = 17
+    REPAIRED = 18
 
     @property
     def label(self) -> str:
@@ -37,4 +40,4 @@ class Status(IntEnum):
     @property
     def is_filled(self) -> bool:
         """Whether the cell got a value."""
-        return self <= Status.WIDER_CLASS or self in (Status.DERIVED, Status.PRORATED, Status.ZERO)
+        return self <= Status.WIDER_CLASS or self >= Status.DERIVED

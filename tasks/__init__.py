@@ -6,7 +6,16 @@ They run inside `recorded`. Each loads its inputs by key, stores its result, and
 from jaccal.tasks import telemetry  # noqa: F401 - must come before anything imports Prefect
 
 # isort: split
-from jaccal.pipeline import evaluating, filling, fitting, following, reading, shifting, writing
+from jaccal.pipeline import (
+    evaluating,
+    filling,
+    fitting,
+    following,
+    reading,
+    screening,
+    shifting,
+    writing,
+)
 from jaccal.pipeline.keys import FitKeys as FitKeys
 from jaccal.pipeline.run import Run as Run
 from jaccal.tasks.run import recorded as recorded
@@ -16,6 +25,11 @@ from jaccal.tasks.stage import as_task
 ingest = as_task(reading.ingest)
 encode = as_task(reading.encode)
 screen = as_task(reading.screen)
+
+# Copies, careless respondents and wrong answers, for a reviewer.
+check_paths = as_task(screening.check_paths)
+find_suspects = as_task(screening.find_suspects)
+write_findings = as_task(screening.write_findings)
 
 # The Jaccard index of each pair, and its calibration.
 estimate = as_task(fitting.estimate)
@@ -37,6 +51,7 @@ write = as_task(writing.write)
 # The other flows' own.
 screen_similarity = as_task(writing.screen_similarity)
 write_similarity = as_task(writing.write_similarity)
+summarise_screen = as_task(screening.summarise_screen)
 screen_query = as_task(shifting.screen_query)
 sensitivity = as_task(shifting.sensitivity)
 evaluate = as_task(evaluating.evaluate)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jaccal.cli import jobs, orchestration, summaries, terminal
 from jaccal.cli.options import (
+    Amending,
     Choosing,
     Comparing,
     Direct,
@@ -35,6 +36,7 @@ def impute(
     direct: Direct = False,
     json: Json = False,
     meaning: Meaning | None = None,
+    amending: Amending | None = None,
     method: Choosing | None = None,
     extras: Extras | None = None,
     storing: Storing | None = None,
@@ -57,6 +59,7 @@ def impute(
     """
     settings = settings_of(
         meaning,
+        amending,
         method,
         extras,
         storing,
@@ -106,6 +109,7 @@ def classify(
     direct: Direct = False,
     json: Json = False,
     meaning: Meaning | None = None,
+    amending: Amending | None = None,
     method: Choosing | None = None,
     extras: Extras | None = None,
     storing: Storing | None = None,
@@ -118,7 +122,9 @@ def classify(
     label
         The column to predict.
     """
-    settings = settings_of(meaning, method, extras, storing, layout, output_table=output_table)
+    settings = settings_of(
+        meaning, amending, method, extras, storing, layout, output_table=output_table
+    )
     if direct:
         from jaccal.pipeline.direct import fill
 

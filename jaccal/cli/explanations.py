@@ -36,8 +36,9 @@ def in_words(cell: "Explanation") -> Iterator[str]:
     held = "was blank" if cell.held is None else f"held {cell.held!r}"
     has_donor = cell.donor is not None or cell.donor_removed
     is_filled = has_donor or cell.kept or bool(cell.decided_by and cell.value is not None)
-    now = f" It now holds {cell.value!r}." if is_filled else ""
-    yield f"The cell {held}.{now} {STATUSES[cell.status]}"
+    now = f" It now holds {cell.value!r}." if is_filled or (cell.amended and cell.value) else ""
+    how = " ".join(STATUSES[own] for own in dict.fromkeys([cell.amended, cell.status]) if own)
+    yield f"The cell {held}.{now} {how}"
     if cell.decided_by:
         yield f"This rule decided it: {cell.decided_by}"
         if cell.donor is not None:

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from jaccal.cli import cleaning, jobs, pooling, preparing, records, sensitivity, terminal
+from jaccal.cli import cleaning, jobs, pooling, preparing, records, screening, sensitivity, terminal
 from jaccal.errors import InputError, JaccalError
 from jaccal.names import VERSION
 from jaccal.places import faults
@@ -20,7 +20,7 @@ app = App(
     result_action="return_value",
 )
 COMMANDS: list[Callable[..., None]] = [
-    *(cleaning.impute, cleaning.classify, cleaning.similarity),
+    *(cleaning.impute, screening.screen, cleaning.classify, cleaning.similarity),
     *(pooling.pool, sensitivity.sensitivity),
     *(preparing.evaluate, preparing.codebook, preparing.check),
     *(records.explain, records.report, records.runs, records.prune, records.forget),

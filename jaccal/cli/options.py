@@ -122,6 +122,17 @@ class Choosing(Comparing):
     """A Dask scheduler's address, or `local`."""
 
 
+@Parameter(name="*", group="Cleaning")
+@dataclass(kw_only=True)
+class Amending:
+    """What is changed before the gaps are filled."""
+
+    corrections: Location | None = None
+    """Apply the actions that a reviewer set in the findings of `jaccal screen`."""
+    repair: bool = False
+    """Blank and refill the fewest answers that break declared rules."""
+
+
 @Parameter(name="*", group="Outputs")
 @dataclass(kw_only=True)
 class Extras:

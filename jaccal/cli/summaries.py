@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaccal.cli.terminal import table
 from jaccal.errors import brief, some
-from jaccal.report.wording import amount, why_left
+from jaccal.report.wording import amending, amount, why_left
 from jaccal.statuses import Status
 
 if TYPE_CHECKING:
@@ -38,6 +38,9 @@ def of_run(summary: "Summary") -> Iterator[str]:
         way = "was exact" if calibration.mode == "exact" else "ran in blocks"
         yield f"Calibration {way}, and {outcome}."
         yield f"  {calibration.guarantee}"
+    yield from _screened(summary)
+    if summary.amended:
+        yield amending(summary.amended)
     yield from _filled(summary)
     yield from _held_out(summary)
     yield from _left("Left", summary.left_because)
@@ -49,6 +52,23 @@ def of_run(summary: "Summary") -> Iterator[str]:
         reused = [name for name, stage in summary.stages.items() if stage["reused"]]
         again = f", reusing {some(reused, MOST_NAMES)}" if reused else ""
         yield f"This is run {summary.run} in {summary.outputs['store']}{again}."
+
+
+def _screened(summary: "Summary") -> Iterator[str]:
+    if not (screened := summary.screening):
+        return
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in screened.findings.items())
+    yield f"Findings: {counts}. {screened.suspects:,} interviews are in doubt as a whole."
+    if screened.decided:
+        yield f"  Kept a reviewer's {screened.decided:,} decision{'s' * (screened.decided > 1)}."
+    for own in (own for own in screened.interviewers if own.stands_out):
+        yield (
+            f"  Interviewer {brief(own.name, LONGEST_NAME)} has findings in "
+            f"{own.with_findings:,} of {own.interviews:,} interviews, against "
+            f"{own.others_share:.0%} for the others."
+        )
+    if screened.interviewers and not screened.interviewers[0].stands_out:
+        yield "  No interviewer's work stands out beyond chance."
 
 
 def _filled(summary: "Summary") -> Iterator[str]:

@@ -11,6 +11,8 @@ from jaccal.errors import some
 from jaccal.runtime.arrays import Ints
 from jaccal.survey.survey import Survey, per_survey
 
+BROKEN = "The answers break a rule."
+
 
 @dataclass(frozen=True)
 class Breach:
@@ -33,7 +35,7 @@ def breaches(survey: Survey) -> list[Breach]:
     for key, edit in compiler.edits:
         tested = np.all([known[place] for place in edit.questions], axis=0)
         if len(rows := np.flatnonzero(tested & (edit.test(values.__getitem__) == 0))):
-            message = f"The answers break a rule. {edit.text}"
+            message = f"{BROKEN} {edit.text}"
             broken.append(Breach(key, message, edit.questions, rows, int(tested.sum())))
     for number, clause in enumerate(survey.rules.forbidden):
         if len(rows := np.flatnonzero(np.all([t.holds(survey.given) for t in clause], axis=0))):

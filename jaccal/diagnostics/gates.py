@@ -11,6 +11,7 @@ from jaccal.codebook.strict import Strict
 from jaccal.diagnostics import remarks
 from jaccal.diagnostics.summary import Summary
 from jaccal.errors import CheckError, about_the_input, some
+from jaccal.screening.overview import Overview
 from jaccal.survey.changes import Drift
 from jaccal.survey.responses import NOT_APPLICABLE
 from jaccal.survey.survey import Survey
@@ -24,6 +25,7 @@ class Gates(Strict):
     min_gain_over_mode: float | None = None  # In points of held-out accuracy.
     max_drift: Annotated[int, Field(ge=0)] | None = None  # Differences from the donors' table.
     max_row_loss: Annotated[float, Field(ge=0, le=1)] = 0.25  # Of an input that comes again.
+    max_suspect_share: Annotated[float, Field(ge=0, le=1)] | None = None  # Of the respondents.
     stop_on_routing: bool = False
     max_quiet_hours: Annotated[float, Field(gt=0, le=10**6)] | None = None  # Of a job's inputs.
 
@@ -85,6 +87,16 @@ def check_result(gates: Gates, summary: Summary) -> None:
                 f"under min_gain_over_mode = {least:g}."
             ]
     _stop(summary.input, reasons)
+
+
+@about_the_input()
+def check_suspects(gates: Gates, source: str, screened: Overview) -> None:
+    """Stop a table with too many copies, careless respondents and speeders."""
+    share, most = screened.suspects / max(screened.respondents, 1), gates.max_suspect_share
+    if most is not None and share > most:
+        reason = f"{share:.1%} of the interviews are suspect, over max_suspect_share = {most:g}."
+        remedy = "Review the findings of `screen`, and set their `action` to drop or to keep."
+        _stop(source, {"max_suspect_share": [reason]}, remedy)
 
 
 def _gap_share(gates: Gates, gaps: int, asked: int) -> dict[str, list[str]]:

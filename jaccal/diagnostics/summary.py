@@ -19,6 +19,7 @@ from jaccal.hotdeck.holdout import HoldoutGuesses
 from jaccal.imputation.fills import Fills
 from jaccal.imputation.model import Model
 from jaccal.imputation.shifts import Assumption
+from jaccal.screening.overview import Overview
 from jaccal.similarity.measures import Calibrated, Measure
 from jaccal.statuses import Status
 from jaccal.survey.changes import Drift
@@ -105,6 +106,9 @@ class Summary:
     terms: dict[str, list[str]] = field(default_factory=dict)  # Of each filled question's model.
     cases: list[Contrast] = field(default_factory=list)  # Complete beside incomplete ones.
     traces: dict[str, list[list[float]]] = field(default_factory=dict)  # By imputation, and turn.
+    screening: Overview | None = None
+    # How many answers were `replaced`, `blanked` and `repaired`, and how many rows `dropped`.
+    amended: dict[str, int] = field(default_factory=dict)
 
     def warned(self, warnings: Sequence[tuple[str, str]]) -> "Summary":
         """Add warnings, each given as its kind and its text."""

@@ -40,7 +40,9 @@ def check_data(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding
         guessed = survey.codebook.questions[question.name].valid if not spec.valid else None
         expected = ~matcher(guessed or Match(answered=True))
         strangers = {
-            a: why for a, why in strangers.items() if not (expected[a] or spec.write_in is True)
+            a: why
+            for a, why in strangers.items()
+            if question.answers.counts[a] and not (expected[a] or spec.write_in is True)
         }
         for answer in sorted(strangers)[:MOST_ANSWERS_NAMED]:
             text, count = question.answers.texts[answer], question.answers.counts[answer]

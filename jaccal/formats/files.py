@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from jaccal.codebook.codebook import FileOptions
-from jaccal.errors import InputError
+from jaccal.errors import InputError, NoRowsError
 from jaccal.formats import vendors
 from jaccal.formats.rows import Rows
 from jaccal.formats.snapshot import Snapshot
@@ -142,7 +142,7 @@ def recognised(table: Table, options: FileOptions) -> Table:
     refuse_if_too_wide(table.source, len(table.columns))
     table = _without_blank_rows(table, options)
     if not table.frame.height:
-        raise InputError(f"{table.source} has no rows of data. Check that the export finished.")
+        raise NoRowsError(f"{table.source} has no rows of data. Check that the export finished.")
     return vendors.with_hints(table, options)
 
 

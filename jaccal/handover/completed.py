@@ -44,11 +44,28 @@ def responses(wave: Survey, donors: Survey, fills: Fills, imputation: int, most:
     return filled
 
 
-def flags(wave: Survey, donors: Survey, fills: Fills) -> Table:
-    """List every gap: its respondent and question, and what became of it."""
+def flagged(wave: Survey, fills: Fills) -> pl.DataFrame:
+    """Return the gaps and then the replaced answers, with what any amended cell held as `text`."""
+    cell, amended = ["respondent", "question"], wave.amendments
+    gaps = fills.gaps.join(amended, cell, "left", maintain_order="left")
+    replaced = amended.filter(wave.cells[amended["respondent"], amended["question"]] >= 0)
+    numbers = pl.Series("imputation", fills.settings.numbers, gaps.schema["imputation"]).to_frame()
+    given = (
+        replaced.join(gaps, cell, "anti")
+        .join(numbers, how="cross")
+        .with_columns(
+            status=pl.lit(Status.CORRECTED.value, gaps.schema["status"]),
+            donor=pl.lit(NOBODY, gaps.schema["donor"]),
+        )
+    )
+    return pl.concat([gaps, given], how="diagonal")
+
+
+def flags(wave: Survey, donors: Survey, fills: Fills, *, with_old: bool = False) -> Table:
+    """List every gap and amended answer: its respondent and question, and what became of it."""
     texts = pl.Series([text for q in donors.questions for text in q.answers.texts], dtype=pl.String)
     starts = np.cumsum([0, *(len(question.answers.texts) for question in donors.questions)])
-    gaps = fills.gaps
+    gaps = flagged(wave, fills)
     questions, givers = gaps["question"].to_numpy(), gaps["donor"].to_numpy()
     answers = pl.Series(starts[questions] + donors.cells[givers, questions])
     donated = texts.gather(answers.set(gaps["donor"] == NOBODY, None))
@@ -61,6 +78,15 @@ def flags(wave: Survey, donors: Survey, fills: Fills) -> Table:
     }
     if fills.settings.imputations:
         columns["imputation"] = gaps["imputation"].cast(pl.Int64)
+    if with_old:
+        cells = gaps[fills.gaps.height :].select("respondent", "question").rows()
+        new = [wave.questions[q].answers.texts[wave.cells[row, q]] for row, q in cells]
+        columns["value"] = pl.concat(
+            [columns["value"][: fills.gaps.height], pl.Series(new, dtype=pl.String)]
+        )
+        is_amended = columns["value"].is_not_null() & gaps["amended"].is_not_null()
+        columns["status"] = gaps["amended"].zip_with(is_amended, columns["status"])
+        columns["old_value"] = gaps["text"].replace("", None)
     return Table.composed(pl.DataFrame(columns))
 
 

@@ -39,9 +39,12 @@ def table(
     """Return the filled table in the form that is wanted, and notes for the user."""
     tool, can_mark = form.tool, form.output.suffix.lower() in layouts.STATISTICAL
     numbers, notes = list(fills.settings.numbers), list[str]()
+    given = _blanked(given, wave, wave.amendments, wave.cells < 0)
     if tool:
         numbers = [0] * layouts.LAYOUTS[tool].has_original + numbers
-        given = _blanked(given, wave, (wave.cells == GAP) | ((wave.cells < 0) & (not can_mark)))
+        given = _blanked(
+            given, wave, wave.codes, (wave.cells == GAP) | ((wave.cells < 0) & (not can_mark))
+        )
         copies = [given.with_cells(completed.cells(wave, donors, fills, n)) for n in numbers]
         filled = Table.stacked(copies)
     else:
@@ -56,9 +59,9 @@ def table(
     return layouts.numbered(tool, filled, given.places) if tool else filled, notes
 
 
-def _blanked(table: Table, wave: Survey, gone: Bools) -> Table:
-    """Take out codes such as "Refused", which another tool would take for answers."""
-    codes = wave.codes.filter(gone[wave.codes["respondent"], wave.codes["question"]])
+def _blanked(table: Table, wave: Survey, codes: pl.DataFrame, gone: Bools) -> Table:
+    """Take out wrong answers, or codes such as "Refused" that another tool would take for some."""
+    codes = codes.filter(gone[codes["respondent"], codes["question"]])
     for (place,), own in codes.partition_by("question", as_dict=True).items():
         name, rows = wave.questions[place].name, wave.file_rows[own["respondent"]]
         blanks = pl.repeat(None, len(rows), dtype=pl.String, eager=True)

@@ -82,6 +82,10 @@ class Block:
         """The donors' answers, 1-of-c."""
         return self.of_donors("bits", lambda: self.donors.layout.one_hot(self.donors.levels))
 
+    def closeness(self, asked: "Request") -> Floats:
+        """Rank the donors of some rows, by a similarity that counts less if it rests on little."""
+        return self.pairs.trusted[asked.rows] + asked.barred
+
     def reweighted(self, weights: Floats) -> "Block":
         """Return it under other weights, with the matrices that it has computed: none uses them."""
         return replace(self, weights=weights)

@@ -14,7 +14,7 @@ from jaccal.publishing.publish import digest_of
 from jaccal.store.store import Store
 
 # These say where and whether a result is written, and not what it is. Files go by their hashes.
-NO_PART_OF_THE_RESULT = (*PATHS, "gates", "accept_changes", "wait", "cluster")
+NO_PART_OF_THE_RESULT = (*PATHS, "gates", "accept_changes", "wait", "cluster", "interviewer")
 NEW, STALE = "it is new", "it was given a value that no donor holds any more"
 OVERWRITTEN = "an older file has since been merged over some of its rows"
 Run = dict[str, Any]
@@ -26,7 +26,10 @@ def why_due(job: Job, source: Place, digest: str) -> str | None:
     A file with a new name is skipped if the same content was cleaned under another.
     """
     same = _runs(job, "input_hash = ?", digest)
+    corrections = job.corrections_for(source, digest)
     alike = [run for run in same if _is_made_alike(job, run)]
+    if alike and not (alike := [r for r in alike if _digests(r).get("corrections") == corrections]):
+        return "its corrections have changed"
     if standing := next((run for run in alike if _stands(job, run, source)), None):
         if _is_stale(job, standing):
             return STALE
@@ -63,9 +66,12 @@ def last_success(job: Job) -> Run | None:
     return next(iter(_runs(job, "true")), None)
 
 
-def setup_of(job: Job) -> str:
+def setup_of(job: Job, source: Place, digest: str) -> str:
     """Hash all that bears on whether an input is refused."""
     setup = job.model_dump_json(include={*Settings.model_fields}) + job.read_codebook()[0].digest
+    setup += job.corrections_for(source, digest) or ""
+    if (log := job.settings_for(source, digest)[1].screen) and log.exists():
+        setup += digest_of(log)  # A reviewer may have cleared the suspects.
     return hashlib.sha256(setup.encode()).hexdigest()
 
 

@@ -35,7 +35,7 @@ from jaccal.publishing import publish
 from jaccal.publishing.destinations import Destination
 
 PLACEHOLDERS = ("stem", "name", "hash")
-BESIDE = ("flags", "report", "save_model")
+BESIDE = ("flags", "report", "save_model", "screen", "corrections")
 PATHS = ("codebook", "questionnaire", "store", "model", *BESIDE)
 
 Template = Annotated[str, AfterValidator(without_secrets)]
@@ -138,10 +138,20 @@ class Job(Settings):
             chosen["output_table"] = str(TableName.parse(self.output_table).filled(values))
         return filled(place(self.output)), Settings(**chosen)
 
+    def corrections_for(self, source: Place, digest: str) -> str | None:
+        """Hash the changes that a reviewer has asked for in an input."""
+        try:
+            log = self.settings_for(source, digest)[1].read_corrections()
+        except InputError as error:  # Its run will refuse it, and say why.
+            return str(error)
+        return log.digest if log else None
+
     def outputs_for(self, source: Place, digest: str) -> Destination:
         """Name an input's files, and refuse any that the next pass would take for an input."""
-        named = outputs.named(*self.settings_for(source, digest), in_job=True)
+        output, settings = self.settings_for(source, digest)
+        named = outputs.named(output, settings, in_job=True)
         copies = {"quarantine": self.quarantine / source.name} if self.quarantine else {}
+        copies |= {"findings": settings.screen} if settings.screen else {}
         for kind, path in (named.files | copies).items():
             if self.is_pattern and self._would_read(path):
                 raise InputError(

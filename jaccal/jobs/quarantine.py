@@ -19,7 +19,7 @@ def holds(job: Job, source: Place, digest: str) -> bool:
     if not job.quarantine:
         return False
     sql = "FROM quarantined WHERE job = ? AND input = ? AND input_hash = ? AND setup = ?"
-    return bool(history.query(job, sql, str(source), digest, history.setup_of(job)))
+    return bool(history.query(job, sql, str(source), digest, history.setup_of(job, source, digest)))
 
 
 def add(job: Job, snapshot: Snapshot, error: str) -> Place:
@@ -44,7 +44,7 @@ def add(job: Job, snapshot: Snapshot, error: str) -> Place:
     for path in writers:
         copies.record(store, copies.QUARANTINED, path)
     with store.writing() as connection:
-        row = [job.name, str(source), digest, history.setup_of(job)]
+        row = [job.name, str(source), digest, history.setup_of(job, source, digest)]
         connection.execute("INSERT INTO quarantined VALUES (?, ?, ?, ?)", row)
     return copy
 

@@ -4,8 +4,8 @@ It learns interactions. In a small table the neighbours know as much, and it is 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 import scipy.sparse
@@ -42,12 +42,7 @@ class Network(RowModel):
     @classmethod
     def fit(cls, training: Training) -> Self:
         """Train a few networks side by side, and pool their units."""
-
-        def member(number: int) -> Any:
-            random = training.random(f"network {number}")
-            return cls._untrained(training, random)._trained(training, random)
-
-        members: list[Self] = list(in_parallel(member, range(MEMBERS)))
+        members = list(in_parallel(partial(cls._trained, training), range(MEMBERS)))
         return replace(
             members[0],
             inner=np.hstack([member.inner for member in members]),
@@ -62,17 +57,15 @@ class Network(RowModel):
         return np.ascontiguousarray(self._forward(self._ones(shown))[1].T)
 
     @classmethod
-    def _untrained(cls, training: Training, random: np.random.Generator) -> Self:
-        layout, shares = training.responses.layout, training.shares
+    def _trained(cls, training: Training, number: int) -> Self:
+        """Train one by Adam, and return the average of the second half's parameters."""
+        layout, levels = training.responses.layout, training.responses.levels
+        shares, random = training.shares, training.random(f"network {number}")
         inner = random.standard_normal((len(shares), WIDTH), np.float32)
         inner /= 2 * len(layout.widths) ** 0.5
         outer = np.zeros_like(inner.T, order="C")
-        return cls(layout, inner, np.zeros_like(inner[0]), outer, np.log(shares))
-
-    def _trained(self, training: Training, random: np.random.Generator) -> Self:
-        """Train it in place by Adam, and return the average of the second half's parameters."""
-        layout, levels = self.layout, training.responses.levels
-        parameters = [self.inner, self.inner_bias, self.outer, self.outer_bias]
+        parameters = [inner, np.zeros_like(inner[0]), outer, np.log(shares)]
+        network = cls(layout, *parameters)  # The optimiser changes them in place.
         steps = min(PASSES * len(levels) // BATCH, MOST_STEPS)
         optimiser = _Adam(parameters, RATE / steps**0.25)
         importance = np.where(training.targets, 1, SIDE_TASK).astype(np.float32)
@@ -85,11 +78,11 @@ class Network(RowModel):
         for step, rows in enumerate(batches):
             columns = np.ascontiguousarray(levels.take(rows, axis=0).T)
             hidden = random.random(columns.shape, np.float32) < hide
-            optimiser.step(self._gradients(columns, hidden, importance[:, None]))
+            optimiser.step(network._gradients(columns, hidden, importance[:, None]))
             if step in kept:
                 for average, parameter in zip(averages, parameters, strict=True):
                     average += parameter
-        return type(self)(layout, *(average / len(kept) for average in averages))
+        return cls(layout, *(average / len(kept) for average in averages))
 
     # From here on, arrays have a column for each respondent: a question's bits are then whole rows.
 

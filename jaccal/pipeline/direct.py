@@ -5,7 +5,7 @@ from jaccal.diagnostics.summary import Summary
 from jaccal.evaluation.design import Design
 from jaccal.evaluation.verdict import Evaluation
 from jaccal.handover import neighbours
-from jaccal.pipeline import evaluating, filling, fitting, following, shifting, writing
+from jaccal.pipeline import evaluating, filling, fitting, following, screening, shifting, writing
 from jaccal.pipeline.reading import encode, ingest, screen
 from jaccal.pipeline.run import Preread, Run
 from jaccal.pipeline.settings import Settings
@@ -36,11 +36,30 @@ def fill(
     table = ingest(run, donors)
     survey = encode(run, table, label, donors)
     screen(run, table, survey, donors)
+    reviewed = None
+    if run.settings.screens:
+        screening.check_paths(run, written := {"findings": run.settings.screen})
+        done = screening.find_suspects(run, table, survey, donors)
+        reviewed = screening.write_findings(run, survey, done, written)
     if not fitted:
         fitted = fitting.fit(run, survey)
     elif corrected := following.corrected_fit(run, fitted, table, survey):
         fitted, survey = corrected, encode(run, table, label, corrected.survey)
-    return writing.write(run, table, survey, fitted, filling.fill(run, fitted, survey))
+    return writing.write(run, table, survey, fitted, filling.fill(run, fitted, survey), reviewed)
+
+
+def screen_only(source: Place, output: Place, scores: Place | None, settings: Settings) -> Summary:
+    """Write the findings, and change nothing."""
+    run = Run("screen", source, None, settings)
+    written = {"findings": output, "scores": scores, "report": settings.report}
+    screening.check_paths(run, written)
+    donors = following.stored_fit(run, None).survey if settings.is_wave else None
+    table = ingest(run, donors)
+    survey = encode(run, table, None, donors)
+    done = screening.find_suspects(run, table, survey, donors)
+    return screening.summarise_screen(
+        run, survey, screening.write_findings(run, survey, done, written)
+    )
 
 
 def compare(source: Place, output: Place, top: int | None, settings: Settings) -> Summary:

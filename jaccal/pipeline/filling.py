@@ -32,6 +32,7 @@ class Filled:
         self.tables: dict[str, Gathered] = defaultdict(Gathered)
         self.totals: list[Totals] = []
         self.published: list[Published] = []  # Only for a saved model.
+        self.repaired = 0  # Answers, in all the pieces.
 
     def gather(self, run: Run, table: Table, wave: Survey, model: Model, fills: Fills) -> list[str]:
         """Put a piece's rows and flags on the disk. Return notes on its table."""
@@ -40,7 +41,9 @@ class Filled:
         copies, rows = np.divmod(np.arange(tables["output"].frame.height), len(wave))
         self.tables["output"].add(table.piece, tables["output"], copies, rows)
         if "flags" in tables:
-            copies, rows = fills.gaps.select("imputation", "respondent").to_numpy().T
+            copies, rows = (
+                completed.flagged(wave, fills).select("imputation", "respondent").to_numpy().T
+            )
             self.tables["flags"].add(table.piece, tables["flags"], copies, wave.file_rows[rows])
         return notes
 
@@ -50,6 +53,7 @@ def fill(run: Run, fitted: FitKeys, survey: Key[Survey]) -> Filled:
     run.record_model(fitted)
     model, first = run.model(fitted), run.survey(survey)
     filled = Filled(_fill(run, "fill", fitted, model, survey))
+    filled.repaired = first.amendments.filter(amended="repaired").height
     for number in range(1, first.pieces):
         table = run.pieces[number]
         encode = partial(reading.as_wave, run, table, model.survey, first.changes)
@@ -58,6 +62,7 @@ def fill(run: Run, fitted: FitKeys, survey: Key[Survey]) -> Filled:
         wave = run.wave(piece)
         fills = run.fills(key, wave)
         filled.gather(run, table, wave, model, fills)
+        filled.repaired += wave.amendments.filter(amended="repaired").height
         filled.totals.append(Totals.of(model, wave, fills))
         if run.settings.save_model:
             filled.published.append(Published.of(wave, model.survey, fills).without_evidence())
@@ -89,7 +94,9 @@ def result_tables(
         result = result.with_columns({ROW: pl.Series(row_numbers)})
     tables = {"output": result.renamed(table.own_names)}
     if "flags" in run.outputs.names:
-        tables["flags"] = completed.flags(wave, model.survey, fills)
+        tables["flags"] = completed.flags(
+            wave, model.survey, fills, with_old=bool(settings.corrections or settings.repair)
+        )
     return tables, notes
 
 

@@ -48,7 +48,13 @@ def check(
         raise InputError(f"Flags go in a file of their own, such as CSV, and not in {flags}.")
     publish.check_page(settings.report)
     files.check_not_a_table(settings.save_model)
-    inputs = settings.codebook, settings.questionnaire, settings.model, settings.store
+    inputs = (
+        settings.codebook,
+        settings.questionnaire,
+        settings.model,
+        settings.store,
+        settings.corrections,
+    )
     read: list[Place] = [path for path in inputs if path]
     if isinstance(source, Path) and files.is_database(source):
         from jaccal.formats import database

@@ -1,6 +1,7 @@
 """An input's cells: whole or, if they are too many for the memory, in pieces."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -15,6 +16,8 @@ from jaccal.formats.snapshot import Snapshot
 from jaccal.imputation.budget import Room
 from jaccal.inference.guess import guess_id
 from jaccal.pipeline.partition import Cutting, Partition
+from jaccal.screening.amending import TableAmender
+from jaccal.screening.log import Log
 from jaccal.survey import respondents, spelling
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
@@ -36,12 +39,14 @@ class Pieces:
         room: Room | None,
         known: tuple[str, ...] = (),
         barred: "Barred | None" = None,
+        corrections: Log | None = None,
     ) -> None:
         """With no `room` it is never cut. Headers are matched to the `known` names of a fit."""
         self.snapshot, self._options = snapshot, options
         self._format = files.in_parts(snapshot.path)
         self._id, self._person = book.id, book.panel.person if book.panel else None
         self._known, self._barred, self._cutting = known, barred, None
+        self._corrections = corrections
         if room and self._format and not room.surely_holds(self._format.most_cells(snapshot)):
             self._cutting = Cutting(room, self._id, self._person, book.classes, book.min_donors)
 
@@ -50,7 +55,8 @@ class Pieces:
         """All that determines the pieces."""
         read = self.snapshot.digest, self.snapshot.path.suffix.lower(), self._options
         left_out = self._barred and (self._barred, self._id, self._person)
-        return *read, self._cutting, self._known, left_out
+        corrected = self._corrections and (self._corrections.digest, self._id)
+        return *read, self._cutting, self._known, left_out, *filter(None, [corrected])
 
     @about_the_input()
     def __getitem__(self, number: int) -> Table:
@@ -58,8 +64,12 @@ class Pieces:
             return self._parsed.piece(number)
         # Drop the cached table, so that the caller holds the only copy.
         whole = vars(self).pop("_parsed", None) or files.parse(self.snapshot, self._options)
-        if not (table := self._prepared(whole)).frame.height:
-            raise InputError(f"{table.source} holds nobody but people who were forgotten.")
+        with self._preparing() as prepared:
+            table = prepared(whole)
+        if not table.frame.height:
+            raise InputError(
+                f"{table.source} holds nobody but people who were forgotten or dropped."
+            )
         return table
 
     @about_the_input()
@@ -80,14 +90,34 @@ class Pieces:
             weight += room.weight(batch.frame)
             if room.pieces(rows, weight) > 1:
                 chunks = _in_chunks(chain(_emptying(held), batches), room)
-                return Partition(chunks, self._options, self._cutting, self._prepared)
+                with self._preparing() as prepared:
+                    return Partition(chunks, self._options, self._cutting, prepared)
         return files.recognised(self._format.joined(held), self._options)
 
-    def _prepared(self, table: Table) -> Table:
-        table = table.renamed(spelling.respelt(table.positions, self._known))
+    @contextmanager
+    def _preparing(self) -> Iterator[Callable[[Table], Table]]:
+        """Yield what renames, leaves out and corrects each part of the input, in their order."""
+        amender = TableAmender(self._corrections) if self._corrections else None
+        named, columns = self._id, list[str]()
+
+        def prepared(table: Table) -> Table:
+            nonlocal named, columns
+            table = table.renamed(spelling.respelt(table.positions, self._known))
+            if named is None and (self._barred or amender):
+                named = table.hints.id or guess_id(table)
+            table, columns = self._without_barred(table, named or ()), [*table.positions]
+            return amender.amended(table, named or ()) if amender else table
+
+        yield prepared
+        if amender:
+            barred = self._barred
+            amender.finish(
+                lambda ids: barred.among(ids, columns) if barred else np.zeros(len(ids), bool)
+            )
+
+    def _without_barred(self, table: Table, named: tuple[str, ...]) -> Table:
         if not self._barred:
             return table
-        named = (table.hints.id or guess_id(table)) if self._id is None else self._id
         groups = [named] if named else [(name,) for name in respondents.identifying(table)]
         if self._person:
             groups.append((self._person,))

@@ -18,6 +18,7 @@ from jaccal.pipeline.pieces import Pieces
 from jaccal.pipeline.run import Preread, Run, Value
 from jaccal.pipeline.settings import reading_options
 from jaccal.runtime import progress
+from jaccal.screening import amending
 from jaccal.survey.changes import Changes
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
@@ -40,7 +41,7 @@ def encode(
     def compute() -> Survey:
         return encoded(run, run.table(table), label, run.survey(donors) if donors else None)
 
-    inputs = table, run.codebook, label, donors
+    inputs = table, run.codebook, label, donors, *["repair"] * run.settings.repair
     return run.once("encode", inputs, _unless_preread(run, "encode", label, compute))
 
 
@@ -96,15 +97,25 @@ def encoded(run: Run, table: Table, label: str | None, donors: Survey | None = N
         run.outputs.check_fits(table)
     whole = run.pieces.sample(donors) if table.piece else table
     if donors:
-        judged = as_wave(run, whole, donors, None)
-        return as_wave(run, table, donors, judged.changes) if table.piece else judged
+        changes = _as_given(run, whole, donors, None).changes if table.piece else None
+        return as_wave(run, table, donors, changes)
     judged = encoding.encode(whole, run.codebook, label, run.origin)
-    return encoding.encode_like(table, judged) if table.piece else judged
+    return _amended(run, encoding.encode_like(table, judged) if table.piece else judged, table)
 
 
 @about_the_input()
 def as_wave(run: Run, table: Table, donors: Survey, changes: Changes | None) -> Survey:
     """Encode some of a wave's rows, given what has changed in all of them."""
+    return _amended(run, _as_given(run, table, donors, changes), table)
+
+
+def _amended(run: Run, survey: Survey, table: Table) -> Survey:
+    if run.corrections:
+        survey = amending.corrected(survey, table, run.corrections)
+    return amending.repaired(survey, table) if run.settings.repair else survey
+
+
+def _as_given(run: Run, table: Table, donors: Survey, changes: Changes | None) -> Survey:
     as_asked = replace(donors, codebook=waves.codebook(run.codebook, donors))
     return encode_wave(table, as_asked, changes)
 
@@ -115,7 +126,7 @@ def opened(run: Run, donors: Survey | None) -> Pieces:
     options, room, settings = reading_options(book), None, run.settings
     with about_the_input():
         files.format_of(run.source)
-    if run.fills_gaps and run.outputs and run.outputs.takes_pieces:
+    if run.command == "screen" or (run.fills_gaps and run.outputs and run.outputs.takes_pieces):
         if book.max_donor_uses:  # The donors of one piece could not serve them all.
             refuse_huge_file(run.source, settings.memory)
         else:
@@ -125,7 +136,8 @@ def opened(run: Run, donors: Survey | None) -> Pieces:
     else:
         snapshot = files.take_snapshot(run.source, options, settings.wait)
     known = waves.columns(donors) if donors else ()
-    return Pieces(snapshot, options, book, room, known, run.past.barred if run.past else None)
+    barred = run.past.barred if run.past else None
+    return Pieces(snapshot, options, book, room, known, barred, run.corrections)
 
 
 def _unless_preread(

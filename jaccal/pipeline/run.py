@@ -70,7 +70,8 @@ class Run:
         self.settings = settings = settings.for_command(command)
         # Read once, so that an edit cannot reach half of a run.
         self.codebook, self.origin = settings.read_codebook()
-        self.fills_gaps = command != "similarity"
+        self.corrections = settings.read_corrections()
+        self.fills_gaps = command not in ("similarity", "screen")
         fitting = settings.for_fit()
         self.fit_settings = fitting if self.fills_gaps else fitting.for_similarity()
         self.notes: set[str] = set()  # For the summary.
@@ -92,8 +93,10 @@ class Run:
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """The hashes of the codebook and of any model file."""
+        """The hashes of the codebook, and of any corrections and model file."""
         digests = {"codebook": self.codebook.digest}
+        if self.corrections:
+            digests["corrections"] = self.corrections.digest
         if self.settings.model:
             with faults.explaining("read"):
                 digests["earlier model"] = publish.digest_of(self.settings.model)
@@ -193,6 +196,9 @@ class Run:
 
     def record_model(self, fitted: FitKeys) -> None:
         """Record the model that the run uses, if it has a record."""
+
+    def record_files(self, files: dict[str, str]) -> None:
+        """Record some files that hold answers, by what they are, so that `forget` can name them."""
 
     def record_summary(self, summary: Summary) -> Summary:
         """Record a summary, if the run has a record, and return it with what that adds."""

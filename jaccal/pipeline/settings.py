@@ -29,6 +29,7 @@ from jaccal.names import (
     WriteName,
 )
 from jaccal.places.addresses import is_address
+from jaccal.screening.log import Log
 
 Options = TypeVar("Options", bound=BaseModel)
 MOST_IMPUTATIONS = 10_000
@@ -58,6 +59,11 @@ class Settings(Strict):
     min_answered: Share | None = None
     skips: SkipsName | None = None
     file: FileOptions = FileOptions()
+
+    corrections: Location | None = None
+    repair: bool = False
+    screen: Location | None = None
+    interviewer: str | None = None
 
     method: MethodName = "auto"
     similarity: SimilarityName = "calibrated"
@@ -109,6 +115,17 @@ class Settings(Strict):
     def is_wave(self) -> bool:
         """Whether the model is an earlier one."""
         return bool(self.donors or self.model)
+
+    @property
+    def screens(self) -> bool:
+        """Whether a run that fills also screens."""
+        return bool(self.screen) or self.gates.max_suspect_share is not None
+
+    def read_corrections(self) -> Log | None:
+        """Read the changes that a reviewer wants. The log of `screen` may not exist yet."""
+        if not self.corrections or (self.corrections == self.screen and not self.screen.exists()):
+            return None
+        return log if (log := Log.read(self.corrections)).entries else None
 
     def for_fit(self) -> FitSettings:
         """Return the settings that a fit depends on."""

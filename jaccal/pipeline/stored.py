@@ -18,9 +18,10 @@ from jaccal.pipeline.keys import PARTS, WAVE_PARTS, FitKeys, Key
 from jaccal.pipeline.past import Past
 from jaccal.pipeline.run import Run, Value
 from jaccal.places import faults
+from jaccal.places.addresses import place
 from jaccal.places.privacy import Readers
 from jaccal.publishing.publish import check_writable
-from jaccal.store import artefacts, gaps, models, runs, survey_tables
+from jaccal.store import artefacts, copies, gaps, models, runs, survey_tables
 from jaccal.store.connection import in_use
 from jaccal.store.store import Store
 from jaccal.survey.survey import Survey
@@ -36,6 +37,7 @@ VERSIONS = {
     "tune": 7,
     "fill": 5,
     "evaluate": 5,
+    "screen": 1,
 }
 """Raise a stage's number whenever its result for the same inputs changes.
 
@@ -132,6 +134,11 @@ class StoredRun(Run):
     def record_model(self, fitted: FitKeys) -> None:
         """Record the model's parts, which keeps a prune off them."""
         runs.use_parts(self.store, self.number, fitted.parts)
+
+    def record_files(self, files: dict[str, str]) -> None:
+        """Record them now, as a gate may yet stop the run."""
+        for path in files.values():
+            copies.record(self.store, copies.SCREENS, place(path), self.number)
 
     def record_summary(self, summary: Summary) -> Summary:
         """Add the run's number and stages to a summary, and record it."""

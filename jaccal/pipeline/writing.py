@@ -1,5 +1,6 @@
 """The last stage: the remaining quality gates, and then all the outputs or none."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from jaccal.pipeline.manifest import Manifest
 from jaccal.pipeline.outputs import delivery_name
 from jaccal.pipeline.pieces import LEFT_OUT
 from jaccal.pipeline.run import Run
+from jaccal.pipeline.screening import Reviewed
 from jaccal.places.addresses import is_postgres
 from jaccal.places.privacy import Readers
 from jaccal.publishing.destinations import Results
@@ -27,7 +29,12 @@ from jaccal.survey.table import Table
 
 
 def write(
-    run: Run, table: Key[Table], survey: Key[Survey], fitted: FitKeys, fills: Filled
+    run: Run,
+    table: Key[Table],
+    survey: Key[Survey],
+    fitted: FitKeys,
+    fills: Filled,
+    reviewed: Reviewed | None = None,
 ) -> Summary:
     """Summarise the fills and, if no gate objects, publish them."""
     assert run.outputs
@@ -37,12 +44,15 @@ def write(
     if survey == fitted.survey:
         model = replace(model, survey=wave)
     first = run.fills(fills.key, wave, explained=bool(settings.save_model))
-    if settings.write == "merge" and LEFT_OUT in cells.guesses:
-        run.notes.add("A merge deletes no row, so delete the forgotten from the table yourself.")
+    amended = _amended(run, fills)
+    left_out = {"forgotten": LEFT_OUT in cells.guesses, "dropped": "dropped" in amended}
+    for who in (who for who in left_out if left_out[who] and settings.write == "merge"):
+        run.notes.add(f"A merge deletes no row, so delete the {who} from the table yourself.")
     summary = summarise(model, wave, first, fills.totals)
     summary = replace(summary, corrected=fitted.corrected, withdrawn=fitted.withdrawn)
     summary = replace(summary, notes=[*summary.notes, *sorted(run.notes)], digests=run.digests)
-    summary = run.record_summary(summary)
+    summary = replace(summary, amended=amended)
+    summary = run.record_summary(reviewed.added_to(summary) if reviewed else summary)
     gates.check_result(settings.gates, summary)
     progress.advance("write")
     if cells.piece:
@@ -92,6 +102,16 @@ def write_similarity(
     return _published(run, opening("similarity", wave, measure), results)
 
 
+def _amended(run: Run, fills: Filled) -> dict[str, int]:
+    done = {"replace": "replaced", "blank": "blanked", "drop": "dropped"}
+    counts = (
+        Counter(done[entry.action] for entry in run.corrections.entries)
+        if run.corrections
+        else Counter()
+    )
+    return dict(+(counts + Counter(repaired=fills.repaired)))
+
+
 def _manifest(run: Run, job: str, model: Model, summary: Summary) -> Manifest:
     assert run.outputs
     read = {"input": (str(run.source), run.pieces.snapshot.digest)}
@@ -122,4 +142,5 @@ def _published(run: Run, summary: Summary, results: Results) -> Summary:
     digests, notes = run.outputs.write(results, readers)
     names = {kind: name for kind, name in run.outputs.names.items() if kind in digests}
     summary = replace(summary, notes=summary.notes + notes, digests=summary.digests | digests)
-    return run.record_summary(replace(summary, outputs=names))
+    screened = {kind: path for kind, path in summary.outputs.items() if kind == "findings"}
+    return run.record_summary(replace(summary, outputs=names | screened))

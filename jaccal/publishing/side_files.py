@@ -15,7 +15,7 @@ COLUMNS = {"flags": {"id", "question", "value", "status", "probability"}, "manif
 
 def has_own_columns(kind: str, names: Collection[str]) -> bool:
     """Whether a table has just the columns that jaccal gives it. A reviewer may have added one."""
-    return {*names} - {"imputation", INPUT} == COLUMNS[kind]
+    return {*names} - {"imputation", "old_value", INPUT} == COLUMNS[kind]
 
 
 def is_own_file(kind: str, path: Place) -> bool:

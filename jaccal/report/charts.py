@@ -127,6 +127,19 @@ def traces(by_question: dict[str, list[list[float]]]) -> Markup:
     return _svg(figure)
 
 
+def histogram(scores: Floats, limit: float, name: str) -> Markup:
+    """Draw how many respondents have each score, and the limit for a finding."""
+    figure = Figure((WIDTH, 2.0), layout="constrained")
+    axes = figure.add_subplot()
+    edges = np.histogram_bin_edges([*scores, limit + 1], 60).tolist()
+    axes.hist(scores, edges, color=MAIN, log=True)
+    axes.axvline(limit, color=WARM, label="a finding from here")
+    axes.set(xlabel=name, ylabel="respondents", ylim=(0.7, None))
+    axes.legend()
+    _plain_log(axes)
+    return _svg(figure)
+
+
 def reuse(uses: Ints) -> Markup:
     """Draw how many donors gave once, twice and so on."""
     figure = Figure((WIDTH, 2.0), layout="constrained")

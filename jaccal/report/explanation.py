@@ -70,6 +70,7 @@ class Explanation:
     kept: bool = False  # From an earlier run with another fit, which has the evidence.
     terms: list[str] = field(default_factory=list)  # Of the question's model.
     assumed: list[str] = field(default_factory=list)  # The run's shifts.
+    amended: str | None = None  # `corrected` or `repaired`, if the answer that it held was.
 
 
 def explain(
@@ -111,6 +112,7 @@ def explain(
         given, outcome = answer(place), outcome_of(question)
     skipped = row["cells"][place] == NOT_APPLICABLE
     unlisted = "answered" if given is not None else "skipped" if skipped else "not_imputed"
+    unlisted = (codes and codes[0].get("amended")) or unlisted
     described: Record = {"status": unlisted, "value": given}
     described |= {key: summary[key] for key in ("method", "fill", "k", "blend")}
     described |= {key: run[key] for key in ("run", "version", "input", "input_hash")}
@@ -118,7 +120,8 @@ def explain(
         id=row["id"],
         question=question["name"],
         wording=question["wording"],
-        held=codes[0]["text"] if codes else None if outcome else given,
+        amended=codes[0].get("amended") if codes else None,
+        held=codes[0]["text"] or None if codes else None if outcome else given,
         rules=question["rules"],
         context=context,
         context_filled={other: value for other, value in fills.items() if value is not None},

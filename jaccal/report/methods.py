@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jaccal.diagnostics.summary import Summary
-from jaccal.report.wording import assuming
+from jaccal.report.wording import amending, assuming
 from jaccal.statuses import Status
 from jaccal.survey.responses import NOT_APPLICABLE
 from jaccal.survey.survey import Survey
@@ -48,7 +48,7 @@ def _counts(summary: Summary, wave: Survey) -> str:
         f"The data hold {summary.rows:,} records and {len(summary.questions):,} questions. Of the "
         f"{asked:,} answers that were or may have been asked for, {gaps:,} "
         f"({gaps / max(asked, 1):.1%}) were missing{where} and {summary.filled:,} were "
-        f"imputed{first}.{sample} No observed answer was changed."
+        f"imputed{first}.{sample} {amending(summary.amended)}"
     )
 
 

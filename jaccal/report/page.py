@@ -29,16 +29,16 @@ MOST_MOVED, MOST_LEVELS_CHARTED = 5, 8
 SPECTRUM_ROWS = 1000
 READ_ON = " Read what follows before you use them."
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("jaccal.report", "."),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format, "amount": amount}
-_TEMPLATES.filters |= {"why_left": why_left, "brief": brief}
-_TEMPLATES.globals |= {"version": VERSION, "statuses": STATUSES}
+TEMPLATES.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format, "amount": amount}
+TEMPLATES.filters |= {"why_left": why_left, "brief": brief}
+TEMPLATES.globals |= {"version": VERSION, "statuses": STATUSES}
 
 
 def render(
@@ -55,7 +55,7 @@ def render(
     is_wave = bool(settings.get("donors") or settings.get("model"))
     filled = [question for question in summary.questions if question.filled]
     with charts.styled():
-        return _TEMPLATES.get_template("page.html").render(
+        return TEMPLATES.get_template("page.html").render(
             summary=summary,
             verdict=_verdict(summary, stopped),
             stopped=stopped,
@@ -81,7 +81,7 @@ def render_check(survey: Survey, concerns: list[str]) -> str:
     with charts.styled():
         gaps = _bars([_label(question) for question in survey.questions], counts, len(survey))
         sections = _of_blanks(survey, blanks.before_filling(survey), gaps)
-    template, title = _TEMPLATES.get_template("check.html"), PurePath(survey.source).name
+    template, title = TEMPLATES.get_template("check.html"), PurePath(survey.source).name
     return template.render(title=title, survey=survey, concerns=concerns, **sections)
 
 
@@ -96,7 +96,7 @@ def render_sensitivity(result: Sensitivity) -> str:
         with charts.styled():
             chart = charts.band(shifts, ends, result.unit, tips, is_share=bool(result.level))
         sections.append((group, chart, points))
-    template, title = _TEMPLATES.get_template("sensitivity.html"), PurePath(result.input).name
+    template, title = TEMPLATES.get_template("sensitivity.html"), PurePath(result.input).name
     return template.render(title=title, result=result, sections=sections, figures_of=figures_of)
 
 

@@ -12,6 +12,8 @@ STATUSES = {
     "derived": "It was computed from the respondent's other answers and fills.",
     "prorated": "It is in a donor's proportions: to the rest of a sum, or to another amount.",
     "zero": "The codebook says that a blank there means 0.",
+    "corrected": "A reviewer corrected it, in the cleaning log.",
+    "repaired": "It was among the fewest answers that broke the rules, and `--repair` refilled it.",
     "no_evidence": "The respondent answered nothing, so it was filled from the overall shares.",
     "wider_class": "The respondent's class had too few donors, so it was filled from a wider one.",
     "not_applicable": "It stays blank: a fill routes past it, or past what it is derived from.",
@@ -71,4 +73,24 @@ def assuming(assumed: list[str]) -> str:
     return (
         f"Those who did not answer were assumed to have {' and '.join(assumed)}, compared with "
         "those like them who did."
+    )
+
+
+def amending(amended: dict[str, int]) -> str:
+    """Say what was changed before any gap was filled."""
+    words = {
+        "dropped": ("respondent", "dropped on review"),
+        "replaced": ("answer", "replaced on review"),
+        "blanked": ("answer", "removed on review"),
+        "repaired": ("answer", "removed as the fewest that broke the rules"),
+    }
+    said = (
+        f"{count:,} {noun}{' was' if count == 1 else 's were'} {how}"
+        for key, (noun, how) in words.items()
+        if (count := amended.get(key))
+    )
+    return (
+        f"Before imputation, {', and '.join(said)}."
+        if amended
+        else "No observed answer was changed."
     )

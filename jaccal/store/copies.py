@@ -10,7 +10,7 @@ from jaccal.places.addresses import Place, place
 from jaccal.store.connection import Connection
 from jaccal.store.store import Store
 
-REPORTS, QUARANTINED = "reports", "copies in quarantine"
+REPORTS, QUARANTINED, SCREENS = "reports", "copies in quarantine", "findings and scores"
 
 
 def record(store: Store, kind: str, path: Place, run: int | None = None) -> None:

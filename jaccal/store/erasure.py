@@ -288,9 +288,12 @@ class _Erasure:
         artefacts.put(connection, key, stage, documents.pack(survey), tables)
 
     def _drop_models(self, connection: Connection, users: list[dict[str, Any]]) -> None:
-        """Drop the fits to their answers. Runs of format 1 name theirs only among their stages."""
+        """Drop the screens and fits of their answers. Format 1 names fits only among the stages."""
         for run in users:
             of_run = {"run": run["run"], "theirs": [*self._rows]}
+            screens = "SELECT key FROM stages WHERE run = ? AND stage LIKE 'screen%'"
+            for table in ("artefacts", "artefact_parts"):
+                connection.execute(f"DELETE FROM {table} WHERE key IN ({screens})", [run["run"]])
             is_theirs = connection.execute(
                 "FROM run_keys WHERE run = $run AND list_contains($theirs::VARCHAR[], donors)",
                 of_run,

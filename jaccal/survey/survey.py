@@ -9,8 +9,8 @@ from typing import Annotated, TypeVar
 import numpy as np
 import polars as pl
 
-from jaccal.codebook import parsing
-from jaccal.codebook.codebook import Codebook
+from jaccal.codebook import parsing, sections
+from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.codebook.conditions import Condition, Match
 from jaccal.codebook.findings import Finding
 from jaccal.runtime.arrays import Bools, Floats, Ints
@@ -41,7 +41,9 @@ class Survey:
     weights: Floats  # With a mean of 1.
     ids: pl.Series
     file_rows: Ints  # Each row's place in the table.
-    codes: pl.DataFrame  # What each gap or skip held, unless blank: respondent, question, text.
+    # What each gap or skip held, unless blank: respondent, question, text. Also each answer that
+    # was corrected or repaired, with that status under `amended`.
+    codes: pl.DataFrame
     table_bytes: int
     guessed: dict[str, str]
     notes: tuple[str, ...]
@@ -107,6 +109,28 @@ class Survey:
         routed = self.rules.route(self.judged)
         routed[self.trials] = NOT_APPLICABLE
         return routed
+
+    @property
+    def amendments(self) -> pl.DataFrame:
+        """The rows of `codes` that are answers which were corrected or repaired."""
+        if "amended" in self.codes.columns:
+            return self.codes.drop_nulls("amended")
+        return self.codes.clear().with_columns(amended=pl.lit(None, pl.String))
+
+    def declares(self, question: int) -> bool:
+        """Whether the user or a questionnaire, and no guess, said which answers it may have."""
+        name = self.questions[question].name
+        own = sections.applied(
+            self.declared,
+            name,
+            self.declared.questions.get(name) or QuestionSpec(),
+            self.members(name),
+            (),
+        )
+        return (
+            bool(own.valid or own.levels or own.exclusive or own.max_ticked)
+            and own.write_in is not True
+        )
 
     @cached_property
     def persons(self) -> Ints:

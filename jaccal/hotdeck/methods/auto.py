@@ -73,7 +73,7 @@ class Auto(Method):
                 bands = block.bands(asked.question, pooled).expected
                 expected = blend.mix(numbers.expected, bands, self.trust[asked.question])
                 numbers = replace(numbers, expected=expected)
-            return Prediction(pooled, _closeness(block, asked), tuple(opinions[:-1]), numbers)
+            return Prediction(pooled, block.closeness(asked), tuple(opinions[:-1]), numbers)
 
         return predict
 
@@ -88,9 +88,9 @@ class Auto(Method):
         def predict(asked: Request) -> Prediction:
             opinions, numbers = ask(asked)
             if len(models) == 1:
-                return Prediction(opinions[0], _closeness(block, asked), (), numbers)
+                return Prediction(opinions[0], block.closeness(asked), (), numbers)
             pooled = blend.pool(opinions, np.array(weights))
-            return Prediction(pooled, _closeness(block, asked), tuple(opinions[:-1]), numbers)
+            return Prediction(pooled, block.closeness(asked), tuple(opinions[:-1]), numbers)
 
         return start, predict
 
@@ -126,10 +126,6 @@ class Auto(Method):
         total = sum(model.draw_weight for model in self.models)
         weights = [m.draw_weight / total for m in self.models] if total else self.weights.tolist()
         return {model.name: own for model, own in zip(self.models, weights, strict=False) if own}
-
-
-def _closeness(block: Block, asked: Request) -> Floats:
-    return block.pairs.trusted[asked.rows] + asked.barred
 
 
 def _asker(

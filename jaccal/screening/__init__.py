@@ -1,0 +1,1 @@
+"""Respondents and answers that deserve a look, and the log in which a reviewer decides on them."""

@@ -1,0 +1,144 @@
+"""Apply a reviewer's decisions, or the repairs that rules demand, before anything is filled.
+
+Rows are dropped and answers replaced in the table. Answers are blanked only once it is encoded, so
+that nothing takes such a blank for a skip or a zero.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from jaccal.encoding import corrections, validation
+from jaccal.errors import brief, suggest
+from jaccal.runtime.arrays import Bools
+from jaccal.runtime.threads import one_blas_thread
+from jaccal.screening import broken
+from jaccal.screening.log import Entry, Log, comparable
+from jaccal.statuses import Status
+from jaccal.survey import respondents
+from jaccal.survey.responses import GAP
+from jaccal.survey.survey import Survey
+from jaccal.survey.table import Table
+
+Change = tuple[int, int, str | None]  # A row, a question, and what the input held there.
+
+
+class TableAmender:
+    """Goes once through an input, whole or in parts."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._waiting, self._passed = log, set(log.entries), 0
+
+    def amended(self, table: Table, id_columns: tuple[str, ...]) -> Table:
+        """Check the entries about the next rows, and drop and replace as they say."""
+        numbers = pl.int_range(table.frame.height, eager=True) + self._passed + 1
+        ids = respondents.joined_ids(table, id_columns) if id_columns else numbers.cast(pl.String)
+        self._passed += len(ids)
+        kept, replaced = (
+            np.ones(len(ids), bool),
+            defaultdict[str, list[tuple[int, str | None]]](list),
+        )
+        for entry, row in _located(self._log, self._log.entries, ids):
+            self._waiting.discard(entry)
+            if entry.action == "drop":
+                kept[row] = False
+            elif entry.question in table.positions:
+                self._check(entry, table, row)
+                if entry.action == "replace":
+                    replaced[entry.question].append((row, entry.new_value))
+            elif entry.action == "replace":  # A blank may be of a question in several columns.
+                name = str(entry.question)
+                self._log.refuse(entry, f"{name!r} is no column.{suggest(name, table.positions)}")
+        table = table.with_cells(
+            (name, np.array([row for row, _ in own]), pl.Series([text for _, text in own]))
+            for name, own in replaced.items()
+        )
+        return table if kept.all() else table.keeping(kept)
+
+    def finish(self, is_forgotten: Callable[[pl.Series], Bools]) -> None:
+        """Refuse any entry about somebody who never came."""
+        left = sorted(self._waiting, key=lambda entry: entry.line)
+        ids = pl.Series([entry.id for entry in left], dtype=pl.String)
+        for entry, is_excused in zip(left, is_forgotten(ids), strict=True):
+            if not is_excused:
+                self._log.refuse(entry, f"the input has no respondent {brief(entry.id)!r}.")
+
+    def _check(self, entry: Entry, table: Table, row: int) -> None:
+        held, mark = table.text(str(entry.question))[row], table.decimal_comma
+        if comparable(entry.value, mark) != comparable(held, mark):
+            self._log.refuse(
+                entry,
+                f"its `value` is {entry.value or ''!r}, but the input now has {held or ''!r} "
+                "there. Look again, and change `value` if the entry still holds.",
+            )
+
+
+def corrected(survey: Survey, table: Table, log: Log) -> Survey:
+    """Blank the answers that a reviewer wants refilled, and record those and the replaced ones."""
+    places = survey.numbers | {c: q for n, q in survey.numbers.items() for c in survey.members(n)}
+    entries, changes = log.having("blank", "replace"), defaultdict[str, list[Change]](list)
+    ids = survey.ids
+    if not survey.codebook.id:  # The log counts the rows that were dropped, too.
+        dropped = np.sort([int(float(entry.id)) for entry in log.having("drop")])
+        numbers = ids.cast(pl.Int64).to_numpy()
+        before = np.searchsorted(dropped - np.arange(len(dropped)), numbers, side="right")
+        ids = pl.Series(numbers + before).cast(pl.String)
+    for entry, row in _located(log, entries, ids):
+        if (name := str(entry.question)) not in places:
+            log.refuse(entry, f"{name!r} is no question.{suggest(name, places)}")
+        changes[entry.action].append((row, places[name], entry.value))
+    survey = _recorded(survey, changes["replace"] + changes["blank"], Status.CORRECTED)
+    return _blanked(survey, table, changes["blank"])
+
+
+@one_blas_thread()
+def repaired(survey: Survey, table: Table) -> Survey:
+    """Blank the fewest answers that break declared rules."""
+    changes: list[Change] = [
+        (mend.row, place, survey.questions[place].answers.texts[survey.cells[mend.row, place]])
+        for mend in broken.mends(survey)
+        for place in mend.questions
+    ]
+    return _blanked(_recorded(survey, changes, Status.REPAIRED), table, changes)
+
+
+def _located(log: Log, entries: Sequence[Entry], ids: pl.Series) -> Iterator[tuple[Entry, int]]:
+    """Yield the entries about some rows, each with its row. An id may have lost its zeros."""
+    wanted = pl.Series([entry.id for entry in entries], dtype=pl.String)
+    rows = defaultdict[str, list[int]](list)
+    is_named = ids.str.strip_chars_start("0").is_in(wanted.str.strip_chars_start("0").implode())
+    for row in is_named.arg_true().to_list():
+        rows[ids[row].lstrip("0")].append(row)
+    for entry in entries:
+        alike = rows.get(entry.id.lstrip("0"), [])
+        exact = [row for row in alike if ids[row] == entry.id] or alike
+        if len(exact) > 1:
+            log.refuse(entry, f"the input has more than one respondent {brief(entry.id)!r}.")
+        yield from ((entry, row) for row in exact)
+
+
+def _recorded(survey: Survey, changes: list[Change], status: Status) -> Survey:
+    """Keep what the cells held beside the codes of gaps. A cell's first record stands."""
+    if not changes:
+        return survey
+    schema = {"respondent": pl.Int32, "question": pl.Int32, "text": pl.String}
+    added = pl.DataFrame(changes, schema, orient="row").with_columns(
+        pl.col("text").fill_null(""), amended=pl.lit(status.label)
+    )
+    codes = pl.concat([survey.amendments, added, survey.codes], how="diagonal")
+    return replace(
+        survey, codes=codes.unique(["respondent", "question"], keep="first", maintain_order=True)
+    )
+
+
+def _blanked(survey: Survey, table: Table, changes: list[Change]) -> Survey:
+    if not changes:
+        return survey
+    before = {*validation.check_data(survey, table, survey.declared)}
+    survey = corrections.applied(survey, np.array([(row, q, GAP) for row, q, _ in changes]))
+    stale = {own.column for own in survey.findings if own in before}
+    after = (f for f in validation.check_data(survey, table, survey.declared) if f.column in stale)
+    return replace(survey, findings=(*(f for f in survey.findings if f not in before), *after))
