@@ -58,7 +58,7 @@ def _screened(summary: "Summary") -> Iterator[str]:
     if not (screened := summary.screening):
         return
     counts = ", ".join(f"{count:,} {kind}" for kind, count in screened.findings.items())
-    yield f"Findings: {counts}. {screened.suspects:,} interviews are in doubt as a whole."
+    yield f"Findings: {counts}. Interviews in doubt as a whole: {screened.suspects:,}."
     if screened.decided:
         yield f"  Kept a reviewer's {screened.decided:,} decision{'s' * (screened.decided > 1)}."
     for own in (own for own in screened.interviewers if own.stands_out):

@@ -1,5 +1,6 @@
 """Encode a later table as an earlier one was, and find what has changed in it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -24,12 +25,18 @@ from jaccal.survey.table import Table
 
 
 def encode_wave(
-    table: Table, fitted: Survey, changes: Changes | None = None, *, strict: bool = True
+    table: Table,
+    fitted: Survey,
+    changes: Changes | None = None,
+    *,
+    strict: bool = True,
+    amend: Callable[[Survey], Survey] = lambda survey: survey,
 ) -> Survey:
     """Encode a table with the codebook and the levels of the `fitted` one.
 
     A piece is given the `changes` of its whole table. Unless `strict`, as in an estimator, rows
     whose ids are blank or repeated go without ids, and `skips = "fill"` fills whatever it can.
+    What `amend` takes out is gone before the wave is compared with its donors.
     """
     book, table = fitted.codebook, extra_rows.set_aside(table)
     if not strict and respondents.read_ids(table, book.id or ())[1]:
@@ -48,7 +55,7 @@ def encode_wave(
         )
     survey = blank_totals.marked(survey, fitted)
     findings = tuple(validation.check_rules_hold(survey, table))
-    survey = replace(survey, findings=findings, decisions=fitted.decisions)
+    survey = amend(replace(survey, findings=findings, decisions=fitted.decisions))
     if not book.id:
         others = table.positions.keys() - survey.columns_of_questions - {*book.design.values()}
         survey = replace(survey, fingerprint=respondents.fingerprint(table, others))

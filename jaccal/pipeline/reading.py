@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from jaccal.diagnostics import gates
 from jaccal.encoding import analyses, breakage
@@ -97,27 +98,23 @@ def encoded(run: Run, table: Table, label: str | None, donors: Survey | None = N
         run.outputs.check_fits(table)
     whole = run.pieces.sample(donors) if table.piece else table
     if donors:
-        changes = _as_given(run, whole, donors, None).changes if table.piece else None
-        return as_wave(run, table, donors, changes)
+        judged = as_wave(run, whole, donors, None)
+        return as_wave(run, table, donors, judged.changes) if table.piece else judged
     judged = encoding.encode(whole, run.codebook, label, run.origin)
-    return _amended(run, encoding.encode_like(table, judged) if table.piece else judged, table)
+    return _amended(run, table, encoding.encode_like(table, judged) if table.piece else judged)
 
 
 @about_the_input()
 def as_wave(run: Run, table: Table, donors: Survey, changes: Changes | None) -> Survey:
     """Encode some of a wave's rows, given what has changed in all of them."""
-    return _amended(run, _as_given(run, table, donors, changes), table)
+    as_asked = replace(donors, codebook=waves.codebook(run.codebook, donors))
+    return encode_wave(table, as_asked, changes, amend=partial(_amended, run, table))
 
 
-def _amended(run: Run, survey: Survey, table: Table) -> Survey:
+def _amended(run: Run, table: Table, survey: Survey) -> Survey:
     if run.corrections:
         survey = amending.corrected(survey, table, run.corrections)
-    return amending.repaired(survey, table) if run.settings.repair else survey
-
-
-def _as_given(run: Run, table: Table, donors: Survey, changes: Changes | None) -> Survey:
-    as_asked = replace(donors, codebook=waves.codebook(run.codebook, donors))
-    return encode_wave(table, as_asked, changes)
+    return amending.repaired(survey, table, run.corrections) if run.settings.repair else survey
 
 
 def opened(run: Run, donors: Survey | None) -> Pieces:

@@ -125,7 +125,7 @@ class Settings(Strict):
         """Read the changes that a reviewer wants. The log of `screen` may not exist yet."""
         if not self.corrections or (self.corrections == self.screen and not self.screen.exists()):
             return None
-        return log if (log := Log.read(self.corrections)).entries else None
+        return log if (log := Log.read(self.corrections, self.repair)).entries else None
 
     def for_fit(self) -> FitSettings:
         """Return the settings that a fit depends on."""

@@ -105,7 +105,7 @@ def write_similarity(
 def _amended(run: Run, fills: Filled) -> dict[str, int]:
     done = {"replace": "replaced", "blank": "blanked", "drop": "dropped"}
     counts = (
-        Counter(done[entry.action] for entry in run.corrections.entries)
+        Counter(done[entry.action] for entry in run.corrections.having("replace", "blank", "drop"))
         if run.corrections
         else Counter()
     )

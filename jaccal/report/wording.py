@@ -90,7 +90,5 @@ def amending(amended: dict[str, int]) -> str:
         if (count := amended.get(key))
     )
     return (
-        f"Before imputation, {', and '.join(said)}."
-        if amended
-        else "No observed answer was changed."
+        f"Before imputation, {'; '.join(said)}." if amended else "No observed answer was changed."
     )

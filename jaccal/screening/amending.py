@@ -11,12 +11,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from jaccal.constraints.compiling import Compiler
 from jaccal.encoding import corrections, validation
-from jaccal.errors import brief, suggest
+from jaccal.errors import InputError, brief, suggest
 from jaccal.runtime.arrays import Bools
 from jaccal.runtime.threads import one_blas_thread
-from jaccal.screening import broken
-from jaccal.screening.log import Entry, Log, comparable
+from jaccal.screening import broken, entered
+from jaccal.screening.log import Action, Entry, Log
 from jaccal.statuses import Status
 from jaccal.survey import respondents
 from jaccal.survey.responses import GAP
@@ -30,7 +31,8 @@ class TableAmender:
     """Goes once through an input, whole or in parts."""
 
     def __init__(self, log: Log) -> None:
-        self._log, self._waiting, self._passed = log, set(log.entries), 0
+        self._log, self._entries = log, log.having("blank", "replace", "drop")
+        self._waiting, self._passed = set(self._entries), 0
 
     def amended(self, table: Table, id_columns: tuple[str, ...]) -> Table:
         """Check the entries about the next rows, and drop and replace as they say."""
@@ -41,14 +43,14 @@ class TableAmender:
             np.ones(len(ids), bool),
             defaultdict[str, list[tuple[int, str | None]]](list),
         )
-        for entry, row in _located(self._log, self._log.entries, ids):
+        for entry, row in _located(self._log, self._entries, ids):
             self._waiting.discard(entry)
             if entry.action == "drop":
                 kept[row] = False
             elif entry.question in table.positions:
                 self._check(entry, table, row)
                 if entry.action == "replace":
-                    replaced[entry.question].append((row, entry.new_value))
+                    replaced[entry.question].append((row, self._new_value(entry, table)))
             elif entry.action == "replace":  # A blank may be of a question in several columns.
                 name = str(entry.question)
                 self._log.refuse(entry, f"{name!r} is no column.{suggest(name, table.positions)}")
@@ -66,9 +68,15 @@ class TableAmender:
             if not is_excused:
                 self._log.refuse(entry, f"the input has no respondent {brief(entry.id)!r}.")
 
+    def _new_value(self, entry: Entry, table: Table) -> str:
+        try:
+            return entered.spelt(str(entry.new_value), table, str(entry.question))
+        except InputError as error:
+            self._log.refuse(entry, str(error))
+
     def _check(self, entry: Entry, table: Table, row: int) -> None:
-        held, mark = table.text(str(entry.question))[row], table.decimal_comma
-        if comparable(entry.value, mark) != comparable(held, mark):
+        held = table.text(name := str(entry.question))[row]
+        if not entered.is_same(entry.value, table, name, row):
             self._log.refuse(
                 entry,
                 f"its `value` is {entry.value or ''!r}, but the input now has {held or ''!r} "
@@ -78,31 +86,72 @@ class TableAmender:
 
 def corrected(survey: Survey, table: Table, log: Log) -> Survey:
     """Blank the answers that a reviewer wants refilled, and record those and the replaced ones."""
-    places = survey.numbers | {c: q for n, q in survey.numbers.items() for c in survey.members(n)}
-    entries, changes = log.having("blank", "replace"), defaultdict[str, list[Change]](list)
-    ids = survey.ids
-    if not survey.codebook.id:  # The log counts the rows that were dropped, too.
-        dropped = np.sort([int(float(entry.id)) for entry in log.having("drop")])
-        numbers = ids.cast(pl.Int64).to_numpy()
-        before = np.searchsorted(dropped - np.arange(len(dropped)), numbers, side="right")
-        ids = pl.Series(numbers + before).cast(pl.String)
-    for entry, row in _located(log, entries, ids):
-        if (name := str(entry.question)) not in places:
-            log.refuse(entry, f"{name!r} is no question.{suggest(name, places)}")
-        changes[entry.action].append((row, places[name], entry.value))
-    survey = _recorded(survey, changes["replace"] + changes["blank"], Status.CORRECTED)
-    return _blanked(survey, table, changes["blank"])
+    blanked, replaced = (_cells(survey, log, action) for action in ("blank", "replace"))
+    blanked += _totals(survey, blanked, replaced)
+    return _blanked(_recorded(survey, replaced + blanked, Status.CORRECTED), table, blanked)
 
 
 @one_blas_thread()
-def repaired(survey: Survey, table: Table) -> Survey:
-    """Blank the fewest answers that break declared rules."""
-    changes: list[Change] = [
-        (mend.row, place, survey.questions[place].answers.texts[survey.cells[mend.row, place]])
+def repaired(survey: Survey, table: Table, log: Log | None) -> Survey:
+    """Blank the fewest answers that break declared rules, but not where a reviewer kept one."""
+    kept = {(row, place) for row, place, _ in _cells(survey, log, "keep")} if log else set()
+    changes = [
+        _change(survey, mend.row, place)
         for mend in broken.mends(survey)
+        if kept.isdisjoint((mend.row, place) for place in mend.questions)
         for place in mend.questions
     ]
     return _blanked(_recorded(survey, changes, Status.REPAIRED), table, changes)
+
+
+def _change(survey: Survey, row: int, place: int) -> Change:
+    return row, place, survey.questions[place].answers.texts[survey.cells[row, place]]
+
+
+def _cells(survey: Survey, log: Log, action: Action) -> list[Change]:
+    """Find the cells that have some action."""
+    places = survey.numbers | {c: q for n, q in survey.numbers.items() for c in survey.members(n)}
+    ids, changes = survey.ids, []
+    if not survey.codebook.id:  # The log counts the rows that were dropped, too.
+        dropped = np.sort([int(entry.id) for entry in log.having("drop") if entry.id.isdigit()])
+        numbers = ids.cast(pl.Int64).to_numpy()
+        before = np.searchsorted(dropped - np.arange(len(dropped)), numbers, side="right")
+        ids = pl.Series(numbers + before).cast(pl.String)
+    for entry, row in _located(log, log.having(action), ids):
+        if (name := str(entry.question)) not in places:
+            log.refuse(entry, f"{name!r} is no question.{suggest(name, places)}")
+        changes.append((row, places[name], entry.value))
+    return changes
+
+
+def _totals(survey: Survey, blanked: list[Change], replaced: list[Change]) -> list[Change]:
+    """Find the totals and recodes that were worked out from a wrong answer, and so must go too.
+
+    One that still agrees with a blanked answer would only lead back to it.
+    """
+    compiler, found = Compiler(survey), list[Change]()
+    values, seen = compiler.values(survey), {(row, q) for row, q, _ in (*blanked, *replaced)}
+    waiting = [
+        (row, q, is_gone) for is_gone, own in ((1, blanked), (0, replaced)) for row, q, _ in own
+    ]
+    for row, place, is_gone in waiting:
+        own = {q: column[[row]] for q, column in values.items()}
+        for edit in (edit for _, edit in compiler.edits if edit.sides and place in edit.questions):
+            assert edit.sides
+            pairs = edit.sides, edit.sides[::-1]
+            alone = [a.question for a, b in pairs if b.question is None and b.questions]
+            total = next((q for q in (edit.derives, *alone) if q is not None), None)
+            is_known = not np.isnan([own[q] for q in edit.questions]).any()
+            if (
+                total is not None
+                and (row, total) not in seen
+                and is_known
+                and edit.test(own.__getitem__)[0] == is_gone
+            ):
+                seen.add((row, total))
+                found.append(_change(survey, row, total))
+                waiting.append((row, total, 1))
+    return found
 
 
 def _located(log: Log, entries: Sequence[Entry], ids: pl.Series) -> Iterator[tuple[Entry, int]]:
@@ -138,7 +187,9 @@ def _blanked(survey: Survey, table: Table, changes: list[Change]) -> Survey:
     if not changes:
         return survey
     before = {*validation.check_data(survey, table, survey.declared)}
+    classes = survey.classes  # A wave's are numbered as its donors' are.
     survey = corrections.applied(survey, np.array([(row, q, GAP) for row, q, _ in changes]))
+    survey = replace(survey, classes=np.where(survey.classes < 0, survey.classes, classes))
     stale = {own.column for own in survey.findings if own in before}
     after = (f for f in validation.check_data(survey, table, survey.declared) if f.column in stale)
     return replace(survey, findings=(*(f for f in survey.findings if f not in before), *after))

@@ -9,6 +9,7 @@ import polars as pl
 
 from jaccal.errors import InputError, NoRowsError, brief, some
 from jaccal.formats import files
+from jaccal.formats.snapshot import Snapshot
 from jaccal.places.addresses import Place
 from jaccal.screening import findings
 from jaccal.survey import spelling
@@ -39,8 +40,11 @@ class Log:
     entries: tuple[Entry, ...]
 
     @classmethod
-    def read(cls, path: Place) -> "Log":
-        """Read a reviewer's file, or refuse it with the row at fault."""
+    def read(cls, path: Place, repairs: bool = False) -> "Log":
+        """Read a reviewer's file, or refuse it with the row at fault.
+
+        If the run `repairs`, then to keep an answer is a change too.
+        """
         table, log = _read(path), cls(str(path), ())
         decided: dict[tuple[str, str | None], Entry] = {}
         for line, row in zip(
@@ -53,7 +57,9 @@ class Log:
                     log.refuse(entry, f"it disagrees with row {other.line}. Make the two alike.")
         dropped = {entry.id for entry in decided.values() if entry.action == "drop"}
         kept = (e for e in decided.values() if e.action == "drop" or e.id not in dropped)
-        return cls(str(path), tuple(entry for entry in kept if entry.action != "keep"))
+        return cls(
+            str(path), tuple(e for e in kept if e.action != "keep" or (repairs and e.question))
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -92,7 +98,12 @@ def with_decisions(found: pl.DataFrame, earlier: Place) -> pl.DataFrame:
     """
     if not earlier.exists():
         return found
-    old = _cells(_read(earlier))
+    table = _read(earlier)
+    old = _cells(table)
+    if table.part and _count_sheets(earlier) > 1:
+        raise InputError(
+            f"{earlier} has other sheets, which would be lost. Move them to another workbook."
+        )
     own = [name for name in old.columns if name not in findings.COLUMNS[:-2]]
     old = old.filter(pl.any_horizontal(pl.col(name).is_not_null() for name in _exactly(own)))
     old = old.with_columns(pl.col("score").str.replace(",", ".").cast(pl.Float64, strict=False))
@@ -117,6 +128,12 @@ def comparable(text: str | None, decimal_comma: bool = False) -> str | float | N
 
 def _exactly(names: list[str]) -> list[str]:
     return [f"^{pl.escape_regex(name)}$" for name in names]
+
+
+def _count_sheets(workbook: Place) -> int:
+    from jaccal.formats.sheets import sheets_of  # Its libraries take a while to import.
+
+    return len(sheets_of(Snapshot.of_file(workbook).content, str(workbook)))
 
 
 def _read(path: Place) -> Table:

@@ -155,6 +155,7 @@ class Survey:
         """Where a derived value was computed past a gap, or from the code that a gap holds."""
         stale, coded = np.zeros((2, *self.cells.shape), bool)
         codes = self.codes.filter(pl.col("text").str.contains(r"^\s*-?\d+\s*$"))
+        codes = codes.join(self.amendments, ["respondent", "question"], "anti")
         coded[codes["respondent"].to_numpy(), codes["question"].to_numpy()] = True
         for place, own in self.sources.items():
             spec = self.codebook.questions[self.questions[place].name]

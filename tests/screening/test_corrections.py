@@ -11,6 +11,7 @@ import pytest
 from imputation.test_pieces import shrink
 
 from jaccal import InputError
+from jaccal.formats import files
 from jaccal.imputation import budget
 from support import clean, hide, measurements, read, stored_text, survey, write
 
@@ -62,6 +63,11 @@ def test_each_action_is_applied_counted_and_flagged_with_the_old_value(how, has_
         ("r0,own,1712.5,replace,", "row 2: `new_value` goes with the action replace"),
         ("r0,,,delete,", "row 2: 'delete' is no action"),
         ("r0,,,blank,", "row 2: to blank an answer, give its `question`"),
+        ("r0,own,1712.5,replace,1 712", "row 2: 'own' holds numbers"),
+        (
+            f"r0,q0,{TABLE['q0'][0]},replace,aa0",
+            "row 2: 'q0' has no answer 'aa0'. Did you mean 'a0'",
+        ),
         ("r0,onw,1,blank,", "row 2: 'onw' is no question. Did you mean 'own'"),
         ("r0,onw,1,replace,2", "row 2: 'onw' is no column"),
     ],
@@ -92,6 +98,57 @@ def test_a_blanked_answer_is_refilled_even_where_blanks_mean_zero_or_else_left_b
     )
 
 
+def test_a_new_value_takes_the_columns_own_spelling_and_decimal_mark(cli):
+    entries = f"r0,own,1712.5,replace,171.25\nr1,q0,{TABLE['q0'][1].upper()},replace,B0"
+    given = write("in.csv", TABLE.write_csv(separator=";", decimal_comma=True))
+    cli(
+        "impute",
+        given,
+        "-o",
+        "out.csv",
+        "--corrections",
+        write("log.csv", HEADER + entries),
+        "--direct",
+    )
+    lines = Path("out.csv").read_text().splitlines()
+    assert ";171,25;" in lines[1] and lines[2].startswith("r1;b0;")
+
+
+def test_a_labelled_column_takes_a_label_and_refuses_what_it_has_no_code_for(cli):
+    cli("impute", write("in.csv", TRUTH), "-o", "in.sav", "--coded", "--direct")
+    words = "impute", "in.sav", "-o", "out.sav", "--direct", "--corrections", "log.csv"
+    write("log.csv", f"{HEADER}r0,q0,{TRUTH['q0'][0]},replace,D0")
+    cli(*words)
+    before, after = (files.read_table(Path(name)) for name in ("in.sav", "out.sav"))
+    assert after.frame.schema == before.frame.schema
+    assert after.column("q0").value_labels[after.text("q0")[0]] == "d0"
+    write("log.csv", f"{HEADER}r0,q0,{TRUTH['q0'][0]},replace,7")
+    assert "row 2: 'q0' has no code or label '7'" in cli(*words, status=2).err
+
+
+@pytest.mark.parametrize(
+    "book", ['questions.total.derived = "rent + food"', 'rules = ["rent + food = total"]']
+)
+def test_a_total_of_a_wrong_answer_is_worked_out_again_but_a_right_one_gives_the_answer(book):
+    rent, food = np.random.default_rng(0).integers(200, 900, (2, 200))
+    rent[:2] = 7740
+    table = pl.DataFrame({"rent": rent, "food": food, "total": rent + food}).with_row_index("id")
+    table[2, "rent"] = 7740
+    entries = "0,rent,7740,blank,\n1,rent,7740,replace,774\n2,rent,7740,blank,"
+    done = corrected(entries, table, f"id = 'id'\n{book}")
+    mended = done.table.cast(int)
+    assert (mended["rent"] + mended["food"] == mended["total"]).all()
+    assert mended["rent"][0] < 900 and mended["rent"][1:3].to_list() == [774, rent[2]]
+    assert done.flags.filter(question="total")["id"].sort().to_list() == ["0", "1"]
+
+
+def test_a_wave_under_the_same_log_leaves_its_donors_corrected():
+    book = 'classes = ["q0"]'
+    first = corrected(DECIDED, codebook=book, save_model=Path("a.jaccal"))
+    again = corrected(DECIDED, codebook=book, model=Path("a.jaccal"))
+    assert again.summary.corrected == 0 and again.table.equals(first.table)
+
+
 def test_screening_again_keeps_the_decisions_and_remarks_in_a_workbook(cli):
     words = "screen", write("in.csv", TABLE), "-o", "log.xlsx", "--direct"
     cli(*words)
@@ -107,6 +164,9 @@ def test_screening_again_keeps_the_decisions_and_remarks_in_a_workbook(cli):
     assert [row[-3:] for row in rows if row[0] == "r0"] == [["replace", "171.25", "phoned"]]
     assert any(row[0] == "r1" for row in rows)
     assert clean(TABLE, corrections=Path("log.xlsx")).table["own"][0] == "171.25"
+    book.create_sheet("notes")
+    book.save("log.xlsx")
+    assert "has other sheets, which would be lost" in cli(*words, status=2).err
 
 
 def test_a_log_with_no_findings_changes_nothing(cli):
@@ -155,9 +215,7 @@ def test_the_flow_screens_explains_and_forgets(cli):
         write("log.csv", HEADER + entries),
     )
     cli(*filling, "--report", "run.html")
-    assert (
-        "1 answer was replaced on review, and 1 answer was removed" in Path("run.html").read_text()
-    )
+    assert "1 answer was replaced on review; 1 answer was removed" in Path("run.html").read_text()
     said = cli("explain", "person-r0-x", "own").out
     assert "The cell held '1712.5'. It now holds '171.25'. A reviewer corrected it" in said
     why = json.loads(cli("explain", "person-r1-x", "own", "--json").out)

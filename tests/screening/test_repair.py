@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import jaccal
-from support import clean, mostly_slow
+from support import clean, mostly_slow, write
 
 NAMES, VALUES = "abcd", range(5)
 RULES = {
@@ -75,6 +75,8 @@ def test_an_answer_outside_a_declared_range_is_repaired_but_nothing_is_by_defaul
     assert clean(table, repair=True).table["staff"][3] == "900"
     done = clean(table, book, repair=True)
     assert int(done.table["staff"][3]) < 200 and "not valid" not in done.said
+    log = write("log.csv", "id,question,value,action\n3,staff,900,keep\n")
+    assert clean(table, book, repair=True, corrections=log).table["staff"][3] == "900"
 
 
 def test_a_change_leaves_the_rows_gaps_a_value():
