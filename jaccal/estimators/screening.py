@@ -38,9 +38,9 @@ def screen(frame: Any, codebook: str | os.PathLike[str] | dict[str, Any] | None 
     Examples
     --------
     >>> import polars as pl
-    >>> ages = pl.DataFrame({"age": [*range(20, 60), 470]})
+    >>> ages = pl.DataFrame({"age": [*range(20, 60), *range(20, 60), 470]})
     >>> screen(ages).findings.select("id", "kind", "value").rows()
-    [('41', 'outlier', '470')]
+    [('81', 'outlier', '470')]
     """
     data, origin = frames.as_frame(frame), None
     if isinstance(codebook, str | os.PathLike):

@@ -16,6 +16,8 @@ from jaccal.survey.survey import Survey
 
 LEAST_GAIN = 0.1  # Points of accuracy. Less is not worth a change of setting.
 NOTABLE = 0.05  # A gain in accuracy that the trials must rule out, to say that there is none.
+# A few trials may agree by luck, so assume that two methods differ in a quarter of the cells.
+LEAST_SPREAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def conclude(survey: Survey, design: Design, trials: list[Trial]) -> Evaluation:
     """Compare contenders in pairs, trial by trial, as they faced the same hidden cells."""
     methods = [name for name, (method, _) in CONTENDERS.items() if name == method]
     best = max(methods, key=lambda name: _lead(trials, name, "mode").mean)
-    best = best if _lead(trials, best, "auto").is_gain else "auto"
+    best = best if _edge(trials, best, "auto").is_gain else "auto"
     gains = {method: _lead(trials, method, f"{method}, uncalibrated") for method in ("auto", "knn")}
     weak, untold = _no_better_than_mode(survey, trials, best)
     by_mechanism = defaultdict[str, list[Trial]](list)
@@ -93,6 +95,13 @@ def _lead(
     return Figure.of(differences) or Figure(0, 0)
 
 
+def _edge(trials: list[Trial], a: str, b: str) -> Figure:
+    """Return one method's lead in accuracy over another, no surer than so many cells allow."""
+    lead, cells = _lead(trials, a, b), sum(int(trial.hidden.sum()) for trial in trials)
+    least = 100 * ndtri(0.975) * LEAST_SPREAD / np.sqrt(max(cells, 1))
+    return Figure(lead.mean, max(lead.margin, float(least)))
+
+
 def _findings(
     survey: Survey, design: Design, gains: dict[str, Figure], weak: list[str], untold: list[str]
 ) -> list[str]:
@@ -115,7 +124,7 @@ def _findings(
 
 def _recommendation(trials: list[Trial], best: str) -> str:
     lead = partial(_lead, trials)
-    edge = lead(best, "mode")
+    edge = _edge(trials, best, "mode")
     recommendation = "No method clearly beats the mode: these answers say little about each other."
     if edge.mean + edge.margin > 100 * NOTABLE:
         recommendation = (
@@ -157,8 +166,7 @@ def _no_better_than_mode(survey: Survey, trials: list[Trial], best: str) -> list
     hidden = np.sum([t.hidden for t in trials], axis=0)
     gain = extra.sum(axis=0) / hidden.clip(1)
     error = extra.std(axis=0, ddof=1) * np.sqrt(len(trials)) / hidden.clip(1)
-    # A few trials may agree by luck, so assume that the methods differ in a quarter of the cells.
-    error = np.maximum(error, 0.5 / np.sqrt(hidden.clip(1)))
+    error = np.maximum(error, LEAST_SPREAD / np.sqrt(hidden.clip(1)))
     is_unclear, is_none = (hidden > 0) & (gain <= error), gain + ndtri(0.95) * error < NOTABLE
     kinds = is_unclear & is_none, is_unclear & ~is_none
     return [[survey.questions[place].name for place in np.flatnonzero(own)] for own in kinds]

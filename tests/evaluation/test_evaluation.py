@@ -68,9 +68,9 @@ def test_evaluate_compares_every_method_and_says_what_does_not_help(cli):
 def test_the_flow_gives_the_same_and_on_noise_recommends_nothing(cli):
     words = [
         "evaluate",
-        write("in.csv", hide(survey(150, 5, noise=1))),
+        write("in.csv", hide(survey(700, 5, noise=1))),
         "--repeats",
-        2,
+        3,
         "--mechanism",
         "mcar",
     ]
