@@ -175,8 +175,8 @@ def census(folder: Path) -> None:
             )
             for command in ("screen", "impute")
         )
-    ratios = [ours.seconds / filling.seconds, ours.peak_gb / filling.peak_gb]
-    show(["Time, of filling's", "Peak memory, of filling's"], [ratios])
+    ratios = [filling.seconds, ours.seconds / filling.seconds, ours.peak_gb / filling.peak_gb]
+    show(["Filling, s", "Time, of filling's", "Peak memory, of filling's"], [ratios])
 
 
 if __name__ == "__main__":
