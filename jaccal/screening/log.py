@@ -84,6 +84,8 @@ class Log:
             )
         if not action:
             return None
+        if not entry.id:
+            self.refuse(entry, "it has an action, but no `id`.")
         if action not in get_args(Action):
             self.refuse(entry, f"{brief(action)!r} is no action. Use {some(get_args(Action))}.")
         if action in ("blank", "replace") and not entry.question:

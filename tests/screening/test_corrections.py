@@ -61,6 +61,7 @@ def test_each_action_is_applied_counted_and_flagged_with_the_old_value(how, has_
         ("r0,,,drop,\nr0,,,keep,", "row 3: it disagrees with row 2"),
         ("r0,own,1712.5,,171", "row 2: `new_value` goes with the action replace"),
         ("r0,own,1712.5,replace,", "row 2: `new_value` goes with the action replace"),
+        ("r1,,,keep,\n,,,drop,", "row 3: it has an action, but no `id`"),
         ("r0,,,delete,", "row 2: 'delete' is no action"),
         ("r0,,,blank,", "row 2: to blank an answer, give its `question`"),
         ("r0,own,1712.5,replace,1 712", "row 2: 'own' holds numbers"),
