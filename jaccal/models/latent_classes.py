@@ -46,9 +46,9 @@ class LatentClasses(RowModel):
         return model
 
     def predict_bits(self, levels: Ints) -> Floats:
-        """Return a probability for every bit of every row."""
-        members = self._memberships(self.layout.one_hot(levels))
-        return members.T @ self.profiles / len(self.sizes)
+        """Return a probability for every bit of every row, the same in whichever batch."""
+        members = self._memberships(self.layout.one_hot(levels).astype(np.float64))
+        return np.asarray(members.T @ self.profiles / len(self.sizes), np.float32)
 
     def thinned(self) -> Self:
         """Keep a few restarts, which complete a row as well as all do."""

@@ -94,7 +94,9 @@ class Equations(ConditionalModel):
         left_out = echoes.by_question(heard, training.follow_ups, len(chosen))
         completed = np.where(given < 0, self.completed, given)  # A holdout may have been left out.
         model = replace(self, completed=completed, echoes=tuple(heard))
-        for number in range(RESAMPLED_ROUNDS):
+        # The donors' gaps were drawn without the analyst's products, which return only slowly.
+        rounds = RESAMPLED_ROUNDS * (1 if all(own.is_additive for own in training.analyses) else 2)
+        for number in range(rounds):
             if number:
                 model = model._redrawn(given, random)
             if number == 1:  # Which inputs matter is in doubt too, so each copy chooses its own.
@@ -104,7 +106,7 @@ class Equations(ConditionalModel):
                 is_echoed = [np.isin(*pair).any() for pair in zip(owners, left_out, strict=True)]
                 plain = model._choose(training, given, np.array(is_echoed), without=left_out)
             # Until the last round, an equation serves only to fill the donors' own gaps.
-            needed = has_gaps | (number + 1 == RESAMPLED_ROUNDS)
+            needed = has_gaps | (number + 1 == rounds)
             model = model._refitted(given, _only(chosen, needed), random, bootstrap, for_draws=True)
             # The neighbours have heard the echoes too, so a plain equation does without them.
             deaf = replace(self.kernel, regressions=(None,) * len(chosen))
@@ -169,9 +171,10 @@ class Equations(ConditionalModel):
         return Distribution(answers.by_level(terms.width), answers if is_number else None)
 
     def first_draws(self, recipients: Responses, draw: Draw) -> Responses:
-        """Start the chain with one sweep of draws that ignore the rules. Echoes stay gaps."""
-        given = self.coding.codes(recipients)
-        codes = self._drawn(given, given, self.kernel.scorer(recipients), draw)
+        """Start the chain with draws that ignore the rules. Echoes stay gaps."""
+        codes = given = self.coding.codes(recipients)
+        for _ in range(3 if self.compatible else 1):  # A product needs both its terms drawn first.
+            codes = self._drawn(given, codes, self.kernel.scorer(recipients), draw)
         codes[list(self.echoes)] = given[list(self.echoes)]
         return self.coding.filled(recipients, codes)
 
