@@ -38,14 +38,15 @@ class Auto(Method):
     shares: Floats
     weights: Floats
     trust: Floats  # By question: the weight of the models' number against the pool's bands.
-    k: int | None  # If the user gave one, a vote of so many donors is the pool's last part.
+    k: int | None  # If there is one, a vote of so many donors is the pool's last part.
 
     @classmethod
-    def fit(cls, training: Training) -> tuple[Method, HoldoutGuesses]:
+    def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
         """Weigh the models on the holdout. In a table too small for any, the donors vote."""
         kinds = [kind for kind in MODELS.values() if len(training.responses) >= kind.least_rows]
         if not kinds:
-            return Knn.fit(training)
+            vote, held_out = Knn.fit(replace(training, k=training.k or ConditionalModel.least_rows))
+            return cls((), training.shares, np.ones(1), np.zeros(0), vote.k), held_out
         holdout = Holdout(training)
         hidden = replace(training, responses=holdout.responses)
         tables = [hidden, training] if holdout.loss > SLIGHT_LOSS else [hidden]
@@ -79,7 +80,8 @@ class Auto(Method):
 
     def for_draws(self, block: Block, draw: Draw) -> tuple[Responses, Predict]:
         """Pool the drawing models, given the row's other answers and draws."""
-        models = [model for model in self.models if model.name in self._draw_weights]
+        if not (models := [model for model in self.models if model.name in self._draw_weights]):
+            return super().for_draws(block, draw)
         start, weights = block.recipients, [*self._draw_weights.values()]
         for model in models:
             start = model.first_draws(start, draw)
@@ -100,9 +102,9 @@ class Auto(Method):
         return self.k
 
     @property
-    def unsettled(self) -> list[int]:
+    def unsettled(self) -> list[int] | None:
         """The questions whose models did not settle."""
-        return sorted({place for model in self.models for place in model.unsettled})
+        return sorted({q for own in self.models for q in own.unsettled}) if self.models else None
 
     @property
     def trace(self) -> Floats | None:

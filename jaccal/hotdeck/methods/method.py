@@ -18,7 +18,7 @@ class Method(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, training: Training) -> tuple["Method", HoldoutGuesses]:
+    def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
         """Learn from a table, and report how well its hidden answers were restored."""
 
     @abstractmethod
