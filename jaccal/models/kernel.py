@@ -167,10 +167,13 @@ def _regression(
     variances, directions = np.linalg.eigh(unseen[rows].T @ unseen[rows] / len(rows))
     leading = np.flatnonzero(variances > LEAST_SCORE * variances[-1] + 1e-6)[-MOST_SCORES:]
     components = directions[:, leading] / np.sqrt(variances[leading])
-    if question in table.layout.numbers:  # Matching would then take all its donors from one fold.
-        components = components[
-            :, ~_is_backwards(unseen[rows] @ components, y @ components, points[rows])
-        ]
+    # A score that goes against its answers tells only of its fold. For a number, whose matches
+    # would then all come from one fold, that is tested beside a straight line too.
+    scores, answers = unseen[rows] @ components, y @ components
+    is_sound = (scores * answers).sum(axis=0) > 0
+    if question in table.layout.numbers:
+        is_sound &= ~_is_backwards(scores, answers, points[rows])
+    components = components[:, is_sound]
     kept = coefficients, means.astype(np.float32), components, components.T @ unseen.T
     return Regression(bits, axes / unit, landmarks, *kept)
 

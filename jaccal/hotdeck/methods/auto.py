@@ -13,7 +13,7 @@ import numpy as np
 from jaccal.hotdeck.block import Block, Predict, Prediction, Request
 from jaccal.hotdeck.holdout import Holdout, HoldoutGuesses
 from jaccal.hotdeck.methods.method import Method
-from jaccal.hotdeck.methods.vote import Knn
+from jaccal.hotdeck.methods.vote import WaryKnn
 from jaccal.models import MODELS, blend
 from jaccal.models.amounts import NumberDistribution
 from jaccal.models.conditional import ConditionalModel
@@ -45,7 +45,9 @@ class Auto(Method):
         """Weigh the models on the holdout. In a table too small for any, the donors vote."""
         kinds = [kind for kind in MODELS.values() if len(training.responses) >= kind.least_rows]
         if not kinds:
-            vote, held_out = Knn.fit(replace(training, k=training.k or ConditionalModel.least_rows))
+            vote, held_out = WaryKnn.fit(
+                replace(training, k=training.k or ConditionalModel.least_rows)
+            )
             return cls((), training.shares, np.ones(1), np.zeros(0), vote.k), held_out
         holdout = Holdout(training)
         hidden = replace(training, responses=holdout.responses)
@@ -62,7 +64,7 @@ class Auto(Method):
 
     def predictor(self, block: Block) -> Predict:
         """Pool all the models."""
-        vote = Knn(self.k).predictor(block) if self.k else None
+        vote = WaryKnn(self.k).predictor(block) if self.k else None
         priors = [model.prior for model in self.models]
         ask = _asker(self.models, priors, self.shares, block.recipients, vote)
 
@@ -155,7 +157,7 @@ def _tuned(
 ) -> tuple[tuple[Floats, Floats], HoldoutGuesses]:
     """Return the weights and trust that restore the hidden cells best, and how well they do."""
     priors, k = [model.prior for model in models], training.k
-    vote = Knn(k).predictor(holdout.block) if k else None
+    vote = WaryKnn(k).predictor(holdout.block) if k else None
     ask = _asker(models, priors, training.shares, holdout.sample, vote)
     priors = [*priors, min(priors)] if k else priors
     opinions = np.zeros((len(priors) + 1, *holdout.shape), np.float32)

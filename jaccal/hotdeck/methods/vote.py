@@ -23,9 +23,11 @@ class Vote(Method):
 
     k: int
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def count(block: Block, asked: Request, ks: tuple[int, ...]) -> tuple[Floats, list[Floats]]:
+    def count(
+        cls, block: Block, asked: Request, ks: tuple[int, ...]
+    ) -> tuple[Floats, list[Floats]]:
         """Return the donors' closeness, and their vote for each K."""
 
     @classmethod
@@ -69,9 +71,16 @@ class Knn(Vote):
     name = "knn"
 
     @staticmethod
-    def count(block: Block, asked: Request, ks: tuple[int, ...]) -> tuple[Floats, list[Floats]]:
+    def similarity(block: Block) -> Floats:
+        """Return how near each recipient is to each donor."""
+        return block.similarity
+
+    @classmethod
+    def count(
+        cls, block: Block, asked: Request, ks: tuple[int, ...]
+    ) -> tuple[Floats, list[Floats]]:
         """Rank by the block's similarity, and by agreement with what was drawn since."""
-        closeness, levels = block.similarity[asked.rows], asked.known.levels
+        closeness, levels = cls.similarity(block)[asked.rows], asked.known.levels
         drawn = (levels >= 0) & (block.recipients.levels[asked.rows] < 0)
         if drawn.any():
             # Each drawn answer counts as one more question, so a row's draws hang together.
@@ -82,13 +91,24 @@ class Knn(Vote):
         return closeness, votes.steep(closeness, block.votes(asked.question), ks)
 
 
+class WaryKnn(Knn):
+    """The vote within `auto`."""
+
+    @staticmethod
+    def similarity(block: Block) -> Floats:
+        """Count a similarity for less if it rests on few answers."""
+        return block.pairs.trusted
+
+
 class Hamming(Vote):
     """An equal vote of the donors whose bits differ least, in the questions that were answered."""
 
     name = "hamming"
 
-    @staticmethod
-    def count(block: Block, asked: Request, ks: tuple[int, ...]) -> tuple[Floats, list[Floats]]:
+    @classmethod
+    def count(
+        cls, block: Block, asked: Request, ks: tuple[int, ...]
+    ) -> tuple[Floats, list[Floats]]:
         """Rank by the negated count of differing bits: 2 for another answer, 1 for none."""
         layout, levels = block.donors.layout, asked.known.levels
         answered = (levels >= 0) & layout.compared
