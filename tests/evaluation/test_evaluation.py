@@ -70,7 +70,7 @@ def test_the_flow_gives_the_same_and_on_noise_recommends_nothing(cli):
         "evaluate",
         write("in.csv", hide(survey(700, 5, noise=1))),
         "--repeats",
-        3,
+        6,  # With fewer, the interval is too wide to rule a gain out.
         "--mechanism",
         "mcar",
     ]
