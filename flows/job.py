@@ -14,7 +14,7 @@ from jaccal.flows import notices
 from jaccal.flows.fill import impute_flow
 from jaccal.flows.served import flow, tell_operator
 from jaccal.formats.snapshot import Snapshot
-from jaccal.jobs import health, history, intake, quarantine
+from jaccal.jobs import health, history, intake, quarantine, tables
 from jaccal.jobs.agenda import Agenda, Entry
 from jaccal.jobs.job import Job
 from jaccal.pipeline.run import Preread
@@ -32,6 +32,7 @@ class JobOutcome:
     skipped: list[str] = field(default_factory=list)  # Their content was cleaned before.
     waiting: list[str] = field(default_factory=list)  # They are still being written.
     quarantined: list[str] = field(default_factory=list)  # An earlier pass set them aside.
+    tables: list[str] = field(default_factory=list)  # The banners that it wrote.
 
 
 class _OverdueError(TimeoutError):
@@ -64,6 +65,7 @@ def _pass(job: Job, force: bool) -> JobOutcome:
         "wait": outcome.waiting,
         "quarantined": outcome.quarantined,
     }
+    done = list[Entry]()
     for item in _entries(agenda, outcome.cleaned):
         try:
             if item.action == "clean":
@@ -74,9 +76,19 @@ def _pass(job: Job, force: bool) -> JobOutcome:
                 raise agenda.errors[item.input]
             else:
                 passed_over[item.action].append(str(item.input))
+            done += [item] if item.action in ("clean", "skip") else []
         except Exception as error:  # noqa: BLE001 - raised below, once the others are done
             get_run_logger().error("%s was not cleaned.", item.input)
             faults.append(error)
+    for banner, item, place in tables.due(job, done):
+        try:
+            for warning in tables.write(job, banner, item):
+                tell_operator(f"warning: {warning}")
+            outcome.tables.append(str(place))
+        except JaccalError as error:
+            said = f"{place} was not written."
+            full, redacted = f"{said} {error}", f"{said} {health.discreetly(error)}"
+            faults.append(standing_for(type(error)(full), type(error)(redacted)))
     tally = (
         f"Cleaned {len(outcome.cleaned)}, skipped {len(outcome.skipped)}, "
         f"waiting for {len(outcome.waiting)}, failed {len(faults)}."

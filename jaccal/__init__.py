@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from jaccal.estimators.imputer import JaccardImputer as JaccardImputer
     from jaccal.estimators.kernel import CalibratedJaccard as CalibratedJaccard
     from jaccal.estimators.screening import screen as screen
+    from jaccal.estimators.tables import rake as rake
+    from jaccal.estimators.tables import tabulate as tabulate
     from jaccal.pipeline.settings import Settings as Settings
     from jaccal.similarity.calibration import calibrate as calibrate
     from jaccal.similarity.calibration import calibrate_blocks as calibrate_blocks
@@ -47,7 +49,9 @@ _HOMES = {
     "pool": "analysis.rubin",
     "pool_means": "analysis.estimates",
     "pool_shares": "analysis.estimates",
+    "rake": "estimators.tables",
     "screen": "estimators.screening",
+    "tabulate": "estimators.tables",
 }
 __all__ = list(_HOMES)
 __version__ = VERSION

@@ -43,6 +43,8 @@ def test_commands_and_sql(cli):
     assert not read("out/yrbss.csv")["height"].has_nulls()
     assert Path("out/late.sav").read_bytes() == Path("out/commute.sav").read_bytes()
     assert blocks("toml", TUTORIAL)[0] in Path("out/draft.toml").read_text()
+    assert blocks("toml", TUTORIAL)[-1] in Path("data/weighted.toml").read_text()
+    assert Path("out/tables.xlsx").exists()
     for sql in blocks("sql"):
         assert Store(Path("jaccal.duckdb")).query(sql)
 
@@ -57,7 +59,7 @@ def test_python():
 
 @pytest.mark.filterwarnings("ignore:Up to")
 def test_the_tutorial_pools_alike_in_python_and_r(cli):
-    impute, pool = map(shlex.split, blocks("sh", TUTORIAL)[-1].splitlines())
+    impute, pool = map(shlex.split, blocks("sh", TUTORIAL)[-2].splitlines())
     cli(*impute[1:], "--direct")
     cli(*pool[1:], "-o", "shares.csv")
     exec(*blocks("python", TUTORIAL), names := {})

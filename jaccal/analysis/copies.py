@@ -1,19 +1,21 @@
-"""A long table of imputations, in any layout that jaccal writes, with each copy's design."""
+"""A table's completed copies, in any layout that jaccal writes, with each copy's design."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from jaccal.analysis import rubin
-from jaccal.analysis.design import SampleDesign
+from jaccal.analysis.design import Estimates, SampleDesign
 from jaccal.errors import InputError, brief, some, suggest
 from jaccal.handover.layouts import LAYOUTS
 from jaccal.runtime.arrays import Bools, Floats, Ints
 from jaccal.survey import spelling
 from jaccal.survey.table import Table
+from jaccal.weighting import raking
+from jaccal.weighting.targets import Sample
 
 OWN = "imputation"  # What jaccal's own layout calls the column that numbers the copies.
 _NUMBERED_FROM_0 = [layout.index for layout in LAYOUTS.values()]  # Copy 0 is the original.
@@ -21,128 +23,120 @@ _NUMBERED_FROM_0 = [layout.index for layout in LAYOUTS.values()]  # Copy 0 is th
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that say what a row is."""
+    """The columns of the sample's design."""
 
     weight: str | None = None
     strata: str | None = None
     psu: str | None = None
-    imputation: str = OWN
 
 
 @dataclass(frozen=True)
-class Groups:
-    """Some labels in their order, and each row's place among them; -1 for none."""
+class Numbering:
+    """Which rows are which copy. A table with no such column is one copy."""
 
-    labels: list[str | None]
-    codes: Ints
+    column: str | None
+    copies: list[Ints]
+    original: Ints | None  # A layout's copy 0, with its gaps.
 
     @classmethod
-    def of(cls, table: Table, name: str | None) -> "Groups":
-        """Group by a column, under its labels or commonest spellings. With none, make one group."""
-        if name is None:
-            return cls([None], np.zeros(table.frame.height, int))
-        text, labels = table.text(need(table, name)), table.column(name).value_labels
-        cells = pl.DataFrame({"text": text, "key": spelling.keys(text, table.decimal_comma)})
-        levels = cells.drop_nulls().group_by("key").agg(pl.col("text").mode().min()).rows()
-        levels.sort(key=lambda level: spelling.natural(level[0]))
-        codes = cells["key"].cast(pl.Enum([key for key, _ in levels])).to_physical().cast(pl.Int64)
-        names: list[str | None] = [labels.get(shown, shown) for _, shown in levels]
-        return cls(names, codes.fill_null(-1).to_numpy())
+    def of(cls, table: Table, wanted: str = OWN) -> "Numbering":
+        """Find the column. jaccal's own has a number after its name, if that name was taken."""
+        last = table.columns[-1].name
+        own = last if re.fullmatch(rf"{OWN}([ _]\(?\d+\)?)?", last) else OWN
+        names = (*_NUMBERED_FROM_0, own) if wanted == OWN else (need(table, wanted),)
+        name = next((name for name in names if name in table.positions), None)
+        labels, codes = factor(table, name)
+        _refuse(table, codes < 0, f"{name!r} is blank")
+        rows: list[Ints] = [np.flatnonzero(codes == number) for number in range(len(labels))]
+        has_original = name in _NUMBERED_FROM_0 and table.text(name)[int(rows[0][0])] == "0"
+        if has_original and not rows[1:]:
+            raise InputError(f"{name!r} is 0 throughout, so the table holds no imputation.")
+        return cls(name, rows[has_original:], rows[0] if has_original else None)
 
 
+@dataclass(frozen=True)
+class Each:
+    """The estimates of every copy."""
+
+    copies: list[Estimates]
+
+    def mean(self, figure: str) -> Floats:
+        """Average one of their fields."""
+        return np.asarray(np.mean([getattr(own, figure) for own in self.copies], axis=0))
+
+    def pooled(self, confidence: float) -> pl.DataFrame:
+        """Apply Rubin's rules. There is a row for each domain, and within that for each column."""
+        variances = [np.einsum("ddc->dc", own.covariances) for own in self.copies]
+        values, freedom = [own.values for own in self.copies], self.mean("freedom").diagonal()
+        return _combined(values, variances, freedom, confidence)
+
+    def differences(self, first: Ints, second: Ints, confidence: float) -> pl.DataFrame:
+        """Do the same for the estimates of some domains, less those of some others."""
+        values = [own.values[first] - own.values[second] for own in self.copies]
+        matrices = (own.covariances for own in self.copies)
+        variances = [m[first, first] + m[second, second] - 2 * m[first, second] for m in matrices]
+        return _combined(values, variances, self.mean("freedom")[first, second], confidence)
+
+
+@dataclass(frozen=True)
 class Copies:
-    """The completed copies. A layout's original, with its gaps, is not among them."""
+    """The rows and the design of each completed copy."""
 
-    def __init__(self, table: Table, columns: Columns, counted: Bools | None = None) -> None:
+    rows: list[Ints]
+    designs: list[SampleDesign]
+
+    @classmethod
+    def of(
+        cls, table: Table, rows: list[Ints], columns: Columns, counted: Bools | None = None
+    ) -> "Copies":
         """If only some rows are `counted`, the rest need no weight, and may even be absent."""
-        self._table, self._columns = table, columns
-        index = _index(table, columns.imputation)
-        numbers = Groups.of(table, index)
-        is_original = table.text(index).eq_missing("0").to_numpy() & (index in _NUMBERED_FROM_0)
-        self._refuse(numbers.codes < 0, f"{index!r} is blank")
-        kept = np.unique(numbers.codes[~is_original])
-        self.rows = [np.flatnonzero(numbers.codes == number) for number in kept]
-        if len(self.rows) < 2:
-            raise InputError(
-                f"Pooling needs at least 2 imputations, and {index!r} has {len(kept)}."
-            )
-        sizes = sorted({len(rows) for rows in self.rows})
+        sizes = sorted({len(own) for own in rows})
         if sizes[1:] and (counted is None or columns.strata or columns.psu):
             raise InputError(
                 f"The imputations have unequal lengths, from {sizes[0]:,} to {sizes[-1]:,} rows. "
                 "Pool the whole file, and name a subgroup's column with `by`."
             )
-        self._weights = self._read_weights(~is_original & (True if counted is None else counted))
-        self._strata = Groups.of(table, columns.strata)
-        self._psus = Groups.of(table, columns.psu)
-        for name, groups in (columns.strata, self._strata), (columns.psu, self._psus):
-            self._refuse((groups.codes < 0) & ~is_original, f"{name!r} is blank")
-        self._designs = [self._design(rows) for rows in self.rows]
+        is_used = np.isin(np.arange(table.frame.height), np.concatenate(rows))
+        weights = _weights(table, columns.weight, is_used if counted is None else is_used & counted)
+        (labels, strata), (_, psus) = factor(table, columns.strata), factor(table, columns.psu)
+        for name, codes in (columns.strata, strata), (columns.psu, psus):
+            _refuse(table, (codes < 0) & is_used, f"{name!r} is blank")
+        designs = [_design(columns, weights[own], strata[own], psus[own], labels) for own in rows]
+        return cls(rows, designs)
 
-    def pooled(
-        self, answered: Bools, values: Callable[[Ints], Floats], by: Groups, confidence: float
-    ) -> pl.DataFrame:
-        """Pool the means of some columns, for each group of the rows that `answered`."""
-        codes = np.where(answered, by.codes, -1)
-        # Without groups there is always an estimate, even if it is null as nobody answered.
-        present = [0] if by.labels == [None] else np.unique(codes[np.concatenate(self.rows)])
-        parts = []
-        for code in (code for code in present if code >= 0):
-            domains = [np.flatnonzero(codes[rows] == code) for rows in self.rows]
-            copies = zip(self._designs, self.rows, domains, strict=True)
-            each = [design.means(own, values(rows[own])) for design, rows, own in copies]
-            parts.append(_combined(by.labels[code], each, confidence))
-        if not parts:
-            raise InputError("Nobody in any group answered the question.")
-        return pl.concat(parts)
+    def raked(self, samples: Sequence[Sample]) -> "Copies":
+        """Give each copy its raked weights, and the margins that they meet."""
+        designs = [
+            replace(design, weights=own.weights, margins=raking.indicators(own.crossed))
+            for design, own in zip(self.designs, samples, strict=True)
+        ]
+        return replace(self, designs=designs)
 
-    def differences(self, numbers: Floats, by: Groups, confidence: float) -> pl.DataFrame:
-        """Pool each later group's mean, less the first group's. NaN is no answer."""
-        codes, parts = np.where(np.isnan(numbers), -1, by.codes), []
-        first, *later = np.unique(codes[codes >= 0]).tolist() or [0]
-        if not later:
-            raise InputError("A difference needs two groups that answered the question.")
-        for code in later:
-            each = []
-            for design, rows in zip(self._designs, self.rows, strict=True):
-                own = np.flatnonzero(np.isin(codes[rows], (first, code)))
-                each.append(
-                    design.difference(own, numbers[rows[own], None], codes[rows[own]] == code)
-                )
-            parts.append(_combined(f"{by.labels[code]} - {by.labels[first]}", each, confidence))
-        return pl.concat(parts)
+    def estimate(
+        self, answers: Ints, values: Floats, domains: Bools, *, as_totals: bool = False
+    ) -> Each:
+        """Estimate in each of the `domains`, which are by row, among those who have an answer.
 
-    def _read_weights(self, counted: Bools) -> Floats:
-        if not (name := self._columns.weight):
-            return np.ones(len(counted))
-        keys = spelling.keys(self._table.text(need(self._table, name)), self._table.decimal_comma)
-        weights = spelling.numbers(keys).to_numpy()
-        self._refuse(np.isnan(weights) & counted, f"The weight {name!r} is missing, or no number,")
-        self._refuse((weights < 0) & counted, f"The weight {name!r} is negative")
-        if counted.any() and not weights[counted].any():
-            raise InputError(f"The weight {name!r} is 0 for everyone.")
-        return np.where(np.isnan(weights), 0, weights)
+        Each row has the number of its answer, or a negative one. `values` is by answer and column.
+        """
+        values, each = np.vstack([values, np.zeros(values.shape[1])]), []
+        for design, rows in zip(self.designs, self.rows, strict=True):
+            own = answers[rows].clip(-1)
+            inside = domains[rows] & (own >= 0)[:, None]
+            each.append(design.estimate(inside, values[own], as_totals=as_totals))
+        return Each(each)
 
-    def _design(self, rows: Ints) -> SampleDesign:
-        """Return a copy's design. PSUs of the same name in two strata are two PSUs."""
-        psus = self._psus.codes[rows] if self._columns.psu else np.arange(len(rows))
-        _, firsts, psus = np.unique(self._strata.codes[rows] * (psus.max() + 1) + psus, True, True)
-        strata = self._strata.codes[rows][firsts]
-        lonely = np.flatnonzero(np.bincount(strata) == 1)
-        if len(lonely) and self._columns.strata:
-            named = some(repr(brief(str(self._strata.labels[code]))) for code in lonely)
-            raise InputError(
-                f"A stratum with one PSU has no variance to estimate: {named} of "
-                f"{self._columns.strata!r}. Merge each with a similar stratum."
-            )
-        if len(lonely) and self._columns.psu:
-            raise InputError(f"{self._columns.psu!r} holds one PSU, which gives no variance.")
-        return SampleDesign(self._weights[rows], psus, strata)
 
-    def _refuse(self, wrong: Bools, what: str) -> None:
-        if wrong.any():
-            place = f"line{'s' * int(wrong.sum() > 1)} {some(self._table.lines[wrong].tolist())}"
-            raise InputError(f"{what} on {place} of {self._table.source or 'the table'}.")
+def factor(table: Table, name: str | None) -> tuple[list[str | None], Ints]:
+    """Return a column's labels or commonest spellings, and each row's place among them or -1."""
+    if name is None:
+        return [None], np.zeros(table.frame.height, int)
+    text, labels = table.text(need(table, name)), table.column(name).value_labels
+    cells = pl.DataFrame({"text": text, "key": spelling.keys(text, table.decimal_comma)})
+    levels = cells.drop_nulls().group_by("key").agg(pl.col("text").mode().min()).rows()
+    levels.sort(key=lambda level: spelling.natural(level[0]))
+    codes = cells["key"].cast(pl.Enum([key for key, _ in levels])).to_physical().cast(pl.Int64)
+    return [labels.get(shown, shown) for _, shown in levels], codes.fill_null(-1).to_numpy()
 
 
 def need(table: Table, name: str) -> str:
@@ -152,23 +146,46 @@ def need(table: Table, name: str) -> str:
     return name
 
 
-def _combined(
-    group: str | None, each: list[tuple[Floats, Floats, int]], confidence: float
-) -> pl.DataFrame:
-    estimates, variances, freedoms = map(np.array, zip(*each, strict=True))
-    pooled = rubin.combined(estimates, variances, max(freedoms.mean(), 1), confidence)
-    return pooled.select(pl.lit(group, pl.String).alias("group"), pl.all())
+def _weights(table: Table, name: str | None, counted: Bools) -> Floats:
+    if not name:
+        return np.ones(len(counted))
+    keys = spelling.keys(table.text(need(table, name)), table.decimal_comma)
+    weights = spelling.numbers(keys).to_numpy()
+    _refuse(table, np.isnan(weights) & counted, f"The weight {name!r} is missing, or no number,")
+    _refuse(table, (weights < 0) & counted, f"The weight {name!r} is negative")
+    if counted.any() and not weights[counted].any():
+        raise InputError(f"The weight {name!r} is 0 for everyone.")
+    return np.where(np.isnan(weights), 0, weights)
 
 
-def _index(table: Table, wanted: str) -> str:
-    """Find the column of imputations' numbers. jaccal's own is numbered if that name was taken."""
-    if wanted != OWN:
-        return need(table, wanted)
-    last = table.columns[-1].name
-    own = last if re.fullmatch(rf"{OWN}([ _]\(?\d+\)?)?", last) else OWN
-    if not (found := [name for name in (*_NUMBERED_FROM_0, own) if name in table.positions]):
+def _design(
+    columns: Columns, weights: Floats, strata: Ints, psus: Ints, labels: list[str | None]
+) -> SampleDesign:
+    """Return a copy's design. PSUs of the same name in two strata are two PSUs."""
+    psus = psus if columns.psu else np.arange(len(weights))
+    _, firsts, psus = np.unique(strata * (psus.max() + 1) + psus, True, True)
+    lonely = np.flatnonzero(np.bincount(strata[firsts]) == 1)
+    if len(lonely) and columns.strata:
+        named = some(repr(brief(str(labels[code]))) for code in lonely)
         raise InputError(
-            f"{table.source or 'The table'} is not multiply imputed: it has no column {OWN!r}, nor "
-            f"{some(_NUMBERED_FROM_0)}. Make it with `jaccal impute --imputations 10`."
+            f"A stratum with one PSU has no variance to estimate: {named} of "
+            f"{columns.strata!r}. Merge each with a similar stratum."
         )
-    return found[0]
+    if len(lonely) and columns.psu:
+        raise InputError(f"{columns.psu!r} holds one PSU, which gives no variance.")
+    return SampleDesign(weights, psus, strata[firsts])
+
+
+def _refuse(table: Table, wrong: Bools, what: str) -> None:
+    if wrong.any():
+        place = f"line{'s' * int(wrong.sum() > 1)} {some(table.lines[wrong].tolist())}"
+        raise InputError(f"{what} on {place} of {table.source or 'the table'}.")
+
+
+def _combined(
+    values: Sequence[Floats], variances: Sequence[Floats], freedom: Floats, confidence: float
+) -> pl.DataFrame:
+    estimates, within = (np.reshape(own, (len(own), -1)) for own in (values, variances))
+    within = np.where(np.isnan(estimates), np.nan, within.clip(0))
+    by_estimate = np.repeat(freedom.clip(1), values[0].shape[1])
+    return rubin.combined(estimates, within, by_estimate, confidence)

@@ -1,14 +1,30 @@
-"""A weighted mean and its variance under a stratified cluster design, by Taylor linearisation.
+"""Weighted means and totals under a stratified cluster design, by Taylor linearisation.
 
 PSUs are taken as drawn with replacement, as R's `survey` does when it has no population sizes.
+Under raked weights, only what the margins do not explain varies from sample to sample. So the
+linearised values give way to their residuals on the margins, as they do after `survey::rake`.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from jaccal.runtime.arrays import Bools, Floats, Ints
+from jaccal.runtime.arrays import Bools, Floats, Ints, chunks
+
+CELLS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Some columns' estimates in some domains, which may overlap."""
+
+    values: Floats  # By domain and column. A mean of nobody is NaN.
+    covariances: Floats  # By domain, domain and column.
+    freedom: Floats  # By domain and domain: the PSUs that either has, less the strata.
+    bases: Floats  # By domain: its respondents,
+    effective_bases: Floats  # and Kish's count of them.
 
 
 @dataclass(frozen=True)
@@ -18,42 +34,60 @@ class SampleDesign:
     weights: Floats  # By row.
     psus: Ints  # By row.
     strata: Ints  # By PSU.
+    margins: csr_array | None = None  # By row, 0 or 1 for each level that the weights are raked to.
 
-    def means(self, rows: Ints, values: Floats) -> tuple[Floats, Floats, int]:
-        """Return the means of a domain's columns, their variances and the degrees of freedom.
+    def estimate(self, domains: Bools, values: Floats, *, as_totals: bool = False) -> Estimates:
+        """Estimate in each of the `domains`. Both arguments are by row.
 
-        A PSU with nobody in the domain still counts in its stratum, with a total of 0.
+        A PSU with nobody in a domain still counts in its stratum, with a total of 0.
         """
-        if not (weight := self.weights[rows].sum()) > 0:
-            return np.full(values.shape[1], np.nan), np.full(values.shape[1], np.nan), 0
-        parts = self.weights[rows] / weight
-        means = parts @ values
-        psus, totals = _totals(self.psus[rows], parts[:, None] * (values - means))
-        stratum_of_psu = self.strata[psus]
-        strata, sums = _totals(stratum_of_psu, totals)
-        counts = np.bincount(self.strata)
-        centres = sums / counts[strata, None]
-        deviations = totals - centres[np.searchsorted(strata, stratum_of_psu)]
-        _, squares = _totals(stratum_of_psu, deviations**2)
-        absent = counts[strata] - np.bincount(stratum_of_psu)[strata]
-        scale = counts[strata] / np.maximum(counts[strata] - 1, 1)
-        return means, scale @ (squares + absent[:, None] * centres**2), len(psus) - len(strata)
-
-    def difference(self, rows: Ints, values: Floats, is_first: Bools) -> tuple[Floats, Floats, int]:
-        """Do the same for the means of some of those rows, less those of the rest."""
-        weights = self.weights[rows]
-        shares = np.array([weights @ is_first, weights @ ~is_first]) / max(weights.sum(), 1e-300)
-        if not shares.all():
-            return self.means(rows[:0], values[:0])
-        first, second = (np.average(values[own], 0, weights[own]) for own in (is_first, ~is_first))
-        # The difference varies as the mean of these linearised values does.
-        linear = np.where(
-            is_first[:, None], (values - first) / shares[0], (second - values) / shares[1]
+        domains = domains & (self.weights > 0)[:, None]
+        weights = domains * self.weights[:, None]
+        sizes = weights.sum(axis=0)
+        scale = np.ones(len(sizes)) if as_totals else 1 / np.where(sizes > 0, sizes, np.inf)
+        estimates = (weights.T @ values) * scale[:, None]
+        centres, covariances = 0 * estimates if as_totals else estimates, []
+        for own in chunks(values.shape[1], max(1, CELLS_AT_ONCE // domains.size)):
+            linear = values[:, own, None] - centres[:, own].T  # By row, column and domain.
+            linear *= (domains * scale)[:, None]
+            parts = self._deviations(linear.reshape(len(linear), -1))
+            parts = parts.reshape(len(parts), -1, len(sizes)).transpose(1, 0, 2)
+            covariances.append(parts.transpose(0, 2, 1) @ parts)
+        psus = (self._by_psu @ domains > 0).astype(float)
+        strata = (self._by_stratum @ psus > 0).astype(float)
+        return Estimates(
+            np.where(as_totals or sizes[:, None] > 0, estimates, np.nan),
+            np.concatenate(covariances).transpose(1, 2, 0),
+            _unions(psus) - _unions(strata),
+            domains.sum(axis=0),
+            sizes**2 / np.maximum(self.weights @ weights, 1e-300),
         )
-        return first - second, *self.means(rows, linear)[1:]
+
+    def _deviations(self, linear: Floats) -> Floats:
+        """Return a row for each PSU, such that a column's sum of squares is its variance."""
+        if self.margins is not None:
+            linear -= self.margins @ (self._inverse @ (self.margins.T @ linear))
+        totals, counts = self._by_psu @ linear, np.bincount(self.strata)
+        totals -= (self._by_stratum @ totals / counts.clip(1)[:, None])[self.strata]
+        totals *= np.sqrt(counts / (counts - 1).clip(1))[self.strata, None]
+        return np.asarray(totals)
+
+    @cached_property
+    def _by_psu(self) -> csr_array:
+        return csr_array((self.weights, (self.psus, np.arange(len(self.psus)))))
+
+    @cached_property
+    def _by_stratum(self) -> csr_array:
+        return csr_array((np.ones(len(self.strata)), (self.strata, np.arange(len(self.strata)))))
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        """Each margin's levels add up to 1, so their products have no plain inverse."""
+        assert self.margins is not None
+        return np.linalg.pinv((self.margins.T @ self.margins).toarray(), 1e-11, hermitian=True)
 
 
-def _totals(groups: Ints, values: Floats) -> tuple[Ints, Floats]:
-    """Return the groups that occur, and each one's column totals."""
-    distinct, place = np.unique(groups, return_inverse=True)
-    return distinct, csr_array((np.ones(len(place)), (place, np.arange(len(place))))) @ values
+def _unions(has: Floats) -> Floats:
+    """Count, for each pair of columns, the rows in which either has a 1."""
+    both = has.T @ has
+    return np.asarray(both.diagonal() + both.diagonal()[:, None] - both)

@@ -5,11 +5,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaccal.analysis.copies import OWN, Columns, Copies, Groups, need
+from jaccal.analysis.copies import OWN, Columns, Copies, Numbering, factor, need
+from jaccal.analysis.variables import Groups
 from jaccal.errors import InputError, brief
 from jaccal.formats.frames import table_of
-from jaccal.runtime.arrays import Bools, Floats, Ints
+from jaccal.runtime.arrays import Bools, chunks
 from jaccal.survey import spelling
+from jaccal.survey.table import Table
+
+GROUPS_AT_ONCE = 16
 
 
 def pool_shares(
@@ -56,10 +60,9 @@ def pool_shares(
     [('n', 0.375), ('y', 0.625)]
     """
     cells = table_of(table)
-    levels = Groups.of(cells, question)
-    copies = Copies(cells, Columns(weight, strata, psu, imputation), levels.codes >= 0)
-    members = np.eye(len(levels.labels), dtype=bool)
-    pooled = shares(copies, levels.codes, members, levels.labels, Groups.of(cells, by), confidence)
+    levels = Groups.distinct(*factor(cells, question))
+    copies = _copies(cells, Columns(weight, strata, psu), imputation, levels.answers >= 0)
+    pooled = by_group(copies, levels, Groups.distinct(*factor(cells, by)), confidence)
     return pooled.rename({"estimate": "share"}).drop([] if by else ["group"])
 
 
@@ -87,21 +90,45 @@ def pool_means(
     numbers = spelling.numbers(spelling.keys(text))
     if len(words := text.filter(numbers.is_null()).drop_nulls()):
         raise InputError(f"{question!r} holds {brief(words[0])!r}, which is no number. Blank it.")
-    copies = Copies(cells, Columns(weight, strata, psu, imputation))
-    pooled = means(copies, numbers.to_numpy(), Groups.of(cells, by), confidence)
+    copies, values = _copies(cells, Columns(weight, strata, psu), imputation), numbers.to_numpy()
+    rows = np.where(np.isnan(values), -1, np.arange(len(values)))
+    measured = Groups([None], rows, np.nan_to_num(values)[:, None])
+    pooled = by_group(copies, measured, Groups.distinct(*factor(cells, by)), confidence)
     return pooled.rename({"estimate": "mean"}).drop("level", *([] if by else ["group"]))
 
 
-def shares(
-    copies: Copies, codes: Ints, members: Bools, levels: Any, by: Groups, confidence: float
+def by_group(
+    copies: Copies,
+    measured: Groups,
+    by: Groups | None,
+    confidence: float,
+    *,
+    as_totals: bool = False,
 ) -> pl.DataFrame:
-    """Pool the levels' shares. `members` says, by answer and level, which each answer counts in."""
-    pooled = copies.pooled(codes >= 0, lambda rows: 1.0 * members[codes[rows]], by, confidence)
-    names = pl.Series("level", list(levels) * (pooled.height // max(len(levels), 1)), pl.String)
-    return pooled.with_columns(pl.col("lower", "upper").clip(0, 1)).insert_column(1, names)
+    """Pool what is measured, in each group where somebody answered. With no `by`, in one."""
+    by = by or Groups.distinct([None], np.zeros(len(measured.answers), int))
+    if by.labels != [None]:
+        rows = np.concatenate(copies.rows)
+        by = by.held(rows[measured.answers[rows] >= 0])
+    if not (by.labels and measured.labels):
+        raise InputError("Nobody in any group answered the question.")
+    domains, values = map(by.by_row, chunks(len(by.labels), GROUPS_AT_ONCE)), 1.0 * measured.values
+    each = (copies.estimate(measured.answers, values, own, as_totals=as_totals) for own in domains)
+    pooled = pl.concat(own.pooled(confidence) for own in each)
+    if measured.values.dtype == bool:
+        pooled = pooled.with_columns(pl.col("lower", "upper").clip(0, None if as_totals else 1))
+    names = [(group, level) for group in by.labels for level in measured.labels]
+    return pl.DataFrame(names, {"group": pl.String, "level": pl.String}, orient="row").hstack(
+        pooled
+    )
 
 
-def means(copies: Copies, numbers: Floats, by: Groups, confidence: float) -> pl.DataFrame:
-    """Pool the mean of the rows that have a number."""
-    pooled = copies.pooled(~np.isnan(numbers), lambda rows: numbers[rows, None], by, confidence)
-    return pooled.insert_column(1, pl.lit(None, pl.String).alias("level"))
+def _copies(table: Table, design: Columns, index: str, counted: Bools | None = None) -> Copies:
+    """Refuse a single copy: a frame has no flags beside it to show whether it was filled."""
+    numbering = Numbering.of(table, index)
+    if len(numbering.copies) < 2:
+        raise InputError(
+            f"The table is not multiply imputed: it needs a column such as {OWN!r} that numbers at "
+            "least 2 imputations. Make it with `jaccal impute --imputations 10`."
+        )
+    return Copies.of(table, numbering.copies, design, counted)

@@ -75,6 +75,8 @@ def pool(
         raise InputError("The estimates and the variances must have the same shape and terms.")
     if (squares < 0).any():
         raise InputError("No variance may be negative.")
+    if len(means) < 2:
+        raise InputError(f"Pooling needs at least 2 imputations, and there is {len(means)}.")
     pooled = combined(means, squares, degrees_of_freedom or math.inf, confidence)
     if advice := advice_on(pooled, len(means)):
         warnings.warn(advice, stacklevel=2)
@@ -84,20 +86,22 @@ def pool(
 
 
 def combined(
-    estimates: Floats, variances: Floats, freedom: float, confidence: float
+    estimates: Floats, variances: Floats, freedom: Floats | float, confidence: float
 ) -> pl.DataFrame:
-    """Apply the rules to arrays by imputation and estimand."""
+    """Apply the rules to arrays by imputation and estimand. One copy is taken as complete."""
     if not 0 < confidence < 1:
         raise InputError(f"`confidence` must lie between 0 and 1, not {confidence}.")
-    if (m := len(estimates)) < 2:
-        raise InputError(f"Pooling needs at least 2 imputations, and there is {m}.")
-    mean, between = estimates.mean(axis=0), (1 + 1 / m) * estimates.var(axis=0, ddof=1)
+    m, mean = len(estimates), estimates.mean(axis=0)
+    between = (1 + 1 / m) * ((estimates - mean) ** 2).sum(axis=0) / max(m - 1, 1)
     between[between < (ROUNDING * mean) ** 2] = 0
     total = variances.mean(axis=0) + between
     missing = between / np.maximum(total, 1e-300)
-    inverse = missing**2 / (m - 1)
-    if math.isfinite(freedom):
-        inverse += 1 / np.maximum((freedom + 1) / (freedom + 3) * freedom * (1 - missing), 1e-9)
+    if m == 1:
+        inverse, missing = 1 / freedom + 0 * missing, missing * np.nan
+    else:
+        inverse = missing**2 / (m - 1)
+        if np.isfinite(freedom).all():
+            inverse += 1 / np.maximum((freedom + 1) / (freedom + 3) * freedom * (1 - missing), 1e-9)
     with np.errstate(divide="ignore"):
         margin = stdtrit(1 / inverse, (1 + confidence) / 2) * np.sqrt(total)
         columns = {"estimate": mean, "standard_error": np.sqrt(total), "lower": mean - margin}

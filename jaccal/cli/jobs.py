@@ -81,6 +81,7 @@ def _of_pass(outcome: "JobOutcome") -> Iterator[str]:
     yield from (f"Skipped {name}: its content was cleaned before." for name in outcome.skipped)
     yield from (f"Waiting for {name}: it is still being written." for name in outcome.waiting)
     yield from (f"Skipped {name}: it is in quarantine." for name in outcome.quarantined)
+    yield from (f"Wrote {name}." for name in outcome.tables)
     if not any(vars(outcome).values()):
         yield "No file matches the job's input."
 

@@ -21,7 +21,7 @@ app = App(
 )
 COMMANDS: list[Callable[..., None]] = [
     *(cleaning.impute, screening.screen, cleaning.classify, cleaning.similarity),
-    *(pooling.pool, sensitivity.sensitivity),
+    *(pooling.table, pooling.pool, sensitivity.sensitivity),
     *(preparing.evaluate, preparing.codebook, preparing.check),
     *(records.explain, records.report, records.runs, records.prune, records.forget),
     *(jobs.serve, jobs.status),

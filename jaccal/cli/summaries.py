@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaccal.cli.terminal import table
 from jaccal.errors import brief, some
-from jaccal.report.wording import amending, amount, why_left
+from jaccal.report.wording import amending, amount, raking, why_left
 from jaccal.statuses import Status
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from jaccal.store.prune import Pruned
 
 MOST_NAMES, LONGEST_NAME, MOST_CONFUSED = 12, 40, 12
-MOST_NUMBERS, MOST_PATTERNS = 4, 3
+MOST_NUMBERS, MOST_PATTERNS, MOST_MARGINS = 4, 3, 40
 
 
 def guess_lines(guessed: dict[str, str]) -> Iterator[str]:
@@ -44,6 +44,7 @@ def of_run(summary: "Summary") -> Iterator[str]:
     yield from _filled(summary)
     yield from _held_out(summary)
     yield from _left("Left", summary.left_because)
+    yield from _raked(summary)
     yield f"Wrote {', '.join(path for name, path in summary.outputs.items() if name != 'store')}."
     if summary.loading:
         yield "To load the imputations:"
@@ -107,6 +108,24 @@ def _held_out(summary: "Summary") -> Iterator[str]:
     if summary.confusion and len(summary.confusion) <= MOST_CONFUSED:
         rows = [[label, *counts.values()] for label, counts in summary.confusion.items()]
         yield from table([["true \\ given", *summary.confusion], *rows])
+
+
+def _raked(summary: "Summary") -> Iterator[str]:
+    if not (weighting := summary.weighting):
+        return
+    how, cost = raking(weighting)
+    yield from (how, f"  {cost}")
+    rows = [
+        [
+            own.question,
+            own.level,
+            *(f"{share:.1%}" for share in (own.before, own.after, own.target)),
+        ]
+        for own in weighting.margins
+    ]
+    yield from table([["question", "level", "before", "after", "target"], *rows[:MOST_MARGINS]], 2)
+    if rest := rows[MOST_MARGINS:]:
+        yield f"  and {len(rest):,} more, which the report lists."
 
 
 def _left(verb: str, accounts: list["Left"]) -> Iterator[str]:

@@ -33,6 +33,9 @@ AnyOf = Annotated[Rule, BeforeValidator(listed)]
 RuleText = Annotated[str, _readable(parsing.condition)]
 FormulaText = Annotated[str, _readable(analyses.parse)]
 Blank = Literal["gap", "skip", "zero"]
+Nets = dict[str, Match]  # By name: the answers that a table counts together.
+Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+WEIGHTING = ("targets", "max_weight", "rake_within")  # The keys that bear on no fill.
 
 
 class Proof(Strict):
@@ -72,6 +75,7 @@ class QuestionSpec(Strict):
     ignores_blanks: bool | None = None  # Whether the file's values of it were computed past gaps.
     among: str | None = None
     write_in: Literal[True] | str | None = None  # A column, or true if among the answers.
+    nets: Nets | None = None
 
     def members(self, name: str) -> tuple[str, ...]:
         """Return the question's columns. A joined column, if there is one, comes first."""
@@ -100,6 +104,7 @@ class Section(Strict):
     off_scale: Texts | None = None
     missing: Texts | None = None
     not_applicable: Texts | None = None
+    nets: Nets | None = None
 
 
 class Panel(Strict):
@@ -180,6 +185,11 @@ class Codebook(Strict):
     rankings: tuple[Ranking, ...] | None = None
     analyses: Annotated[tuple[FormulaText, ...], Limited] = ()
     panel: Panel | None = None
+    targets: dict[str, Annotated[dict[str, Size], Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    max_weight: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
+    rake_within: str | None = None
     sections: tuple[Section, ...] = ()
     file: FileOptions = FileOptions()
     questions: dict[str, QuestionSpec] = Field(default_factory=dict)
@@ -193,8 +203,15 @@ class Codebook(Strict):
 
     @property
     def meaning(self) -> dict[str, Any]:
-        """What it says of the answers: not the file's layout, nor which respondents to fill."""
-        return self.model_dump(exclude={"file", "blank_respondents", "min_answered"})
+        """What it says of the answers: not of the file, whom to fill, the weights or the tables."""
+        apart = dict.fromkeys(["file", "blank_respondents", "min_answered", *WEIGHTING], True)
+        nets: dict[str, Any] = {key: {"__all__": {"nets"}} for key in ("questions", "sections")}
+        return self.model_dump(exclude=apart | nets)
+
+    @property
+    def raked_within(self) -> str | None:
+        """The question whose groups are each raked alone: by default a panel's wave."""
+        return self.rake_within or (self.panel.wave if self.panel else None)
 
     @property
     def design(self) -> dict[str, str]:
@@ -236,7 +253,8 @@ class Codebook(Strict):
         return [*routing, *(c for s in self.sections for c in s.asked_if or ()), *self.forbidden]
 
     def named_by_rules(self) -> set[str]:
-        """Return the questions that a condition, a rule, a class, a link or a panel relies on."""
+        """Return the questions that a condition, rule, class, link, panel or target relies on."""
         named = [names for _, names in self.edits()]
+        named.append((*self.targets, *filter(None, [self.rake_within])))
         named += [(self.panel.wave, *self.panel.constant)] if self.panel else []
         return set(self.classes).union(*self.conditions(), *self.linked, *named)

@@ -16,7 +16,7 @@ def applied(
     """Add a question's sections to its entry. Its own keys win, and then the first section's."""
     names = (name, *members)
     for place, section in enumerate(book.sections):
-        if not any(map(_pattern(section.questions).fullmatch, names)):
+        if not any(map(pattern(section.questions).fullmatch, names)):
             continue
         shared = ((key, value) for key, value in section if key not in ("questions", "asked_if"))
         keys = {key: v for key, v in shared if v is not None and getattr(spec, key) is None}
@@ -38,9 +38,9 @@ def applied(
 def check(book: Codebook, names: Collection[str]) -> Iterator[Finding]:
     """Find the names and patterns that match nothing."""
     for place, section in enumerate(book.sections):
-        for pattern in section.questions:
-            if pattern not in names and not any(map(_pattern((pattern,)).fullmatch, names)):
-                message = f"No question matches {pattern!r}.{suggest(pattern, names)}"
+        for wanted in section.questions:
+            if wanted not in names and not any(map(pattern((wanted,)).fullmatch, names)):
+                message = f"No question matches {wanted!r}.{suggest(wanted, names)}"
                 yield Finding(message, True, key=("sections", place, "questions"))
 
 
@@ -48,12 +48,12 @@ def is_literal(name: str, names: Collection[str]) -> bool:
     """Whether a name, taken as a pattern, matches no other."""
     is_wild = "*" in name or "?" in name
     return not is_wild or all(
-        other == name or not _pattern((name,)).fullmatch(other) for other in names
+        other == name or not pattern((name,)).fullmatch(other) for other in names
     )
 
 
 @lru_cache(maxsize=4096)
-def _pattern(names: tuple[str, ...]) -> re.Pattern[str]:
+def pattern(names: tuple[str, ...]) -> re.Pattern[str]:
     """Only `*` and `?` are wild, as names often hold brackets."""
     escaped = (re.escape(name).replace(r"\*", ".*").replace(r"\?", ".") for name in names)
     return re.compile("|".join(escaped), re.DOTALL)

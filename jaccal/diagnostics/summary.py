@@ -25,6 +25,7 @@ from jaccal.statuses import Status
 from jaccal.survey.changes import Drift
 from jaccal.survey.decisions import Decision
 from jaccal.survey.survey import Survey
+from jaccal.weighting.overview import Weighting
 
 NOTABLE_SHIFT = 1.0  # Points.
 UNFILLABLE = ("no_donor", "too_few_donors", "donors_used_up", "no_valid_value")
@@ -109,6 +110,7 @@ class Summary:
     screening: Overview | None = None
     # How many answers were `replaced`, `blanked` and `repaired`, and how many rows `dropped`.
     amended: dict[str, int] = field(default_factory=dict)
+    weighting: Weighting | None = None
 
     def warned(self, warnings: Sequence[tuple[str, str]]) -> "Summary":
         """Add warnings, each given as its kind and its text."""
@@ -194,6 +196,7 @@ def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] 
         terms={name: own for name, own in model.terms.items() if name in filled},
         cases=cases.compare(wave),
         traces=chains.traces(model, fills.settings),
+        amended={"repaired": totals.repaired} if totals.repaired else {},
     )
     warnings = list(table_warnings(wave, model.survey).items())
     warnings += [(change.kind, change.message) for change in summary.drift]

@@ -27,6 +27,7 @@ class Totals:
     findings: tuple[Finding, ...]
     passed_blanks: int
     refilled: int
+    repaired: int
 
     @classmethod
     def of(cls, model: Model, wave: Survey, fills: Fills) -> "Totals":
@@ -34,7 +35,8 @@ class Totals:
         counts = np.bincount(fills.gaps.filter(imputation=1)["status"], minlength=len(Status))
         described, stopped = questions.describe(model, wave, fills), blanks.break_offs(wave)
         of_table = fills.blocks, wave.findings, wave.passed_blanks, fills.refilled
-        return cls(len(wave), counts.tolist(), described, stopped, *of_table)
+        repaired = wave.amendments.filter(amended="repaired").height
+        return cls(len(wave), counts.tolist(), described, stopped, *of_table, repaired)
 
     def plus(self, others: Sequence["Totals"]) -> "Totals":
         """Add the other pieces. They are alike, so each counts by its size."""
@@ -50,6 +52,7 @@ class Totals:
             _findings(finding for piece in pieces for finding in piece.findings),
             sum(piece.passed_blanks for piece in pieces),
             sum(piece.refilled for piece in pieces),
+            sum(piece.repaired for piece in pieces),
         )
 
 

@@ -22,6 +22,8 @@ def conditions(book: Codebook) -> Iterator[tuple[Key, Condition]]:
             yield ("questions", name, "asked_if"), condition
         for condition in spec.likely_skipped_if:
             yield ("questions", name, "likely_skipped_if"), condition
+        for net in (spec.nets or {}).values():
+            yield ("questions", name, "nets"), {name: net}
     for place, condition in enumerate(book.forbidden):
         yield ("forbidden", place), condition
     for place, section in enumerate(book.sections):
@@ -119,6 +121,17 @@ def check_rules(book: Codebook, label: str | None) -> list[Finding]:
 
     for name in book.classes:
         need(name, "classes")
+    for name in book.targets:
+        need(name, "targets", name)
+    if book.rake_within:
+        need(book.rake_within, "rake_within")
+    if book.raked_within in book.targets:
+        fault(
+            f"Each group of {book.raked_within!r} is raked alone, so it has no targets.", "targets"
+        )
+    for word in ("max_weight", "rake_within") if not book.targets else ():
+        if getattr(book, word):
+            fault(f"`{word}` is for raking, and there are no `[targets]`.", word)
     for name, count in Counter(name for group in book.linked for name in group).items():
         need(name, "linked")
         if count > 1:

@@ -1,14 +1,12 @@
 """`jaccal.screen`, for a frame in memory."""
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaccal.codebook.codebook import Codebook
 from jaccal.encoding.encode import encode
 from jaccal.formats import frames
-from jaccal.pipeline.settings import Settings, checked
+from jaccal.pipeline.settings import CodebookLike, given_codebook
 from jaccal.screening import screen as screening
 from jaccal.screening.overview import SCORES
 
@@ -20,7 +18,7 @@ class Screened(NamedTuple):
     scores: Any
 
 
-def screen(frame: Any, codebook: str | os.PathLike[str] | dict[str, Any] | None = None) -> Screened:
+def screen(frame: Any, codebook: CodebookLike | None = None) -> Screened:
     """Find copied interviews, careless respondents, speeders, outliers and broken rules.
 
     Parameters
@@ -42,11 +40,7 @@ def screen(frame: Any, codebook: str | os.PathLike[str] | dict[str, Any] | None 
     >>> screen(ages).findings.select("id", "kind", "value").rows()
     [('81', 'outlier', '470')]
     """
-    data, origin = frames.as_frame(frame), None
-    if isinstance(codebook, str | os.PathLike):
-        book, origin = checked(Settings, {"codebook": codebook}).read_codebook()
-    else:
-        book = checked(Codebook, codebook or {})
+    data, (book, origin) = frames.as_frame(frame), given_codebook(codebook)
     table = frames.table_of(data)
     done = screening.screen(table, encode(table, book, None, origin))
     scores = done.scores.sort("row")

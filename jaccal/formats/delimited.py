@@ -156,6 +156,9 @@ def write_parts(table: Table, frames: Iterable[pl.DataFrame], path: Path) -> lis
     if table.is_composed:
         header = tuple(tuple(_inert(pl.DataFrame([record])).to_series()) for record in header)
         frames = map(_inert, frames)
+    if table.decimal_comma:  # Its own numbers are text already, but not those that were added.
+        commas = pl.selectors.float().cast(pl.String).str.replace(".", ",", literal=True)
+        frames = (frame.with_columns(commas) for frame in frames)
     csv.writer(top, delimiter=dialect.separator, lineterminator=dialect.line_end).writerows(
         [*table.titles, *header]
     )

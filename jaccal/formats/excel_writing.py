@@ -84,11 +84,19 @@ def _put(sheet: Any, row: int, place: int, cell: Cell, style: Any) -> None:
         sheet.write_number(row, place, _Exact(value), None if shape == GENERAL else style(shape))
     elif shape == ERROR and value in ERROR_CODES:
         sheet.write_formula(row, place, value, None, value)
-    elif value.startswith("<r>") and value.endswith("</r>"):
-        # xlsxwriter would take this for its own rich-text markup, and write it raw.
-        sheet.write_rich_string(row, place, value[0], value[1], value[2:])
     else:
-        sheet.write_string(row, place, value)
+        put_text(sheet, row, place, value)
+
+
+def put_text(sheet: Any, row: int, place: int, text: str, *style: Any) -> None:
+    """Write a cell that is text, whatever it looks like."""
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # xlsxwriter would take this for its own rich-text markup, and write it raw.
+        sheet.write_rich_string(row, place, text[0], text[1], text[2:], *style)
+    elif text:
+        sheet.write_string(row, place, text, *style)
+    else:
+        sheet.write_blank(row, place, None, *style)
 
 
 def _cells(table: Table, place: int) -> Iterator[Cell | None]:

@@ -39,11 +39,11 @@ class _Box(NamedTuple):
 def families(table: Table, names: Sequence[str]) -> dict[str, dict[str, set[str]]]:
     """Group neighbouring columns by their stem, as `Q5_1` and `Q5_2`, with each one's few keys."""
     by_stem: dict[str, dict[str, set[str]]] = defaultdict(dict)
-    for stem, run in groupby(names, _stem):
+    for shared, run in groupby(names, stem):
         members = list(run)
-        if stem and (len(members) > 1 or _is_checkbox(members[0])):
+        if shared and (len(members) > 1 or _is_checkbox(members[0])):
             for name in members:
-                by_stem[stem][name] = set(keys_of([*table.tally(name)][:MOST_VALUES]))
+                by_stem[shared][name] = set(keys_of([*table.tally(name)][:MOST_VALUES]))
     return by_stem
 
 
@@ -51,14 +51,14 @@ def guess(table: Table, names: Sequence[str]) -> dict[str, QuestionSpec]:
     """Recognise the multi-selects among some columns, and the boxes that stand alone."""
     no_answers, specs = NoAnswers(table), {}
     boxes = {name: box for name in names if (box := _box(table, name, no_answers))}
-    for stem, members in families(table, names).items():
+    for shared, members in families(table, names).items():
         values = set().union(*members.values())
         own = [boxes[name] for name in members if name in boxes]
         has_states = values <= {"0", "1"} or values <= {"checked", "unchecked"}
         is_marked = len(own) == sum(map(bool, members.values())) and _are_ticks(own)
         if is_marked or (has_states and all(map(_is_checkbox, members))):
             spec = _question(tuple(members), own if is_marked else [])
-            specs[f"{stem} (choices)" if stem in table.positions else stem] = spec
+            specs[f"{shared} (choices)" if shared in table.positions else shared] = spec
     grouped = {column for spec in specs.values() for column in spec.columns or ()}
     for run in _runs(table, [box for name, box in boxes.items() if name not in grouped]):
         first, *rest = columns = tuple(box.name for box in run)
@@ -66,10 +66,10 @@ def guess(table: Table, names: Sequence[str]) -> dict[str, QuestionSpec]:
         if is_named:
             spec = spec.model_copy(update={"levels": tuple(box.mark for box in run)})
         if rest and (is_named or _are_ticks(run)):
-            stem = first[:-1] if first[:-1] == rest[-1][:-1] else ""
-            stem = first.strip()[: -len(run[0].mark)].strip(" -:") if run[0].question else stem
-            is_free = stem and stem not in (*table.positions, *specs)
-            specs[stem if is_free else f"{first} to {rest[-1]}"] = spec
+            shared = first[:-1] if first[:-1] == rest[-1][:-1] else ""
+            shared = first.strip()[: -len(run[0].mark)].strip(" -:") if run[0].question else shared
+            is_free = shared and shared not in (*table.positions, *specs)
+            specs[shared if is_free else f"{first} to {rest[-1]}"] = spec
         elif not rest and (is_named or _is_lone_tick(table, run[0])):
             specs[first] = spec.model_copy(update={"none_ticked": "answer"})
     return specs
@@ -125,7 +125,8 @@ def _runs(table: Table, boxes: list[_Box]) -> list[list[_Box]]:
     return runs
 
 
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
+    """Return the part of a name that its neighbours may share, as `Q5` of `Q5_1`."""
     match = STEM.fullmatch(name)
     return next(filter(None, match.groups())) if match else ""
 

@@ -82,6 +82,10 @@ class _Guesser:
         self._no_answers = codes.NoAnswers(self._table)
         self._equations = Arithmetic(self._table, user)
         self._dated = {q for c in user.conditions() for q, match in c.items() if match.is_dated}
+        netted = (
+            (q, net) for q, spec in user.questions.items() for net in (spec.nets or {}).values()
+        )
+        self._dated |= {q for q, net in netted if net.is_dated}
         # The results, which `completed` gathers.
         self._questions, self._guessed = dict[str, QuestionSpec](), dict[str, str]()
         self._answers = dict[str, Tally]()

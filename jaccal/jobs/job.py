@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from jaccal.codebook.findings import refuse_fatal
-from jaccal.codebook.strict import Location, listed, overlaid
+from jaccal.codebook.strict import Location, Strict, Texts, listed, overlaid
 from jaccal.codebook.toml_file import TomlFile
 from jaccal.diagnostics.gates import Gates
 from jaccal.errors import InputError
@@ -41,6 +41,16 @@ PATHS = ("codebook", "questionnaire", "store", "model", *BESIDE)
 Template = Annotated[str, AfterValidator(without_secrets)]
 
 
+class Tables(Strict):
+    """One `[[tables]]` table: what `jaccal table` is to make of the job's output."""
+
+    output: Template
+    output_table: str | None = None
+    questions: Texts = ()
+    by: Texts = ()
+    title: str | None = None
+
+
 class Job(Settings):
     """Settings, and what to apply them to. It runs unattended, so its defaults are stricter."""
 
@@ -57,7 +67,8 @@ class Job(Settings):
     notify: Annotated[tuple[SecretStr, ...], BeforeValidator(listed)] = ()
     keep_days: Annotated[float, Field(ge=0, lt=100_000)] | None = None
     timeout_minutes: Annotated[float, Field(gt=0, le=100_000)] = 240
-    _folder: Path = Path()
+    tables: Annotated[tuple[Tables, ...], BeforeValidator(listed)] = ()
+    _path: Path = Path()
 
     @classmethod
     def read(cls, path: Path, overrides: Settings | None = None) -> "Job":
@@ -73,8 +84,8 @@ class Job(Settings):
         job, findings = TomlFile.read(path).parse(cls)
         refuse_fatal(findings)
         assert job
-        folder = path.absolute().parent
-        job._folder = folder
+        job._path = path.absolute()
+        folder = job.folder
         changes: dict[str, Any] = {
             key: folder / value
             for key in (*PATHS, "quarantine")
@@ -93,9 +104,14 @@ class Job(Settings):
         return job
 
     @property
+    def file_path(self) -> Path:
+        """The job file."""
+        return self._path
+
+    @property
     def folder(self) -> Path:
         """Where the job file lies."""
-        return self._folder
+        return self._path.parent
 
     @property
     def source(self) -> Place:
@@ -120,23 +136,31 @@ class Job(Settings):
 
     def settings_for(self, source: Place, digest: str) -> tuple[Place, Settings]:
         """Return an input's output, and its settings."""
+        values = self._values(source, digest)
+        given = self.model_fields_set & Settings.model_fields.keys()
+        chosen = {key: getattr(self, key) for key in given}
+        beside = (key for key in BESIDE if isinstance(chosen.get(key), Place))
+        chosen |= {key: self._filled(chosen[key], values) for key in beside}
+        if self.output_table:
+            chosen["output_table"] = _table_named(self.output_table, source, values)
+        return self._filled(place(self.output), values), Settings(**chosen)
+
+    def tables_for(self, tables: Tables, source: Place, digest: str) -> tuple[Place, str | None]:
+        """Return where a banner of an input's output goes, and its name if that is a database."""
+        values = self._values(source, digest)
+        name = tables.output_table and _table_named(tables.output_table, source, values)
+        return self._filled(place(tables.output), values), name
+
+    def _values(self, source: Place, digest: str) -> dict[str, str]:
         values = {"stem": source.stem, "name": source.name, "hash": digest[:12]}
         if is_postgres(source):
             values["stem"] = values["name"] = self.read_codebook()[0].file.table or self.name
+        return values
 
-        def filled(pattern: Place) -> Place:
-            if isinstance(pattern, Path) and pattern.is_relative_to(self.folder):
-                pattern = pattern.relative_to(self.folder)
-            return within(self.folder, type(pattern)(str(pattern).format_map(values)))
-
-        given = self.model_fields_set & Settings.model_fields.keys()
-        chosen = {key: getattr(self, key) for key in given}
-        chosen |= {k: filled(chosen[k]) for k in BESIDE if isinstance(chosen.get(k), Place)}
-        if self.output_table and is_postgres(source):  # A table's name may bring its schema along.
-            chosen["output_table"] = self.output_table.format_map(values)
-        elif self.output_table:
-            chosen["output_table"] = str(TableName.parse(self.output_table).filled(values))
-        return filled(place(self.output)), Settings(**chosen)
+    def _filled(self, pattern: Place, values: dict[str, str]) -> Place:
+        if isinstance(pattern, Path) and pattern.is_relative_to(self.folder):
+            pattern = pattern.relative_to(self.folder)
+        return within(self.folder, type(pattern)(str(pattern).format_map(values)))
 
     def corrections_for(self, source: Place, digest: str) -> str | None:
         """Hash the changes that a reviewer has asked for in an input."""
@@ -152,6 +176,8 @@ class Job(Settings):
         named = outputs.named(output, settings, in_job=True)
         copies = {"quarantine": self.quarantine / source.name} if self.quarantine else {}
         copies |= {"findings": settings.screen} if settings.screen else {}
+        banners = (self.tables_for(own, source, digest)[0] for own in self.tables)
+        copies |= {f"tables ({number})": own for number, own in enumerate(banners, 1)}
         for kind, path in (named.files | copies).items():
             if self.is_pattern and self._would_read(path):
                 raise InputError(
@@ -191,21 +217,32 @@ class Job(Settings):
 
     @model_validator(mode="after")
     def _outputs_differ(self) -> Self:
-        varies = "output_table" if is_postgres(place(self.output)) else "output"
-        for key in ("output", "output_table", *BESIDE):
-            if isinstance(pattern := getattr(self, key), str | Path):
+        is_gathered = self.write != "replace"
+        named: list[tuple[Job | Tables, str, bool]] = [(self, key, True) for key in BESIDE]
+        writers: list[Job | Tables] = [self, *self.tables]
+        for own in writers:
+            varies = "output_table" if is_postgres(place(own.output)) else "output"
+            named += [(own, k, k == varies and not is_gathered) for k in ("output", "output_table")]
+        for owner, key, is_own in named:
+            if isinstance(pattern := getattr(owner, key), str | Path):
                 used = {name for _, name, _, _ in string.Formatter().parse(str(pattern))} - {None}
+                shown = key if owner is self else f"tables.{key}"
                 if used - {*PLACEHOLDERS}:
                     raise ValueError(
-                        f"`{key}` may hold {{stem}}, {{name}} and {{hash}}, and no other braces"
+                        f"`{shown}` may hold {{stem}}, {{name}} and {{hash}}, and no other braces"
                     )
-                is_own = key in BESIDE or (key == varies and self.write == "replace")
                 if _is_pattern(self.input) and is_own and not used:
                     other = ', or set write = "merge"' if key == "output_table" else ""
                     raise ValueError(
-                        f"`input` is a pattern, so `{key}` needs {{stem}} in its name{other}"
+                        f"`input` is a pattern, so `{shown}` needs {{stem}} in its name{other}"
                     )
         return self
+
+
+def _table_named(pattern: str, source: Place, values: dict[str, str]) -> str:
+    if is_postgres(source):  # A table's name may bring its schema along.
+        return pattern.format_map(values)
+    return str(TableName.parse(pattern).filled(values))
 
 
 def _is_pattern(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from jaccal.codebook.codebook import Codebook
 from jaccal.codebook.findings import Finding
 from jaccal.constraints.localising import fewest_changes
 from jaccal.diagnostics import blanks
@@ -9,6 +10,7 @@ from jaccal.diagnostics.blanks import Left, Patterns
 from jaccal.diagnostics.summary import table_warnings
 from jaccal.encoding.encode import examine
 from jaccal.encoding.evidence import own_responses
+from jaccal.errors import InputError
 from jaccal.formats import files
 from jaccal.pipeline.settings import Settings, reading_options
 from jaccal.places.addresses import Place
@@ -16,6 +18,8 @@ from jaccal.places.privacy import Readers
 from jaccal.publishing import publish
 from jaccal.statuses import PENDING
 from jaccal.survey.decisions import Decision
+from jaccal.survey.survey import Survey
+from jaccal.weighting.targets import Targets
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ def check_table(source: Place, settings: Settings) -> Checked:
     warnings = [*survey.warnings, *table_warnings(survey, survey).values()]
     is_sound = not any(finding.fatal for finding in survey.findings)
     changes = fewest_changes(survey, table, own_responses(survey).levels) if is_sound else ()
+    faults += _against_targets(survey, book) if is_sound else ()
     problems = sorted(
         [*faults, *survey.findings, *changes], key=lambda f: (f.file == survey.source, f.lines)
     )
@@ -74,3 +79,11 @@ def check_table(source: Place, settings: Settings) -> Checked:
             settings.report, page.render_check(survey, messages), Readers.of(source)
         )
     return checked
+
+
+def _against_targets(survey: Survey, book: Codebook) -> list[Finding]:
+    try:
+        Targets(book).check(survey)
+    except InputError as error:
+        return [Finding(str(error), True, survey.source)]
+    return []

@@ -18,6 +18,7 @@ from jaccal.imputation.published import Published
 from jaccal.pipeline import reading
 from jaccal.pipeline.gathering import Gathered
 from jaccal.pipeline.keys import FitKeys, Key
+from jaccal.pipeline.raking import Raking, with_room
 from jaccal.pipeline.run import Run
 from jaccal.publishing.loading import ROW
 from jaccal.survey.survey import Survey
@@ -27,12 +28,11 @@ from jaccal.survey.table import Table
 class Filled:
     """The key of a table's fills or, if it is in pieces, of the first's with the rest's results."""
 
-    def __init__(self, key: Key[Fills]) -> None:
-        self.key = key
+    def __init__(self, key: Key[Fills], raking: Raking | None) -> None:
+        self.key, self.raking = key, raking
         self.tables: dict[str, Gathered] = defaultdict(Gathered)
         self.totals: list[Totals] = []
         self.published: list[Published] = []  # Only for a saved model.
-        self.repaired = 0  # Answers, in all the pieces.
 
     def gather(self, run: Run, table: Table, wave: Survey, model: Model, fills: Fills) -> list[str]:
         """Put a piece's rows and flags on the disk. Return notes on its table."""
@@ -52,8 +52,7 @@ def fill(run: Run, fitted: FitKeys, survey: Key[Survey]) -> Filled:
     """Fill a survey's gaps. Any later pieces of its table are encoded and filled as waves."""
     run.record_model(fitted)
     model, first = run.model(fitted), run.survey(survey)
-    filled = Filled(_fill(run, "fill", fitted, model, survey))
-    filled.repaired = first.amendments.filter(amended="repaired").height
+    filled = Filled(_fill(run, "fill", fitted, model, survey), Raking.of(run, first))
     for number in range(1, first.pieces):
         table = run.pieces[number]
         encode = partial(reading.as_wave, run, table, model.survey, first.changes)
@@ -62,7 +61,8 @@ def fill(run: Run, fitted: FitKeys, survey: Key[Survey]) -> Filled:
         wave = run.wave(piece)
         fills = run.fills(key, wave)
         filled.gather(run, table, wave, model, fills)
-        filled.repaired += wave.amendments.filter(amended="repaired").height
+        if filled.raking:
+            filled.raking.add(table, wave, model.survey, fills)
         filled.totals.append(Totals.of(model, wave, fills))
         if run.settings.save_model:
             filled.published.append(Published.of(wave, model.survey, fills).without_evidence())
@@ -88,6 +88,7 @@ def result_tables(
     form = handed.Form(
         run.outputs.output, settings.imputations_for, settings.coded, settings.is_wave
     )
+    table = with_room(table) if Raking.of(run, wave) else table
     result, notes = handed.table(table, wave, model.survey, fills, form)
     if settings.write == "append" and not wave.codebook.id:
         row_numbers = np.resize(table.places + 1, result.frame.height)

@@ -16,6 +16,7 @@ from jaccal.imputation.budget import Room, bytes_in, refuse_huge_file
 from jaccal.pipeline import waves
 from jaccal.pipeline.keys import Key
 from jaccal.pipeline.pieces import Pieces
+from jaccal.pipeline.raking import Raking
 from jaccal.pipeline.run import Preread, Run, Value
 from jaccal.pipeline.settings import reading_options
 from jaccal.runtime import progress
@@ -65,6 +66,8 @@ def _check_input(run: Run, table: Table, wave: Survey, *, is_wave: bool) -> None
             f"--write merge goes by the id, and {wave.source} has none. Name it with --id."
         )
     run.workers(wave)
+    if raking := Raking.of(run, wave):
+        raking.check(table, wave)
     if not settings.accept_changes:
         broken, rows = list(wave.changes.broken), 0
         if run.job and run.past and run.outputs:

@@ -1,5 +1,6 @@
 """Everything that a run can be told. The command line, job files and flows share these names."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -32,6 +33,7 @@ from jaccal.places.addresses import is_address
 from jaccal.screening.log import Log
 
 Options = TypeVar("Options", bound=BaseModel)
+CodebookLike = str | os.PathLike[str] | dict[str, Any]
 MOST_IMPUTATIONS = 10_000
 CHOICES = ("blank_respondents", "min_answered", "skips")  # These are a codebook's keys too.
 
@@ -188,6 +190,13 @@ def checked(model: type[Options], values: Any) -> Options:
         return model.model_validate(values)
     except ValidationError as invalid:
         raise InputError("\n".join(describe_fault(model, f) for f in invalid.errors())) from None
+
+
+def given_codebook(codebook: CodebookLike | None) -> tuple[Codebook, TomlFile | None]:
+    """Read a codebook that a program gives as a file's name, or as its keys."""
+    if isinstance(codebook, str | os.PathLike):
+        return checked(Settings, {"codebook": codebook}).read_codebook()
+    return checked(Codebook, codebook or {}), None
 
 
 def reading_options(book: Codebook) -> FileOptions:

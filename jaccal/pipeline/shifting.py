@@ -9,8 +9,8 @@ import polars as pl
 
 from jaccal.analysis import rubin
 from jaccal.analysis.questions import pool_one
+from jaccal.analysis.reading import Source
 from jaccal.analysis.sensitivity import Point, Query, Sensitivity, tipping_points
-from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.encoding import analyses, evidence
 from jaccal.errors import InputError
 from jaccal.formats import files
@@ -86,7 +86,7 @@ def sensitivity(
         filling = FillSettings("draw", count, settings.seed, (*settings.shift, _text(query, size)))
         fills = fill(model, wave, filling, run.workers(wave))
         drawn, long = _drawn(wave, fills, query.question), completed.table(cells, wave, wave, fills)
-        pooled = pool_one(long, query.question, key, _for_pooling(wave, query), query.by)
+        pooled = pool_one(Source(long, wave.declared, judged=wave), query.question, key, query.by)
         parts.append(pooled.estimates.insert_column(0, pl.lit(size).alias("shift")))
     estimates = pl.concat(parts)
     points = [Point(**row) for row in estimates.to_dicts()]
@@ -143,14 +143,6 @@ def _usual_shifts(wave: Survey, query: Query) -> list[float]:
             numbers = shifts.positions(question)[levels[levels >= 0]]
         step = float(f"{np.nanstd(fenced(numbers)) / STEPS:.1g}") or 1
     return [float(f"{step * number:.12g}") for number in range(-STEPS, STEPS + 1)]
-
-
-def _for_pooling(wave: Survey, query: Query) -> Codebook:
-    """Let a column that passed through serve for the groups."""
-    specs = {n: s for n, s in wave.codebook.questions.items() if s.kind != "ignore"}
-    if query.by and query.by not in specs:
-        specs[query.by] = QuestionSpec(kind="nominal")
-    return wave.codebook.model_copy(update={"questions": specs})
 
 
 def _write_page(result: Sensitivity, path: Path) -> None:

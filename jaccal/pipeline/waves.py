@@ -20,11 +20,10 @@ def check_fit(model: Model, settings: Settings, ours: Codebook, *, is_declared: 
     """Refuse a model that was fitted otherwise. `ours` is declared if it has a file."""
     settings.following(model)
     name, fitted = _name(settings), model.survey
-    own = {"file", "instrument", *CHOICES}  # These are compared apart, or are a wave's own.
+    apart = dict.fromkeys(["instrument", "skips"])
     codes = [spelling.keys_of(book.missing or ()) for book in (ours, fitted.codebook)]
     differences = {
-        "codebook": is_declared
-        and ours.model_dump(exclude=own) != fitted.declared.model_dump(exclude=own),
+        "codebook": is_declared and ours.meaning | apart != fitted.declared.meaning | apart,
         "questionnaire": ours.instrument and ours.instrument != fitted.declared.instrument,
         "--skips": ours.skips and ours.skips != (fitted.codebook.skips or "leave"),
         "id": settings.id and settings.id != fitted.codebook.id,

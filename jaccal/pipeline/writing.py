@@ -11,6 +11,7 @@ from jaccal.formats.rows import Rows
 from jaccal.handover import layouts, neighbours
 from jaccal.imputation import file
 from jaccal.imputation.model import Model
+from jaccal.pipeline import raking
 from jaccal.pipeline.filling import Filled, recalled, result_tables
 from jaccal.pipeline.keys import FitKeys, Key
 from jaccal.pipeline.manifest import Manifest
@@ -26,6 +27,7 @@ from jaccal.runtime import progress
 from jaccal.similarity.measures import Measure
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
+from jaccal.weighting.targets import COLUMN
 
 
 def write(
@@ -44,14 +46,18 @@ def write(
     if survey == fitted.survey:
         model = replace(model, survey=wave)
     first = run.fills(fills.key, wave, explained=bool(settings.save_model))
-    amended = _amended(run, fills)
+    amended = _reviewed(run)
     left_out = {"forgotten": LEFT_OUT in cells.guesses, "dropped": "dropped" in amended}
     for who in (who for who in left_out if left_out[who] and settings.write == "merge"):
         run.notes.add(f"A merge deletes no row, so delete the {who} from the table yourself.")
     summary = summarise(model, wave, first, fills.totals)
     summary = replace(summary, corrected=fitted.corrected, withdrawn=fitted.withdrawn)
     summary = replace(summary, notes=[*summary.notes, *sorted(run.notes)], digests=run.digests)
-    summary = replace(summary, amended=amended)
+    summary, raked = replace(summary, amended=amended | summary.amended), None
+    if fills.raking:
+        fills.raking.add(cells, wave, model.survey, first)
+        raked, weighting = fills.raking.finished(wave.codebook.weight)
+        summary = replace(summary, weighting=weighting)
     summary = run.record_summary(reviewed.added_to(summary) if reviewed else summary)
     gates.check_result(settings.gates, summary)
     progress.advance("write")
@@ -62,6 +68,9 @@ def write(
         whole, notes = result_tables(run, cells, wave, model, first)
         tables = {kind: Rows(own) for kind, own in whole.items()}
     tool = settings.imputations_for
+    if raked is not None:
+        has_original = bool(tool and layouts.LAYOUTS[tool].has_original)
+        tables["output"] = raking.weighted(tables["output"], raked, has_original=has_original)
     loading = layouts.loading(tool, run.outputs.output) if tool else ""
     summary = replace(summary, notes=summary.notes + notes, loading=loading)
 
@@ -102,14 +111,10 @@ def write_similarity(
     return _published(run, opening("similarity", wave, measure), results)
 
 
-def _amended(run: Run, fills: Filled) -> dict[str, int]:
+def _reviewed(run: Run) -> dict[str, int]:
     done = {"replace": "replaced", "blank": "blanked", "drop": "dropped"}
-    counts = (
-        Counter(done[entry.action] for entry in run.corrections.having("replace", "blank", "drop"))
-        if run.corrections
-        else Counter()
-    )
-    return dict(+(counts + Counter(repaired=fills.repaired)))
+    entries = run.corrections.having("replace", "blank", "drop") if run.corrections else ()
+    return dict(Counter(done[entry.action] for entry in entries))
 
 
 def _manifest(run: Run, job: str, model: Model, summary: Summary) -> Manifest:
@@ -125,7 +130,8 @@ def _delivery(run: Run, table: Table, wave: Survey, result: Table) -> Delivery:
     settings = run.settings
     ids = tuple(table.own_names.get(name, name) for name in wave.codebook.id or ())
     is_numbered = settings.imputations and settings.write != "replace"
-    copy = (result.columns[len(table.columns)].name,) if is_numbered else ()
+    added = [own.name for own in result.columns[len(table.columns) :] if own.name != COLUMN]
+    copy = (added[0],) if is_numbered else ()
     is_file = not (is_postgres(run.source) or files.is_database(run.source))
     name = delivery_name(run.source, wave.codebook.file.table)
     if not (is_file or ids):

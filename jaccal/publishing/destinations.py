@@ -68,7 +68,7 @@ class Destination:
         publish.check_writable([*self.files.values()], [source, *read])
         for kind in () if is_ours else SIDES:
             path = self.files.get(kind)
-            is_usual = path and path == _beside(self.output, kind)
+            is_usual = path and path == beside(self.output, kind)
             if path and is_usual and path.exists() and not side_files.is_own_file(kind, path):
                 raise side_files.refusal(kind, path)
 
@@ -94,7 +94,7 @@ class Destination:
         digests = self._publish({**writers, **results.files}, results, readers, notes)
         if results.manifest and (last := self.files.get("manifest")):
             digests["manifest"] = publish.publish_text(last, results.manifest(digests), readers)
-        stale = _beside(self.output, "flags")
+        stale = beside(self.output, "flags")
         is_written = any(faults.same_file(stale, path) for path in self.files.values())
         if not is_written and not is_postgres(stale) and stale.exists():
             notes.append(f"{stale} is an earlier run's, and does not describe this output.")
@@ -318,10 +318,11 @@ def _new_file(path: Path, rows: Rows, load: Callable[[Session], Load], readers: 
 
 
 def _named(output: Place, wanted: Wanted) -> dict[str, Place]:
-    return {kind: _beside(output, kind) if own is True else own for kind, own in wanted.items()}
+    return {kind: beside(output, kind) if own is True else own for kind, own in wanted.items()}
 
 
-def _beside(output: Place, kind: str) -> Place:
+def beside(output: Place, kind: str) -> Place:
+    """Return the usual name of an output's flags or manifest."""
     is_parquet = files.READERS.get(output.suffix.lower()) == "parquet"
     suffix = "json" if kind == "manifest" else "parquet" if is_parquet else "csv"
     return output.with_suffix(f".{kind}.{suffix}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jaccal.diagnostics.summary import Summary
-from jaccal.report.wording import amending, assuming
+from jaccal.report.wording import amending, assuming, raking
 from jaccal.statuses import Status
 from jaccal.survey.responses import NOT_APPLICABLE
 from jaccal.survey.survey import Survey
@@ -32,6 +32,10 @@ def note(summary: Summary, wave: Survey, seed: int, version: str, *, is_wave: bo
     sentences = [_counts(summary, wave)]
     if summary.filled:
         sentences += [*_method(summary, wave, is_wave), *_caveats(summary, is_wave)]
+    if summary.weighting:
+        again = ["That was done in each imputation."] if summary.imputations > 1 else []
+        how, cost = raking(summary.weighting)
+        sentences += [how, *again, cost]
     return " ".join([*sentences, f"The software was {version}, with seed {seed}."])
 
 

@@ -3,7 +3,6 @@
 from pathlib import PurePath
 from typing import Any
 
-import jinja2
 import numpy as np
 import polars as pl
 
@@ -12,11 +11,11 @@ from jaccal.diagnostics import blanks
 from jaccal.diagnostics.blanks import Left, Patterns
 from jaccal.diagnostics.questions import QuestionSummary
 from jaccal.diagnostics.summary import Summary
-from jaccal.errors import brief
 from jaccal.imputation.fills import Fills
 from jaccal.names import VERSION
 from jaccal.report import charts, graph, methods
-from jaccal.report.wording import STATUSES, amount, figures_of, settling, why_left, worded
+from jaccal.report.templates import TEMPLATES
+from jaccal.report.wording import figures_of, raking, settling, worded
 from jaccal.runtime.arrays import Floats, Ints
 from jaccal.similarity import answers
 from jaccal.similarity.measures import Calibrated, Measure
@@ -28,17 +27,6 @@ from jaccal.survey.survey import Survey
 MOST_MOVED, MOST_LEVELS_CHARTED = 5, 8
 SPECTRUM_ROWS = 1000
 READ_ON = " Read what follows before you use them."
-
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("jaccal.report", "."),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-TEMPLATES.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format, "amount": amount}
-TEMPLATES.filters |= {"why_left": why_left, "brief": brief}
-TEMPLATES.globals |= {"version": VERSION, "statuses": STATUSES}
 
 
 def render(
@@ -63,6 +51,7 @@ def render(
             weight=wave.codebook.weight,
             methods=methods.note(summary, wave, settings["seed"], version, is_wave=is_wave),
             settling=settling(summary.unsettled),
+            raking=raking(summary.weighting) if summary.weighting else None,
             traces=charts.traces(summary.traces) if summary.traces else None,
             numbers=[q for q in filled if q.held_out and q.held_out.mean_error],
             settings={key: value for key, value in shown.items() if value not in (None, [])},

@@ -5,7 +5,8 @@ from pathlib import PurePath
 import numpy as np
 import polars as pl
 
-from jaccal.report import charts, page
+from jaccal.report import charts
+from jaccal.report.templates import TEMPLATES
 from jaccal.screening import careless, copies
 from jaccal.screening.overview import Overview
 from jaccal.survey.survey import Survey
@@ -26,7 +27,7 @@ def render(
             if scores[name].count()
         }
     by_kind = found.partition_by("kind", as_dict=True, maintain_order=True)
-    return page.TEMPLATES.get_template("screening.html").render(
+    return TEMPLATES.get_template("screening.html").render(
         title=PurePath(wave.source).name,
         overview=overview,
         notes=notes,

@@ -1,8 +1,12 @@
 """Wording that the report and the terminal share."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from jaccal.errors import brief, some
+
+if TYPE_CHECKING:
+    from jaccal.weighting.overview import Weighting
 
 STATUSES = {
     "answered": "The respondent gave this answer, and an answer is never changed.",
@@ -73,6 +77,22 @@ def assuming(assumed: list[str]) -> str:
     return (
         f"Those who did not answer were assumed to have {' and '.join(assumed)}, compared with "
         "those like them who did."
+    )
+
+
+def raking(weighting: "Weighting") -> tuple[str, str]:
+    """Say what the weights were raked to, and what that costs in precision."""
+    questions = some(weighting.questions, 12)
+    start = f", starting from {weighting.start}" if weighting.start else ""
+    within = f", within each {weighting.within}" if weighting.within else ""
+    cap = f", with a cap of {weighting.cap:g} times the mean" if weighting.cap else ""
+    nobody = f" {weighting.left_out:,} rows have a weight of 0." if weighting.left_out else ""
+    return (
+        f"Weights were raked to the targets for {questions}{within}{start}{cap}.",
+        f"They run from {weighting.least:.2f} to {weighting.most:.2f} times their mean, and add up "
+        f"to {amount(weighting.total)}. Kish's design effect is {weighting.design_effect:.2f}, and "
+        f"the effective sample size {weighting.effective_size:,.0f} of "
+        f"{weighting.respondents:,}.{nobody}",
     )
 
 

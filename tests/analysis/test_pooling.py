@@ -13,6 +13,7 @@ import statsmodels.formula.api as smf
 import jaccal
 from jaccal import InputError
 from jaccal.analysis.questions import pool_one
+from jaccal.analysis.reading import Source
 from jaccal.codebook.codebook import Codebook
 from jaccal.formats.files import read_table
 from support import COMMUTE, COMMUTE_BOOK, DESIGN, clean, cluster_sample, read, run_r, write
@@ -120,8 +121,7 @@ def test_a_coded_file_and_one_in_words_give_the_same_ticks_and_mean_of_a_scale(
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        (lambda t: t.filter(pl.col(".imp") == 1).drop(".imp"), "is not multiply imputed"),
-        (lambda t: t.filter(pl.col(".imp") < 2), "at least 2 imputations"),
+        (lambda t: t.filter(pl.col(".imp") == 0), "holds no imputation"),
         (lambda t: t[:-1], "unequal lengths, from 119 to 120"),
         (lambda t: t.with_columns(w=pl.when(pl.col("id") > 0).then("w")), "'w' is missing"),
         (lambda t: t.with_columns(w=pl.col("w") - 2), "'w' is negative on lines"),
@@ -133,6 +133,13 @@ def test_a_coded_file_and_one_in_words_give_the_same_ticks_and_mean_of_a_scale(
 def test_a_file_that_cannot_be_pooled_gets_the_cause(cli, change, said):
     words = "pool", write("long.csv", change(pl.read_csv(LONG))), "income"
     assert re.search(said, cli(*words, "--codebook", write("book.toml", DESIGN), status=2).err)
+
+
+def test_a_frame_needs_two_imputations():
+    long = pl.read_csv(LONG)
+    for table in long.filter(pl.col(".imp") == 1).drop(".imp"), long.filter(pl.col(".imp") < 2):
+        with pytest.raises(InputError, match=r"is not multiply imputed.* at least 2 imputations"):
+            jaccal.pool_means(table, "income")
 
 
 def test_rounding_is_no_missing_information():
@@ -192,7 +199,9 @@ def test_a_joint_test_is_mices_and_a_difference_is_surveys():
     assert tested.row(0)[1:] == pytest.approx(
         (statistic, first, second, increase, chance), rel=1e-6
     )
-    pooled = pool_one(read_table(long), "income", None, Codebook(**DESIGNS["all"]), "sex").estimates
+    pooled = pool_one(
+        Source(read_table(long), Codebook(**DESIGNS["all"])), "income", None, "sex"
+    ).estimates
     assert pooled.select(FIGURES).row(0) == pytest.approx(difference, rel=1e-6)
 
 

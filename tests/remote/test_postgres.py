@@ -192,3 +192,17 @@ def test_a_connection_that_drops_while_publishing_is_made_again(cli, database, m
     monkeypatch.setattr(loading, "_insert", dropping)
     assert "Trying again" in cli("impute", write("in.csv", MASKED), *into(database), *QUICK).err
     assert database.read("clean").equals(clean(Path("in.csv").read_text(), method="mode").table)
+
+
+def test_a_banner_comes_from_a_table_with_its_flags_and_goes_to_a_table_or_a_bucket(
+    cli, database, bucket
+):
+    cli("impute", write("in.csv", MASKED), *into(database), *QUICK)
+    words = database.url, "q0", "--table", "clean"
+    for command in "table", "pool":
+        assert "filled only once" in cli(command, *words, *into(database, f"of_{command}")).err
+    assert database.read("of_table")["estimate"].equals(database.read("of_pool")["estimate"])
+    answered = MASKED.filter(pl.any_horizontal(pl.exclude("id").is_not_null()))
+    assert float(database.read("of_table")["filled"][0]) == answered["q0"].is_null().mean()
+    cli("table", *words, "-o", f"{bucket.url}/banner.xlsx")
+    assert bucket.get("banner.xlsx").startswith(b"PK")

@@ -158,3 +158,15 @@ def test_imputations_show_their_chains_from_a_random_start_to_where_they_settle(
     )
     assert json.loads(cli(*words).out)["traces"] == traces  # From blocks that were stored.
     assert "turn" in browse("page.html").locator("#chains ~ svg").first.text_content()
+
+
+@pytest.mark.slow
+def test_a_banners_index_leads_to_tables_whose_headings_stay_in_view(cli, browse):
+    cli("table", COMMUTE, "--codebook", COMMUTE_BOOK, "--by", "area", "-o", "banner.html")
+    page = browse("banner.html")
+    page.click("#index >> text=fuel")
+    table = page.locator("section:target")
+    assert "Asked if car is 'Yes'." in table.inner_text()
+    assert table.locator("tr.share th").all_inner_texts() == ["Petrol", "Diesel", "Electric"]
+    page.evaluate("document.querySelector('section:target tr.base').scrollIntoView()")
+    assert table.locator("thead").bounding_box()["y"] == pytest.approx(0, abs=1)

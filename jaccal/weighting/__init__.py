@@ -1,0 +1,1 @@
+"""Raking: weights that bring a sample's margins to the population's."""
