@@ -1,4 +1,4 @@
-"""Are a banner's letters and a raked sample's intervals honest, and is tabulating quick?
+"""The error rate of a banner's letters, the coverage of raked intervals, and the time it takes.
 
 The folder holds adult.csv and bfi.csv. Each table's complete rows are the population.
 """

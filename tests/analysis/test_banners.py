@@ -1,4 +1,4 @@
-"""A banner's figures are R's, its letters follow its tests, and its rows are those a client expects."""
+"""A banner has R's figures, letters that follow its tests, and the rows that a client expects."""
 
 import json
 from pathlib import Path
