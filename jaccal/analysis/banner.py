@@ -75,7 +75,7 @@ def tabulate(
     maker = _Tabulator(source, read, by, fills)
     tables = list(in_parallel(maker.table, _families([read.variables[name] for name in names])))
     count, warnings = len(read.copies.rows), list(source.warnings)
-    is_single = count == 1 and any(table.filled for table in tables)
+    is_single = count == 1 and any(map(maker.filled, read.variables.values()))
     is_single |= count == 1 and fills is None and source.is_filled
     totals = pl.concat(table.estimates for table in tables).filter(pl.col("by").is_null())
     warnings += filter(None, [SINGLE if is_single else rubin.advice_on(totals, count)])
@@ -125,10 +125,10 @@ class _Tabulator:
             blocks = [(first, *own) for own in _rows(first)]
             notes += first.about_the_mean("The mean") if first.has_mean else ()
         estimates, differences = zip(*(self._estimated(*own) for own in blocks), strict=True)
-        counts = [(self._filled(own), self._answered(own)) for own in variables]
+        counts = [(self.filled(own), self._answered(own)) for own in variables]
         answered, filled = sum(count for _, count in counts), None
         if None not in (own for own, _ in counts):
-            filled = min(sum(own or 0 for own, _ in counts) / max(answered, 1), 1)
+            filled = sum(own or 0 for own, _ in counts) / max(answered, 1)
         long = pl.concat(estimates).with_columns(filled=pl.lit(filled, pl.Float64))
         base = self._base(variables)
         return Crosstab(name, wording, base, filled, notes, long, pl.concat(differences))
@@ -175,12 +175,13 @@ class _Tabulator:
     def _answered(self, variable: Variable) -> int:
         return sum(int((variable.answers[rows] >= 0).sum()) for rows in self._copies.rows)
 
-    def _filled(self, variable: Variable) -> int | None:
+    def filled(self, variable: Variable) -> int | None:
         """Count its fills in all the copies: by the flags, or else by the original's blanks."""
         original, fills = self._source.numbering.original, self._fills
         if fills is not None:
-            own = (variable.name, boxes.stem(variable.name), *(c.name for c in variable.columns))
-            count = sum(fills.get(name, 0) for name in {*own})
+            own = {variable.name, *(column.name for column in variable.columns)}
+            own |= {boxes.stem(variable.name)} - self._source.judged.numbers.keys()  # If coded.
+            count = sum(fills.get(name, 0) for name in own)
             return count if count or fills.keys() <= self._source.known else None
         if original is None:
             return None
@@ -238,8 +239,8 @@ def _rows(variable: Variable) -> Iterator[tuple[str, Groups]]:
                 f"{variable.name!r} has over {MOST_LEVELS:,} answers, so it is no table."
             )
         yield "share", variable.levels()
-    elif variable.targets and not variable.nets:
-        yield "share", variable.groups()
+    elif {*variable.targets} - variable.nets.keys():
+        yield "share", variable.bands()
     if variable.nets:
         yield "net", variable.netted()
     if variable.has_mean:

@@ -19,6 +19,7 @@ from jaccal.weighting.targets import Sample
 
 OWN = "imputation"  # What jaccal's own layout calls the column that numbers the copies.
 _NUMBERED_FROM_0 = [layout.index for layout in LAYOUTS.values()]  # Copy 0 is the original.
+NOISE = 1e-10  # A standard error that is so small a share of its estimate is only rounding.
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,6 @@ def _combined(
     values: Sequence[Floats], variances: Sequence[Floats], freedom: Floats, confidence: float
 ) -> pl.DataFrame:
     estimates, within = (np.reshape(own, (len(own), -1)) for own in (values, variances))
-    within = np.where(np.isnan(estimates), np.nan, within.clip(0))
+    within = np.where(np.isnan(estimates), np.nan, within * (within > (NOISE * estimates) ** 2))
     by_estimate = np.repeat(freedom.clip(1), values[0].shape[1])
     return rubin.combined(estimates, within, by_estimate, confidence)

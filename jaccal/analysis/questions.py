@@ -55,6 +55,9 @@ def pool_questions(
     if not parts:
         raise InputError("Nobody answered the question.")
     pooled, count = pl.concat(parts), len(read.copies.rows)
+    within = source.book.raked_within
+    if as_totals and read.raked_to and within not in (None, by):
+        warnings.append(f"Each {within!r} is raked to the whole population, so use --by {within}.")
     if pooled["estimate"].has_nulls():
         warnings.append("A group that is empty in some imputation has no estimate.")
     warnings += filter(None, [rubin.advice_on(pooled, count)])

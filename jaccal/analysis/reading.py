@@ -13,6 +13,7 @@ from jaccal.codebook import sections
 from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.codebook.toml_file import TomlFile
 from jaccal.encoding import encode
+from jaccal.encoding.binding import bind
 from jaccal.errors import InputError, suggest
 from jaccal.formats import spss, stata
 from jaccal.formats.variables import name_under
@@ -62,7 +63,8 @@ class Source:
         self.numbering = Numbering.of(self.table)
         first = np.isin(np.arange(table.frame.height), self.numbering.copies[0])
         one = _blanked(self.table.keeping(first), {*_ADDED, self.numbering.column})
-        self.judged = judged or encode.examine(one, self.book, None, origin)
+        self._labels = bind(one, self.book).labels
+        self.judged = self._labelled(judged or encode.examine(one, self.book, None, origin))
         faults = (own for own in self.judged.findings if own.fatal and own.key)
         self.warnings = [fault.describe() for fault in faults]
         self.known = {*self.judged.numbers, *self.table.positions}
@@ -103,7 +105,17 @@ class Source:
             copies = copies.raked([*self._raked(targets, survey, copies, has_column=has_column)])
         elif not book.weight and (unused := self._likely_weights()):
             self.warnings.append(f"No weight is used. To use {unused[0]!r}, name it with --weight.")
-        return Read(dict(self._variables(survey, is_aside)), copies, design, [*book.targets])
+        return Read(
+            dict(self._variables(self._labelled(survey), is_aside)), copies, design, [*book.targets]
+        )
+
+    def _labelled(self, survey: Survey) -> Survey:
+        """Give the questionnaire's labels to the codes that the file does not label."""
+        questions = (
+            replace(own, value_labels=self._labels.get(own.name, {}) | own.value_labels)
+            for own in survey.questions
+        )
+        return replace(survey, questions=tuple(questions)) if self._labels else survey
 
     def _encoded(self, names: list[str]) -> Survey:
         """Encode those questions and their gates, in all the copies at once."""
@@ -141,7 +153,11 @@ class Source:
         for (name, spec), own in zip(survey.codebook.questions.items(), answers, strict=True):
             columns = [self.table.column(column) for column in spec.members(name)]
             netted, bands = spec.nets or nets.declared(self.book, name), self.book.targets.get(name)
-            yield name, Variable(survey[name], spec, columns, own, netted, [*(bands or ())])
+            is_guessed = name in self.judged.guessed
+            yield (
+                name,
+                Variable(survey[name], spec, columns, own, netted, [*(bands or ())], is_guessed),
+            )
 
     def _raked(
         self, targets: Targets, survey: Survey, copies: Copies, *, has_column: bool
@@ -157,8 +173,8 @@ class Source:
             sample = Sample(levels[rows], design.weights)
             if has_column and not targets.are_met(sample):
                 raise InputError(
-                    f"{COLUMN!r} does not meet the codebook's targets, so the targets or the rows "
-                    "have changed since it was made. Impute again, or drop that column to have the "
+                    f"{COLUMN!r} does not meet the codebook's targets, so those or the rows have "
+                    "changed since it was made. Impute again, or drop that column to have the "
                     "weights raked afresh. For a subgroup, keep the whole file and use --by."
                 )
             yield sample if has_column else Sample(sample.levels, targets.weights(sample))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,12 @@ class Binding:
     spelt: dict[str, str]  # By code: how the table spells it.
     fits: bool = True  # Whether most of its answers are among its choices.
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """Each choice's first label, unless the table has the labels already."""
+        choices = self.item.choices.items()
+        return {code: own[0] for code, own in choices if any(own[:1]) and self.spelt[code] == code}
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -38,6 +44,8 @@ class Bound:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     outcomes: tuple[str, ...] = ()  # "translated", "absent" or "untranslated".
+    # By question: the label of each code that the table holds in its place.
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def bind(table: Table, user: Codebook) -> Bound:
@@ -66,7 +74,8 @@ def bind(table: Table, user: Codebook) -> Bound:
         warnings.append(
             f"Most answers to {some(unfit)} are not the questionnaire's, so it is not used there."
         )
-    return Bound(translation.beneath(user), (note,), tuple(warnings), routed)
+    labels = {own.name: own.labels for own in bindings.values()}
+    return Bound(translation.beneath(user), (note,), tuple(warnings), routed, labels)
 
 
 def _locate_items(table: Table, instrument: Instrument) -> dict[str, Binding]:

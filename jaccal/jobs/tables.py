@@ -40,7 +40,7 @@ def write(job: Job, tables: Tables, item: Entry) -> list[str]:
     layout = FileOptions(table=ours.output_table or output.stem) if is_table else FileOptions()
     kept = {key: getattr(ours, key) for key in ("codebook", "questionnaire", "flags", "wait")}
     settings = Settings(**kept, missing=ours.missing, file=layout, output_table=name)
-    estimation = Estimation(output, place, settings)
+    estimation = Estimation(output, place, settings, rakes_afresh=job.write != "replace")
     return estimation.table(tables.questions, tables.by, tables.title).warnings
 
 

@@ -43,12 +43,15 @@ class Estimation:
         output: Place | None,
         settings: Settings,
         design: dict[str, str | None] | None = None,
+        *,
+        rakes_afresh: bool = False,
     ) -> None:
         """Read nothing yet. The `design`'s columns win over the codebook's."""
+        self._rakes_afresh = rakes_afresh
         self._file, self._output, self._settings = file, output, settings
         book, self._origin = settings.read_codebook()
         given = {key: name for key, name in (design or {}).items() if name}
-        if given.get("weight") not in (None, COLUMN, book.weight):  # It takes the raking's place.
+        if given.get("weight") not in (None, COLUMN):  # It takes the raking's place.
             book = book.model_copy(update={"targets": {}, "max_weight": None, "rake_within": None})
         # The codebook's own `[file]` describes the input, which may have had another layout.
         self._options = reading_options(book.model_copy(update={"file": settings.file}))
@@ -81,6 +84,10 @@ class Estimation:
 
     def _source(self) -> Source:
         table = files.read_table(self._file, self._options, self._settings.wait)
+        if self._rakes_afresh and COLUMN in table.positions:
+            table = table.rearranged(
+                table.entry(name) for name in table.positions if name != COLUMN
+            )
         return Source(table, self._book, self._origin)
 
     def _destination(self, *, is_table: bool = True) -> destinations.Destination | None:
@@ -123,7 +130,13 @@ class Estimation:
                 flags = files.read_table(place, options, self._settings.wait)
                 if not side_files.has_own_columns("flags", flags.positions):
                     raise InputError(f"{place} is not a file of flags.")
-                return flags.keeping(flags.text("status").is_in(FILLS).to_numpy()).tally("question")
+                is_here = flags.text("id").is_in(source.judged.ids.implode())
+                # Rows may have been taken out since. Without ids, there is no telling which.
+                if is_here.all() or (is_here.any() and source.judged.codebook.id):
+                    counted = is_here & flags.text("status").is_in(FILLS)
+                    return flags.keeping(counted.to_numpy()).tally("question")
+                self.notes.append(f"The ids in {place} are not the file's, so it is not used.")
+                source.is_filled = True
         if not source.is_filled:
             self.notes.append(NO_FLAGS)
         return None

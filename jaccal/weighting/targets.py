@@ -112,9 +112,15 @@ class Targets:
         sample = sample.take(sample.weights > 0)
         if (sample.levels == NO_LEVEL).any():
             return False
-        groups = (sample.take(sample.levels[:, 0] == n) for n in np.unique(sample.levels[:, 0]))
-        wanted = np.concatenate(self._totals(len(sample.weights))[0])
-        return all(np.abs(self._shares(group) - wanted).max() < MET for group in groups)
+        shares, population = self._totals(len(sample.weights))
+        for number in np.unique(sample.levels[:, 0]):
+            group = sample.take(sample.levels[:, 0] == number)
+            total, most = group.weights.sum(), group.weights.max() / group.weights.mean()
+            misses = np.abs(self._shares(group) - np.concatenate(shares)).max()
+            excess = abs(total / (population or total) - 1), most - (self._book.max_weight or most)
+            if max(misses, *excess) > MET:
+                return False
+        return True
 
     def described(self, samples: Sequence[Sample], raked: Floats, start: str | None) -> Weighting:
         """Sum up the `raked` weights, which are by imputation and row."""

@@ -12,7 +12,18 @@ import pytest
 
 import jaccal
 from jaccal.analysis.letters import letter
-from support import COMMUTE, COMMUTE_BOOK, DESIGN, clean, cluster_sample, repeated, run_r, write
+from support import (
+    COMMUTE,
+    COMMUTE_BOOK,
+    DESIGN,
+    clean,
+    cluster_sample,
+    hide,
+    repeated,
+    run_r,
+    survey,
+    write,
+)
 
 FIGURES = ["estimate", "standard_error"]
 RAKED = f"""{DESIGN}
@@ -112,6 +123,63 @@ def test_rows_are_levels_in_order_then_nets_and_the_mean(banner):
         *[("share", "great", 0.25, 4), ("share", "Don't know", 0.25, 4), ("net", "Top 2", 0.25, 4)],
         *[("mean", None, 2, 3), ("net", "Young", 0.4, 5), ("mean", None, 38, 5)],
     ]
+
+
+@pytest.mark.parametrize(
+    ("levels", "mean"),
+    [
+        (["0 - Never", "1", "2", "3", "4 - Always"], 3),
+        (["Awful", "1", "2", "3", "Superb"], 3),
+        (["0", "1", "2", "3", "4 or more"], 3),
+        (["No meter", "0", "10", "20", "60"], 390 / 9),
+        (["Much worse", "Worse", "Same", "Better", "Much better"], 4),
+        (["18-24", "25-34", "35-44", "45-54", "55+"], None),
+    ],
+)
+def test_a_scale_has_the_mean_of_the_numbers_that_it_shows_in_words_or_coded(
+    cli, banner, levels, mean
+):
+    table = pl.DataFrame({"q": [*levels, *[levels[-1]] * 5] * 3})
+    book = f"questions.q = {{ kind = 'ordinal', levels = {levels} }}"
+    words = write("in.csv", table), "--codebook", write("book.toml", book), "--direct"
+    cli("impute", *words, "-o", "coded.sav", "--coded")
+    for name, own in ("in.csv", book), ("coded.sav", book), ("coded.sav", None):
+        means = banner(Path(name), book=own)[0].filter(statistic="mean")["estimate"]
+        assert means.to_list() == pytest.approx([mean] if mean else [])
+
+
+def test_a_middle_whose_words_are_unknown_is_on_the_scale_by_its_code(banner):
+    labels = dict(enumerate(["Much worse", "Worse", "As it was", "Better", "Much better"], 1))
+    table = pl.DataFrame({"q": [1.0, 2, 3, 3, 3, 4, 5, 5]})
+    pyreadstat.write_sav(table, "in.sav", variable_value_labels={"q": labels})
+    long, _ = banner(Path("in.sav"))
+    assert long["level", "base"].rows() == [(label, 8) for label in (*labels.values(), None)]
+
+
+def test_routing_is_stated_only_if_the_sentence_is_true_of_the_base(cli):
+    rows = repeated("owns,did,kind", (60, "yes,,a"), (20, "no,yes,b"), (60, "no,no,"))
+    cli("table", write("in.csv", rows), "did", "kind", "-o", "out.xlsx")
+    bases = [row[2] for row in cells(openpyxl.load_workbook("out.xlsx")["Index"])[-2:]]
+    assert "Asked if owns is" in bases[0] and "'yes'" not in bases[1]
+
+
+def test_a_questionnaire_gives_codes_their_labels(banner):
+    header = "Variable / Field Name,Form Name,Field Type,Field Label,Choices,Branching Logic"
+    fields = 'dm,f,radio,Diabetes,"0, No | 1, Yes",\nsex,f,radio,Sex,"1, Man | 2, Woman",'
+    rows, more = repeated("dm,sex", (3, "0,1"), (2, "1,2")), write("d.csv", f"{header}\n{fields}\n")
+    long, _ = banner(rows, "dm", "--by", "sex", "--questionnaire", more)
+    assert long["level", "group"].rows()[1::4] == [("No", "Man"), ("Yes", "Woman")]
+
+
+def test_the_share_filled_is_of_the_question_and_the_rows_at_hand(cli, banner):
+    table = hide(survey(100, 2)).rename({"q0": "Q5"}).with_columns(Q5_1=pl.col("id").str.tail(1))
+    part = clean(table, method="mode", blank_respondents="fill").table[:40]
+    long, _ = banner(write("out.csv", part), "Q5", "Q5_1")
+    assert long["filled"].unique(maintain_order=True).to_list() == [
+        table["Q5"][:40].is_null().mean(),
+        0,
+    ]
+    assert "filled only once" in cli("table", "out.csv", "Q5_1", "--by", "Q5", "-o", "a.html").err
 
 
 def test_skips_strays_previews_and_totals_are_out_of_the_base(banner):
@@ -234,4 +302,7 @@ def test_weights_that_no_longer_meet_the_targets_are_refused_and_none_are_passed
     table = clean(cluster_sample(), RAKED, method="mode").table
     words = "pool", write("part.csv", table.filter(smokes="no")), "sex"
     assert "does not meet" in cli(*words, "--codebook", "book.toml", status=2).err
+    for book in RAKED.replace("00,", "000,").replace("00 }", "000 }"), "max_weight = 1.5" + RAKED:
+        stale = "pool", "out.csv", "sex", "--codebook", write("other.toml", book)
+        assert "does not meet" in cli(*stale, status=2).err
     assert "To use 'raked_weight'" in cli(*words).err

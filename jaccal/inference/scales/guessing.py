@@ -10,7 +10,7 @@ import polars as pl
 from jaccal.codebook.codebook import QuestionSpec
 from jaccal.inference.scales import labels, scores
 from jaccal.inference.tallies import Tally
-from jaccal.runtime.arrays import Ints
+from jaccal.runtime.arrays import Floats, Ints
 from jaccal.survey import patterns, spelling
 from jaccal.survey.table import Table
 
@@ -27,7 +27,17 @@ def by_labels(table: Table, name: str, cells: Tally) -> QuestionSpec | None:
     # Codes of which only some have labels are a scale by their numbers, if at all.
     is_numbered = is_bare.any() if table.column(name).value_labels else is_bare.all()
     ranked = None if is_numbered or len(cells) > 60 else labels.ranked(texts)
-    return None if ranked is None else _scale(cells, ranked)
+    return None if ranked is None else _scale(cells, _with_middles(ranked, cells.numbers, texts))
+
+
+def _with_middles(ranked: list[int], codes: Floats, texts: list[str]) -> list[int]:
+    """Where the codes run as the labels do, a label between two points is a point too."""
+    steps = np.sign(np.diff(codes[ranked]))
+    if abs(steps.sum()) != len(steps):
+        return ranked
+    inside = np.flatnonzero((codes > codes[ranked].min()) & (codes < codes[ranked].max())).tolist()
+    points = {*ranked, *(at for at in inside if not labels.is_aside(texts[at]))}
+    return sorted(points, key=lambda at: codes[at])
 
 
 def by_relations(
