@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaccal.codebook.findings import Finding
-from jaccal.diagnostics import associations, blanks, cases, chains, questions, remarks
+from jaccal.diagnostics import associations, blanks, cases, questions, remarks
 from jaccal.diagnostics.associations import Pair
 from jaccal.diagnostics.blanks import Left
 from jaccal.diagnostics.cases import Contrast
@@ -195,7 +195,6 @@ def summarise(model: Model, wave: Survey, fills: Fills, later: Sequence[Totals] 
         assumed=assumed,
         terms={name: own for name, own in model.terms.items() if name in filled},
         cases=cases.compare(wave),
-        traces=chains.traces(model, fills.settings),
         amended={"repaired": totals.repaired} if totals.repaired else {},
     )
     warnings = list(table_warnings(wave, model.survey).items())

@@ -21,7 +21,7 @@ from jaccal.handover import completed
 from jaccal.imputation import file
 from jaccal.imputation.fill import fill
 from jaccal.imputation.fills import Fills
-from jaccal.imputation.fit import fit
+from jaccal.imputation.fit import fit, ready_for
 from jaccal.imputation.model import Model
 from jaccal.imputation.returning import count_returning
 from jaccal.names import DEFAULT_MEMORY, FillName, MethodName, SimilarityName, SkipsName
@@ -171,7 +171,9 @@ class JaccardImputer(OneToOneFeatureMixin, TransformerMixin, SurveyEstimator):  
         imputer.n_features_in_, imputer._objects, imputer._warned = len(imputer._names), {}, set()
         if imputer._names != [f"x{place}" for place in range(imputer.n_features_in_)]:
             imputer.feature_names_in_ = np.array(imputer._names, object)
-        imputer._adopt(model, settings.model_copy(update={"fill": chosen["fill"]}))
+        imputer._adopt(
+            ready_for(model, chosen["fill"]), settings.model_copy(update={"fill": chosen["fill"]})
+        )
         return imputer
 
     def _remembering(self) -> Model:

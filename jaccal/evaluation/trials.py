@@ -93,7 +93,7 @@ def run(survey: Survey, settings: FitSettings, design: Design, trial: int) -> Tr
     figures, right, effects, workers = {}, {}, {}, plain.budget(masked).workers
     best, draw = FillSettings("best", seed=settings.seed), FillSettings("draw", seed=settings.seed)
     for name, (method, similarity) in CONTENDERS.items():
-        own = replace(settings, method=method, similarity=similarity, k=None)
+        own = replace(settings, method=method, similarity=similarity, k=None, is_for_draws=False)
         measured, measuring = measures[similarity]
         model, tuning = _timed(partial(fit, masked, own, measured))
         filled, filling = _timed(partial(fill, model, masked, best, workers, explained=True))

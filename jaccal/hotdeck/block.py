@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Block:
     memo: dict[Hashable, Any] = field(default_factory=dict)
     # Under Python 3.11, a `cached_property` would let only one thread at a time compute its own.
     _pairs: list[Pairs] = field(default_factory=list)
+    _predictions: dict[Hashable, Any] = field(default_factory=dict)
 
     def of_donors(self, name: Hashable, compute: Callable[[], Value]) -> Value:
         """Work something out once, if it depends on neither the recipients nor the weights."""
@@ -82,9 +84,24 @@ class Block:
         """The donors' answers, 1-of-c."""
         return self.of_donors("bits", lambda: self.donors.layout.one_hot(self.donors.levels))
 
-    def closeness(self, asked: "Request") -> Floats:
+    def closeness(self, rows: Ints, barred: Floats) -> Floats:
         """Rank the donors of some rows, by a similarity that counts less if it rests on little."""
-        return self.pairs.trusted[asked.rows] + asked.barred
+        closeness = self.pairs.trusted.take(rows, axis=0)
+        closeness += barred
+        return closeness
+
+    def remembering(self, predictor: Callable[[], "Predict"]) -> "Predict":
+        """Answer each request once for all the imputations. It may not depend on the weights."""
+        predict = cache(predictor)
+
+        def remembered(asked: Request) -> Prediction:
+            known = (asked.rows, asked.known.levels, asked.known.amounts)
+            key = asked.question, *(own.tobytes() for own in known if own is not None)
+            if self._predictions.get(asked.question, (None,))[0] != key:
+                self._predictions[asked.question] = key, predict()(asked)
+            return cast(Prediction, self._predictions[asked.question][1])
+
+        return remembered
 
     def reweighted(self, weights: Floats) -> "Block":
         """Return it under other weights, with the matrices that it has computed: none uses them."""
@@ -149,7 +166,7 @@ class Prediction:
     """A method's predictive distribution, and its ranking of the donors."""
 
     probabilities: Floats  # By row and level.
-    closeness: Floats  # By row and donor, with `barred` added.
+    closeness: Floats | None  # By row and donor, with `barred` added. None leaves it to the block.
     parts: tuple[Floats, ...] = ()  # Where several parts were blended, each one's probabilities.
     numbers: NumberDistribution | None = None  # If the method knows more of a number than its band.
 

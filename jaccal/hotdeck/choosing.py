@@ -15,7 +15,6 @@ from jaccal.models import amounts, draws
 from jaccal.models.amounts import NumberDistribution
 from jaccal.runtime.arrays import Bools, Floats, Ints
 from jaccal.statuses import NOBODY, Status
-from jaccal.survey.responses import Responses
 from jaccal.survey.routing import FILLED
 
 WINDOW = 0.1  # A donor's number may be this many mean deviations from the drawn one.
@@ -38,6 +37,11 @@ class Sampler:
         if self.choice == "balanced":
             return draws.balanced(chances, self.weights[rows], self.random)
         return np.asarray(chances.argmax(axis=1))
+
+    def spread(self, chances: Floats) -> Ints:
+        """Draw among many choices that are in order, more quickly than they could be balanced."""
+        draw = draws.independent if self.choice == "independent" else draws.stratified
+        return draw(chances, self.random)
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,12 @@ class Options:
 class Chooser:
     """Asks the method, and records its choices in the block's state."""
 
-    def __init__(self, state: FillState, predict: Predict, sampler: Sampler) -> None:
-        self._state, self._predict, self.sampler = state, predict, sampler
+    def __init__(
+        self, state: FillState, predict: Predict, stating: Predict, sampler: Sampler
+    ) -> None:
+        """Take fills from `predict`, and their stated probabilities from `stating`."""
+        self._state, self._predict, self._stating, self.sampler = state, predict, stating, sampler
+        self._jitters: Floats = np.empty((0, len(state.block.weights)), np.float32)
         self._block, self._facts, self._how = state.block, state.facts, state.how
         self._layout, self._is_drawn = state.block.donors.layout, state.how.choice != "best"
 
@@ -130,18 +138,20 @@ class Chooser:
         if not len(rows := (options := options.take(options.able)).rows):
             return
         options, trust = self._heeding_learnt_routing(question, options)
-        stated = predicted = self._distribution(question, options, state.known)
+        stated = predicted = self._distribution(question, options)
         if self._is_drawn:  # The stated probability rests on answers alone, not on other draws.
-            stated = self._distribution(question, options, state.answers)
-        levels, closeness = self._draw(question, rows, predicted)
-        donors = self._match(question, rows, closeness, predicted.probabilities, levels)
+            stated = self._distribution(question, options, is_stated=True)
+        closeness = self._closeness(options, predicted)
+        levels, ranks = self._draw(question, rows, predicted, closeness)
+        donors = self._match(question, rows, ranks, predicted.probabilities, levels)
 
         offered, served = self._block.donors.levels[:, question], donors != NOBODY
         if self._how.keep_evidence:
             if predicted.numbers:
-                other_band = amounts.FAR * (offered != levels[:, None])
-                stated = replace(stated, closeness=closeness - other_band)
-            outcome.evidence.append(evidence.gather(self._block, question, rows, stated))
+                closeness = ranks - np.float32(amounts.FAR) * (offered != levels[:, None])
+            elif stated.closeness is not None:
+                closeness = stated.closeness
+            outcome.evidence.append(evidence.gather(self._block, question, rows, stated, closeness))
         outcome.statuses[rows[~served], question] = Status.DONORS_USED_UP
         rows, donors = rows[served], donors[served]
         chance = stated.probabilities[served, offered[donors]]
@@ -159,9 +169,11 @@ class Chooser:
         """Draw a question's gaps for the time being, so that those before it can follow."""
         options = self.options(question, self._state.waiting(question))
         if len(rows := (options := options.take(options.able)).rows):
-            predicted = self._distribution(question, options, self._state.known)
-            levels, closeness = self._draw(question, rows, predicted)
-            donors = nearest_donors(closeness, self._block.donors.levels[:, question], levels)
+            predicted = self._distribution(question, options)
+            levels, ranks = self._draw(
+                question, rows, predicted, self._closeness(options, predicted)
+            )
+            donors = nearest_donors(ranks, self._block.donors.levels[:, question], levels)
             self._state.learn(question, rows, donors, is_sure=False)
 
     def _heeding_learnt_routing(self, question: int, options: Options) -> tuple[Options, Floats]:
@@ -188,7 +200,7 @@ class Chooser:
 
     def numbers(self, question: int, options: Options) -> NumberDistribution:
         """Return the predictive distribution of a number that is under an edit."""
-        predicted = self._distribution(question, options, self._state.known)
+        predicted = self._distribution(question, options)
         if predicted.numbers:
             return predicted.numbers
         offered, values = self._block.donors.levels[:, question], self._facts.donor_values[question]
@@ -199,13 +211,15 @@ class Chooser:
         distribution = self.numbers(question, options)
         if not self._is_drawn:
             return distribution.likeliest, np.zeros(len(options.rows))
-        return self._drawn(distribution, options.rows), WINDOW * distribution.deviation
+        return self._drawn(distribution), WINDOW * distribution.deviation
 
-    def _distribution(self, question: int, options: Options, known: Responses) -> Prediction:
+    def _distribution(
+        self, question: int, options: Options, *, is_stated: bool = False
+    ) -> Prediction:
         """Predict, adjust and constrain. An assumed shift then moves that, within the rules."""
-        known = known.take(options.rows)
+        known = (self._state.answers if is_stated else self._state.known).take(options.rows)
         request = Request(question, options.rows, known, BARRED * ~options.eligible)
-        predicted = self._predict(request)
+        predicted = (self._stating if is_stated else self._predict)(request)
         # With no opinion, or nothing to base one on, the shares among the eligible donors stand.
         chances = predicted.probabilities * (options.supply > 0)
         informed = ((known.levels >= 0) & self._layout.compared).any(axis=1, keepdims=True)
@@ -243,19 +257,26 @@ class Chooser:
         chances = np.where(foreseen, chances, distribution.by_level(chances.shape[1]))
         return replace(predicted, probabilities=chances, numbers=distribution)
 
-    def _draw(self, question: int, rows: Ints, predicted: Prediction) -> tuple[Ints, Floats]:
+    def _closeness(self, options: Options, predicted: Prediction) -> Floats:
+        if predicted.closeness is None:
+            return self._block.closeness(options.rows, BARRED * ~options.eligible)
+        return predicted.closeness
+
+    def _draw(
+        self, question: int, rows: Ints, predicted: Prediction, closeness: Floats
+    ) -> tuple[Ints, Floats]:
         """Take a level for each row. For a number, rank donors by predictive mean matching."""
-        chances, closeness = predicted.probabilities, predicted.closeness
+        chances = predicted.probabilities
         levels = self.sampler(chances, rows)
         if self._is_drawn and self._how.mixed[self._layout.bits(question)].any():
-            uniform = self.sampler.random.random(closeness.shape, np.float32)
-            closeness = closeness + JITTER * uniform ** (1 / self._block.weights)
+            own = self.sampler.random.permutation(len(self._jitter(len(rows))))[: len(rows)]
+            closeness = closeness + self._jitters[own]
         if not (distribution := predicted.numbers):
             return levels, closeness
         numbers, offered = self._block.donors.amounts_of(question), self._block.donors.levels
         assert numbers is not None
         if self._is_drawn:
-            wanted = self._drawn(distribution.at(levels), rows)
+            wanted = self._drawn(distribution.at(levels))
             window = WINDOW * distribution.deviation
             return levels, amounts.preference(closeness, numbers, wanted, window)
         ranks = amounts.preference(closeness, numbers, distribution.likeliest, np.zeros(len(rows)))
@@ -263,9 +284,20 @@ class Chooser:
         nearest = offered[(ranks + BARRED * ~valid).argmax(axis=1), question]
         return np.where(distribution.is_number, nearest, levels), ranks
 
-    def _drawn(self, distribution: NumberDistribution, rows: Ints) -> Floats:
-        picks = self.sampler(distribution.chances, rows)
-        return np.asarray(distribution.amounts[np.arange(len(rows)), picks])
+    def _jitter(self, count: int) -> Floats:
+        """Return at least so many rows of it. The questions share them, each in its own order."""
+        if (more := count - len(self._jitters)) > 0:
+            uniform = self.sampler.random.random((more, len(self._block.weights)), np.float32)
+            self._jitters = np.vstack(
+                [self._jitters, JITTER * uniform ** (1 / self._block.weights)]
+            )
+        return self._jitters
+
+    def _drawn(self, distribution: NumberDistribution) -> Floats:
+        order = np.argsort(distribution.amounts, axis=1, kind="stable")
+        picks = self.sampler.spread(np.take_along_axis(distribution.chances, order, axis=1))
+        at = np.arange(len(order))
+        return np.asarray(distribution.amounts[at, order[at, picks]])
 
     def _match(
         self, question: int, rows: Ints, closeness: Floats, chances: Floats, levels: Ints

@@ -13,9 +13,11 @@ Evidence = dict[str, Any]  # Arrays, by filled row.
 NEIGHBOURS_SHOWN = 5
 
 
-def gather(block: Block, question: int, rows: Ints, prediction: Prediction) -> Evidence:
+def gather(
+    block: Block, question: int, rows: Ints, prediction: Prediction, closeness: Floats
+) -> Evidence:
     """Return the chances, the nearest donors, and for a number its expectation and interval."""
-    neighbours = _nearest(prediction.closeness)
+    neighbours = _nearest(closeness)
     at, pairs = (rows[:, None], neighbours), block.pairs
     shares = {"initial": pairs.initial[at], "similarity": pairs.similarity[at]}
     shares |= {"parts": np.hstack(prediction.parts)} if prediction.parts else {}

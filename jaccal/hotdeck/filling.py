@@ -26,19 +26,29 @@ from jaccal.survey.responses import NOT_APPLICABLE
 
 
 def fill_gaps(
-    block: Block, facts: RowFacts, how: FillRules, method: Method, random: np.random.Generator
+    block: Block,
+    facts: RowFacts,
+    how: FillRules,
+    method: Method,
+    usual: Method,
+    random: np.random.Generator,
 ) -> Outcome:
-    """Fill a block."""
+    """Fill a block. If the `method` is resampled, the `usual` one states the probabilities."""
     sampler = Sampler(how.choice, facts.weights, random)
     if how.choice == "best":
         known, predict = block.recipients, method.predictor(block)
     else:
-        known, predict = method.for_draws(block, sampler)
+        known, predict = method.for_draws(block, sampler.spread)
+    stating = (
+        predict if usual is method else block.remembering(lambda: usual.for_draws(block, None)[1])
+    )
     state = FillState(block, facts, how, known)
     for question in how.shifts if how.choice != "best" else ():
         # With a stream of its own, every size of shift gets the same random numbers below.
-        Chooser(state, predict, replace(sampler, random=random.spawn(1)[0])).foresee(question)
-    chooser = Chooser(state, predict, sampler)
+        Chooser(state, predict, stating, replace(sampler, random=random.spawn(1)[0])).foresee(
+            question
+        )
+    chooser = Chooser(state, predict, stating, sampler)
     _Pass(state, chooser, searching=False).fill()
     if len(stuck := _dead_ends(state)):
         state.reopen(stuck)

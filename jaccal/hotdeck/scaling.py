@@ -41,13 +41,13 @@ def scale(state: FillState, chooser: Chooser, question: int) -> None:
         if not len(own := own[able]):
             continue
         values, valid = values[able], valid[able]
-        chances = valid * state.block.weights
         if state.how.choice == "best":
             middle = np.nanmedian(np.where(valid, values, np.nan), axis=1, keepdims=True)
-            chances = np.where(valid, -np.abs(values - middle), -np.inf)
+            donors = np.where(valid, np.abs(values - middle), np.inf).argmin(axis=1)
         else:
-            chances = chances / chances.sum(axis=1, keepdims=True)
-        at = np.arange(len(own)), (donors := chooser.sampler(chances, own))
+            order = np.argsort(amounts / np.where(theirs > 0, theirs, np.nan), kind="stable")
+            donors = order[chooser.sampler.spread((valid * state.block.weights)[:, order])]
+        at = np.arange(len(own)), donors
         text = RULE.format(state.how.names[proportion.size])
         state.compute(question, Deduced(own, values[at], levels[able][at], text), Status.PRORATED)
         state.outcome.donors[own, question] = donors

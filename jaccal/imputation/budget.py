@@ -24,7 +24,7 @@ EXACT_ROWS, POOL = 1500, 2000
 MOST_POOL = 8000  # A larger pool costs time in proportion, and gains next to nothing.
 # `auto` is as accurate with half a pool, where `knn` loses up to a point. From so many pools' rows
 # its models need still fewer donors.
-AUTO_SHAPES, MANY_POOLS = (Shape(0.25, 0.5), Shape(0.75, 0.25)), 8
+AUTO_SHAPES, MANY_POOLS = (Shape(0.25, 0.5), Shape(0.75, 0.25)), 3
 MOST_ANCHORS = 2000  # Placing rows from this many votes as well as calibrating them all does.
 AUTO_ANCHORS = 256, 500  # It gains nothing from more. Up to the second, every row is one.
 PROCESS_ROWS = 50_000  # With so many rows to fill, processes repay their start.

@@ -49,6 +49,7 @@ class Shared:
 
     measure: Measure
     method: Method
+    usual: Method  # The same, unless that is resampled.
     rules: FillRules
     seed: int
     kept: dict[int, Block] | None  # By number: blocks as the last imputation left them.
@@ -164,13 +165,14 @@ def fill_in_blocks(
                 continue
             progress.advance("fill", done, total)
             method, weights = _donors(model, settings, imputation)
+            usual = model.drawing_method if settings.imputations else method
             carried = persons.carried(standing, imputation)
             allowances = repeat(None) if left is None else _shared_out(left[imputation - 1], blocks)
             numbered = zip(range(len(blocks)), allowances, strict=False)
             inputs = (
                 block_input((imputation, n), weights, carried, a) for n, a in numbered if n in todo
             )
-            shared = Shared(model.measure, method, rules, settings.seed, kept)
+            shared = Shared(model.measure, method, usual, rules, settings.seed, kept)
             for result in runner(partial(fill_block, shared), inputs):
                 done += 1
                 progress.advance("fill", done, total)
@@ -187,7 +189,9 @@ def fill_block(shared: Shared, data: BlockInput) -> BlockResult:
         if shared.kept is not None:
             block = shared.kept.get(data.place[1], block).reweighted(data.weights)
             shared.kept[data.place[1]] = block
-        outcome = filling.fill_gaps(block, data.facts, shared.rules, shared.method, random)
+        outcome = filling.fill_gaps(
+            block, data.facts, shared.rules, shared.method, shared.usual, random
+        )
     pool, at = np.r_[data.pool, NOBODY].astype(np.int32), np.nonzero(outcome.gaps)
     columns = (np.full(len(at[0]), data.place[0]), data.rows[at[0]], at[1], outcome.statuses[at])
     gaps = pl.DataFrame(

@@ -3,6 +3,8 @@
 Each step takes one BLAS thread, as BLAS rounds differently on several.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from jaccal.encoding import analyses, evidence
@@ -11,7 +13,7 @@ from jaccal.hotdeck.methods import METHODS
 from jaccal.hotdeck.neighbourhoods import Neighbourhoods
 from jaccal.imputation.model import FitSettings, Model, Tuned
 from jaccal.models.training import Training
-from jaccal.names import SimilarityName
+from jaccal.names import FillName, SimilarityName
 from jaccal.runtime import progress
 from jaccal.runtime.threads import one_blas_thread
 from jaccal.similarity import answers
@@ -25,6 +27,13 @@ def fit(survey: Survey, settings: FitSettings, similarity: Measure | None = None
     """Fit a model, around a similarity if one is at hand."""
     similarity = similarity or measure(survey, settings, settings.ranking)
     return Model(survey, similarity, plan(survey, settings), tune(survey, settings))
+
+
+def ready_for(model: Model, fill: FillName) -> Model:
+    """Tune a model again, if it was fitted for draws and is to give the likeliest answers."""
+    if fill == "draw" or not (settings := model.tuned.settings).is_for_draws:
+        return model
+    return replace(model, tuned=tune(model.survey, replace(settings, is_for_draws=False)))
 
 
 @one_blas_thread()
@@ -74,6 +83,7 @@ def plan(survey: Survey, settings: FitSettings) -> Neighbourhoods:
 def tune(survey: Survey, settings: FitSettings) -> Tuned:
     """Fit the method, choosing its settings on hidden cells of the survey itself."""
     progress.advance("tune")
+    settings = settings.for_tuning(survey)
     training = Training(
         evidence.responses(survey),
         np.ones(len(survey), np.float32),
@@ -85,5 +95,6 @@ def tune(survey: Survey, settings: FitSettings) -> Tuned:
         survey.policy.classes,
         follow_ups=survey.rules.behind,
         analyses=analyses.of(survey),
+        is_for_draws=settings.is_for_draws,
     )
     return Tuned(settings, *METHODS[settings.method].fit(training))

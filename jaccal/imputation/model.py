@@ -27,7 +27,7 @@ from jaccal.runtime.threads import one_blas_thread
 from jaccal.similarity.measures import MEASURES, Measure
 from jaccal.survey.survey import Survey
 
-FIT_VERSION = 2  # Raise it whenever a fit, or the classes that hold one, change.
+FIT_VERSION = 3  # Raise it whenever a fit, or the classes that hold one, change.
 
 
 def fitted_by() -> list[str]:
@@ -44,10 +44,16 @@ class FitSettings:
     k: int | None = None
     seed: int = 0
     memory: str = DEFAULT_MEMORY
+    is_for_draws: bool = False  # Whether it may do without what only the likeliest answers need.
 
     def budget(self, survey: Survey) -> Budget:
         """Return what the memory allows."""
         return Budget.of(survey, self.memory, self.method)
+
+    def for_tuning(self, survey: Survey) -> "FitSettings":
+        """Return them as tuning needs them. A small table has one fit, whatever its fill."""
+        is_large = any(own.is_costly and len(survey) >= own.least_rows for own in MODELS.values())
+        return self if is_large and self.method == "auto" else replace(self, is_for_draws=False)
 
     def for_similarity(self) -> "FitSettings":
         """Return them for a similarity that is used as it is, and so is calibrated at length."""

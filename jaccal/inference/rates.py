@@ -14,6 +14,7 @@ CHANCE = 1e-3  # Of taking for a pattern the blanks that fell at random.
 SURE = -np.log(CHANCE)
 # A reluctant group may leave three in five blank. Only one that leaves three in four was not asked.
 RELUCTANT, UNASKED, BEYOND_RELUCTANCE = 0.6, 0.75, 3.5
+_TIMES_LOG = xlogy(*[np.arange(2**16)] * 2)
 
 
 def excess(blanks: Any, answers: Any, rate: Any) -> Any:
@@ -27,12 +28,18 @@ def gain(blanks: Any, answers: Any, other_blanks: Any, other_answers: Any) -> An
     """Return the evidence for two blank rates against one, if the first is the higher."""
 
     def likelihood(blank: Any, answered: Any) -> Any:
-        total = blank + answered
-        return xlogy(blank, blank) + xlogy(answered, answered) - xlogy(total, total)
+        return _times_log(blank) + _times_log(answered) - _times_log(blank + answered)
 
     evidence = likelihood(blanks, answers) + likelihood(other_blanks, other_answers)
     evidence -= likelihood(blanks + other_blanks, answers + other_answers)
     return evidence * (blanks * other_answers > answers * other_blanks)
+
+
+def _times_log(counts: Any) -> Any:
+    """Return n log n. For a search's many counts, a table is quicker than the logarithm."""
+    if np.ndim(counts) and np.size(counts) and 0 <= counts.min() <= counts.max() < len(_TIMES_LOG):
+        return _TIMES_LOG[counts.astype(np.intp)]
+    return xlogy(counts, counts)
 
 
 def on_top(rate: float, usual: float) -> float:

@@ -32,6 +32,7 @@ class ConditionalModel(ABC):
     name: ClassVar[str]  # In explanations.
     prior: ClassVar[float]  # Its weight in the blend of `best`, before the holdout has a say.
     least_rows: ClassVar[int] = 20  # A smaller table does without it.
+    is_costly: ClassVar[bool] = False  # If so, a fit that is only for draws does without it.
     draw_weight: ClassVar[float] = 0.0  # Its weight in draws. It must not shrink associations.
 
     @classmethod
@@ -43,6 +44,10 @@ class ConditionalModel(ABC):
         """Return some rows' distribution, if it has one. A model defines this, or else `asker`."""
         return self.asker(known)(question, np.arange(len(known)), known)
 
+    def continued(self, training: Training) -> Self:
+        """Learn from the holdout's answers too, if that is worth its time."""
+        return self
+
     def for_draws(self, training: Training) -> Self:
         """Learn under the survey's weights, and under one imputation's bootstrap."""
         return self.fit(training)
@@ -51,9 +56,9 @@ class ConditionalModel(ABC):
         """Prepare to be asked many times about one table's rows, which have no draws yet."""
         return lambda question, _, known: self.predict(question, known)
 
-    def first_draws(self, recipients: Responses, draw: Draw) -> Responses:
-        """Return a table with its gaps filled for the time being, if draws need such a start."""
-        return recipients
+    def drawing(self, recipients: Responses, draw: Draw) -> tuple[Responses, Ask]:
+        """Prepare likewise for draws. Also fill the gaps for the time being, if they need that."""
+        return recipients, self.asker(recipients)
 
     def terms(self, question: int) -> list[tuple[int, ...]]:
         """List what it predicts a question from, if it chose: questions, and products of some."""

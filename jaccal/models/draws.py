@@ -6,15 +6,24 @@ import numpy as np
 
 from jaccal.runtime.arrays import Floats, Ints
 
-Draw = Callable[[Floats, Ints], Ints]
-"""Takes chances by row and choice, and which recipients the rows are. Returns their choices."""
+Draw = Callable[[Floats], Ints]
+"""Takes chances by row and choice, and returns each row's choice."""
 
 
 def independent(probabilities: Floats, random: np.random.Generator) -> Ints:
     """Draw for each recipient alone, as multiple imputation requires."""
+    return _at(probabilities, random.random(len(probabilities)))
+
+
+def stratified(probabilities: Floats, random: np.random.Generator) -> Ints:
+    """Draw at evenly spread quantiles, dealt at random: as many go high as go low."""
+    count = len(probabilities)
+    return _at(probabilities, (random.permutation(count) + random.random(count)) / count)
+
+
+def _at(probabilities: Floats, quantiles: Floats) -> Ints:
     cumulative = probabilities.cumsum(axis=1, dtype=np.float64)
-    points = random.random((len(cumulative), 1)) * cumulative[:, -1:]
-    return np.asarray((cumulative > points).argmax(axis=1))
+    return np.asarray((cumulative > quantiles[:, None] * cumulative[:, -1:]).argmax(axis=1))
 
 
 def balanced(probabilities: Floats, weights: Floats, random: np.random.Generator) -> Ints:

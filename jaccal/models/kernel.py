@@ -6,7 +6,8 @@ A few landmarks span it, as in Nyström's method, which keeps the cost linear in
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -19,9 +20,12 @@ from jaccal.models.relevance import relevance
 from jaccal.models.training import Training
 from jaccal.runtime.arrays import Bools, Floats, Ints
 from jaccal.runtime.threads import in_parallel
-from jaccal.survey.responses import Responses, is_open
+from jaccal.survey.responses import Layout, Responses, is_open
 
-LANDMARKS, FOLDS, LEAST_ANSWERS = 128, 8, 50
+FOLDS, LEAST_ANSWERS = 6, 50
+LANDMARKS, MOST_LANDMARKS = 4, 128  # The first is times the root of the rows.
+SAMPLE = 2000  # Rows that are enough for a variance, or a test.
+ROUNDING = 1e-5  # Added to a Gram matrix's diagonal, as a share of it.
 ORDER = 0.7  # How far a scale's levels are alike by their order, rather than all apart.
 BANDWIDTH = 4  # In variances of the rows' positions.
 PENALTIES = np.geomspace(0.03, 100, 13)
@@ -36,16 +40,17 @@ class Regression:
     """One question's. Its outputs are the levels and then, for a number, its size."""
 
     bits: Ints  # Of the questions that matter to it.
-    axes: Floats  # By those bits, and axis.
+    scales: Floats  # Of the axis that each stands for.
     landmarks: Floats
     coefficients: Floats
+    offsets: Floats
     means: Floats
     components: Floats  # By output and score: the principal ones of its predictions.
     unseen: Floats  # By score and donor, from a fit that did not see that donor's answer.
 
-    def predict(self, completed: Floats) -> Floats:
+    def predict(self, positions: Floats) -> Floats:
         """Return, by row and output, how far each is expected to lie from its mean."""
-        return _gaussian(completed @ self.axes, self.landmarks) @ self.coefficients
+        return _gaussian(positions * self.scales, self.landmarks) @ self.coefficients - self.offsets
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class Kernel(ConditionalModel):
     prior = 0.5
 
     classes: LatentClasses
+    axes: tuple[Floats, ...]  # By question: each level's position.
     regressions: tuple[Regression | None, ...]
     relevance: Floats  # By question: the weights of the others.
     most_lacking: Floats  # By question: how much of that weight its donors lack, but for a few.
@@ -64,9 +70,12 @@ class Kernel(ConditionalModel):
     def fit(cls, training: Training) -> Self:
         """Learn each question from the others, completed as if its own answer were unknown."""
         classes, table = training.fitted(LatentClasses).thinned(), training.first_rows
-        layout, without = table.layout, classes.leaving_out(table.levels)
+        layout = table.layout
         shares, weights = training.shares, relevance(table, training.follow_ups)
-        axes = [_axes(layout.ranks[at], shares[at]) for at in map(layout.bits, range(len(weights)))]
+        axes = tuple(
+            _axes(layout.ranks[at], shares[at]) for at in map(layout.bits, range(len(weights)))
+        )
+        without = classes.leaving_out(table.levels, partial(_positions, layout, axes))
 
         def fitted(question: int) -> Regression | None:
             rows = np.flatnonzero(table.levels[:, question] >= 0)
@@ -74,17 +83,24 @@ class Kernel(ConditionalModel):
             if not training.targets[question] or len(rows) < LEAST_ANSWERS or not len(related):
                 return None
             bits = np.flatnonzero(np.isin(layout.owners, related))
-            own = scipy.linalg.block_diag(*(axes[q] * weights[question, q] ** 0.5 for q in related))
-            return _regression(bits, own, without(question, bits), rows, table, question)
+            scales = weights[question, layout.owners[bits]] ** 0.5
+            # Those who answered come first. Whoever was not asked needs no score.
+            scored = np.concatenate([rows, np.flatnonzero(is_open(table.levels[:, question]))])
+            own = _regression(bits, scales, without(question, scored, bits), rows, table, question)
+            unseen = np.zeros((len(own.unseen), len(table)), np.float32)
+            unseen[:, scored] = own.unseen
+            return replace(own, unseen=unseen)
 
         lacking = np.where(table.levels >= 0, is_open(table.levels) @ weights.T, 0)
         most = 1 - FEW * (table.levels >= 0).mean(axis=0)
         most_lacking = np.array([*map(np.quantile, lacking.T, most)])
-        return cls(classes, tuple(in_parallel(fitted, range(len(weights)))), weights, most_lacking)
+        return cls(
+            classes, axes, tuple(in_parallel(fitted, range(len(weights)))), weights, most_lacking
+        )
 
     def asker(self, recipients: Responses) -> Ask:
         """Complete a table's rows once, and a row again only when more is known of it."""
-        completed = Forecast(self.classes.completed, recipients)
+        completed = Forecast(self._placed, recipients)
 
         def ask(question: int, rows: Ints, known: Responses) -> Distribution | None:
             if not (own := self.regressions[question]):
@@ -101,18 +117,44 @@ class Kernel(ConditionalModel):
         A score is unknown where a row lacks far more than donors do, as when a whole page is blank.
         An equation would lean on it as it did for them, and so heed the row's draws too little.
         """
-        completed = None if recipients is None else self.classes.completed(recipients.levels)
+        if recipients is None:
+            return lambda q, rows: (
+                own.unseen[:, rows] if (own := self.regressions[q]) else _none(rows)
+            )
+        completed, is_gap = self._placed(recipients.levels), is_open(recipients.levels)
+        known = dict[int, tuple[Bools, Floats]]()  # By question: the rows that are scored so far.
 
         def scores(question: int, rows: Ints) -> Floats:
             if not (own := self.regressions[question]):
-                return np.zeros((0, len(rows)))
-            if recipients is None or completed is None:
-                return own.unseen[:, rows]
-            lacking = is_open(recipients.levels[rows]) @ self.relevance[question]
-            known = own.predict(completed[rows][:, own.bits]) @ own.components
-            return np.where(lacking > self.most_lacking[question] + FAR_MORE, np.nan, known.T)
+                return _none(rows)
+            empty = (
+                np.zeros(len(is_gap), bool),
+                np.empty((len(own.unseen), len(is_gap)), np.float32),
+            )
+            is_done, values = known.setdefault(question, empty)
+            if len(new := rows[~is_done[rows]]):
+                is_lacking = (
+                    is_gap[new] @ self.relevance[question] > self.most_lacking[question] + FAR_MORE
+                )
+                predicted = (
+                    own.predict(completed.take(new, axis=0).take(own.bits, axis=1)) @ own.components
+                )
+                values[:, new], is_done[new] = np.where(is_lacking, np.nan, predicted.T), True
+            return values[:, rows]
 
         return scores
+
+    def _placed(self, levels: Ints) -> Floats:
+        return _positions(self.classes.layout, self.axes, self.classes.completed(levels))
+
+
+def _positions(layout: Layout, axes: tuple[Floats, ...], chances: Floats) -> Floats:
+    """Turn the chances of each question's levels into a position on its axes."""
+    return np.hstack([chances[:, layout.bits(question)] @ own for question, own in enumerate(axes)])
+
+
+def _none(rows: Ints) -> Floats:
+    return np.zeros((0, len(rows)))
 
 
 def _axes(ranks: Floats, shares: Floats) -> Floats:
@@ -124,47 +166,55 @@ def _axes(ranks: Floats, shares: Floats) -> Floats:
     return np.asarray(axes / np.sqrt(shares @ (axes**2).sum(axis=1) + 0.05), np.float32)
 
 
-def _outputs(donors: Responses, question: int) -> Floats:
-    levels = np.eye(donors.layout.widths[question])[donors.levels[:, question]]
+def _outputs(donors: Responses, rows: Ints, question: int) -> Floats:
+    levels = np.eye(donors.layout.widths[question], dtype=np.float32)[donors.levels[rows, question]]
     amounts = donors.amounts_of(question)
-    if amounts is None or np.isnan(amounts).all():
-        return levels
-    sizes = fenced(amounts)
+    if amounts is None or np.isnan(amounts[rows]).all():
+        return np.asarray(levels)
+    sizes = fenced(amounts[rows])
     sizes = (sizes - np.nanmean(sizes)) / (2 * np.nanstd(sizes) or 1)  # As wide as an even bit.
-    return np.asarray(np.c_[levels, np.nan_to_num(sizes)])
+    return np.asarray(np.c_[levels, np.nan_to_num(sizes)], np.float32)
 
 
 def _gaussian(points: Floats, landmarks: Floats) -> Floats:
-    logs = points @ (2 * landmarks.T)
-    logs -= (points**2).sum(axis=1, keepdims=True)
-    logs -= (landmarks**2).sum(axis=1)
-    return np.asarray(np.exp(logs.clip(min=-40, out=logs), out=logs))
+    """Return exp(-distance²), by point and landmark. The lengths go into the one product."""
+    ours, theirs = (np.einsum("ij,ij->i", own, own)[:, None] for own in (points, landmarks))
+    logs = (
+        np.hstack([points, ours, ours * 0 + 1])
+        @ np.hstack([2 * landmarks, theirs * 0 - 1, -theirs]).T
+    )
+    return np.asarray(np.exp(np.maximum(logs, -40, out=logs), out=logs))
 
 
 def _regression(
-    bits: Ints, axes: Floats, completed: Floats, rows: Ints, table: Responses, question: int
+    bits: Ints, scales: Floats, positions: Floats, answered: Ints, table: Responses, question: int
 ) -> Regression:
-    """Fit it to the rows that answered.
+    """Fit it to the rows that answered, whose `positions` come first.
 
     Their own scores come from folds. Were one row left out at a time, its score would differ from
     its twins' by nothing but its own answer, and an equation would learn to read that.
     """
-    points, y = completed @ axes, _outputs(table.take(rows), question)
-    unit = np.sqrt(BANDWIDTH * points[rows].var(axis=0).sum()) + 1e-3
-    landmarks, y, means = points[rows[:LANDMARKS]] / unit, y - y.mean(axis=0), y.mean(axis=0)
-    kernel = _gaussian(points / unit, landmarks)
-    prior = kernel[rows[:LANDMARKS]] + 0.003 * np.eye(len(landmarks))
-    folds = [rows[fold::FOLDS] for fold in range(FOLDS)]
-    parts = [kernel[fold].astype(np.float64) for fold in folds]
+    y, rows = _outputs(table, answered, question), slice(len(answered))
+    scales = scales / (np.sqrt(BANDWIDTH * positions[rows][:SAMPLE].var(axis=0) @ scales**2) + 1e-3)
+    points, count = positions * scales, min(int(LANDMARKS * len(y) ** 0.5), MOST_LANDMARKS, len(y))
+    landmarks, y, means = points[:count].copy(), y - y.mean(axis=0), y.mean(axis=0)
+    kernel = _gaussian(points, landmarks)
+    prior = kernel[:count] + np.float32(0.003) * np.eye(len(landmarks), dtype=np.float32)
+    # Once centred, the kernel is well enough conditioned for single precision.
+    centre = kernel[rows].mean(axis=0)
+    kernel -= centre
+    folds = [slice(fold, len(y), FOLDS) for fold in range(FOLDS)]
+    parts = [kernel[fold] for fold in folds]
     grams = np.array([part.T @ part for part in parts])
-    moments = np.array([part.T @ y[fold::FOLDS] for fold, part in enumerate(parts)])
-    moment = moments.sum(axis=0)
-    gram = grams.sum(axis=0) + prior * _penalty(grams.sum(axis=0), prior, moment, y)
-    coefficients = np.linalg.solve(gram, moment).astype(np.float32)
+    moments = np.array([part.T @ y[fold] for fold, part in zip(folds, parts, strict=True)])
+    gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+    gram += prior * _penalty(gram, prior, moment, y)
+    np.einsum("ii->i", gram)[:] *= 1 + ROUNDING
+    coefficients = _solved(gram, moment)
     unseen = kernel @ coefficients
-    for fold, own_gram, own_moment in zip(folds, grams, moments, strict=True):
-        unseen[fold] = kernel[fold] @ np.linalg.solve(gram - own_gram, moment - own_moment)
-    variances, directions = np.linalg.eigh(unseen[rows].T @ unseen[rows] / len(rows))
+    for fold, part, own_gram, own_moment in zip(folds, parts, grams, moments, strict=True):
+        unseen[fold] = part @ _solved(gram - own_gram, moment - own_moment)
+    variances, directions = np.linalg.eigh(unseen[rows].T @ unseen[rows] / len(y))
     leading = np.flatnonzero(variances > LEAST_SCORE * variances[-1] + 1e-6)[-MOST_SCORES:]
     components = directions[:, leading] / np.sqrt(variances[leading])
     # A score that goes against its answers tells only of its fold. For a number, whose matches
@@ -172,10 +222,10 @@ def _regression(
     scores, answers = unseen[rows] @ components, y @ components
     is_sound = (scores * answers).sum(axis=0) > 0
     if question in table.layout.numbers:
-        is_sound &= ~_is_backwards(scores, answers, points[rows])
+        is_sound &= ~_is_backwards(scores[:SAMPLE], answers[:SAMPLE], points[rows][:SAMPLE])
     components = components[:, is_sound]
-    kept = coefficients, means.astype(np.float32), components, components.T @ unseen.T
-    return Regression(bits, axes / unit, landmarks, *kept)
+    kept = coefficients, centre @ coefficients, means, components, components.T @ unseen.T
+    return Regression(bits, scales, landmarks, *kept)
 
 
 def _is_backwards(scores: Floats, y: Floats, points: Floats) -> Bools:
@@ -186,9 +236,14 @@ def _is_backwards(scores: Floats, y: Floats, points: Floats) -> Bools:
     return np.asarray(products.sum(axis=0) < -2 * np.linalg.norm(products, axis=0))
 
 
+def _solved(gram: Floats, moment: Floats) -> Floats:
+    _, solution, failure = scipy.linalg.lapack.sposv(gram.T, moment)
+    return np.asarray(np.linalg.lstsq(gram, moment)[0] if failure else solution, order="C")
+
+
 def _penalty(gram: Floats, prior: Floats, moment: Floats, y: Floats) -> float:
     """Choose it by generalised cross-validation."""
-    values, vectors = scipy.linalg.eigh(gram, prior)
+    values, vectors = scipy.linalg.eigh(gram, prior, check_finite=False)
     inverses = 1 / (values.clip(min=0) + PENALTIES[:, None])
     taken = values * inverses
     left = (y**2).sum() - ((2 - taken) * inverses) @ ((vectors.T @ moment) ** 2).sum(axis=1)

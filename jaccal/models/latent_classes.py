@@ -10,9 +10,11 @@ import scipy.sparse
 from jaccal.models.conditional import RowModel
 from jaccal.models.training import Training
 from jaccal.runtime.arrays import Floats, Ints
+from jaccal.runtime.threads import in_parallel
 from jaccal.survey.responses import Layout, is_open
 
-CLASSES, RESTARTS, STEPS, ROWS = 72, 10, 8, 20_000
+CLASSES, STEPS, ROWS = 72, 8, 20_000
+BATCHES, RESTARTS = 2, 3  # So many batches, of so many restarts.
 PRIOR = 0.1  # The answers that each class starts with, by the overall shares.
 TEMPERING = 0.85  # Answers are not independent in a class, so each is damped.
 # The share of an answer on a scale that counts for the levels near it; how near, as a share of it.
@@ -32,18 +34,39 @@ class LatentClasses(RowModel):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        """Start each class at a random respondent, and run all restarts in the same products."""
-        layout, shares = training.responses.layout, training.shares
-        ones, weights = layout.one_hot(training.responses.levels[:ROWS]), training.weights[:ROWS]
-        sizes = np.ones((RESTARTS, CLASSES), np.float32)
-        rows = training.random("mixture").integers(len(ones), size=sizes.size)
-        model = cls(layout, layout.normalised(ones[rows] / 2 + shares), sizes)
-        weighted = np.column_stack([ones @ _blur(layout, shares) * weights[:, None], weights])
-        for _ in range(STEPS):
-            totals = model._memberships(ones) @ weighted
-            profiles = layout.normalised(totals[:, :-1] + PRIOR * shares)
-            model = cls(layout, profiles, totals[:, -1].reshape(sizes.shape) + 1)
-        return model
+        """Start each class at a random respondent."""
+        layout, levels = training.responses.layout, training.first_rows.levels[:ROWS]
+        rows = training.random("mixture").integers(len(levels), size=BATCHES * RESTARTS * CLASSES)
+        profiles = layout.normalised(layout.one_hot(levels[rows]) / 2 + training.shares)
+        sizes = np.ones((BATCHES * RESTARTS, CLASSES), np.float32)
+        return cls(layout, profiles, sizes)._after(STEPS, training)
+
+    def continued(self, training: Training) -> Self:
+        """Take another step."""
+        return self._after(1, training)
+
+    def _after(self, steps: int, training: Training) -> Self:
+        """Take some steps of EM. A few restarts share each product, and each batch has a thread."""
+        layout, shares = self.layout, training.shares
+        ones = layout.one_hot(training.first_rows.levels[:ROWS])
+        weights = training.weights[: len(ones), None]
+        weighted = np.hstack([ones @ _blur(layout, shares) * weights, weights])
+
+        def fitted(model: LatentClasses) -> LatentClasses:
+            for _ in range(steps):
+                totals = model._memberships(ones) @ weighted
+                profiles = layout.normalised(totals[:, :-1] + PRIOR * shares)
+                model = replace(
+                    model, profiles=profiles, sizes=totals[:, -1].reshape(-1, CLASSES) + 1
+                )
+            return model
+
+        batches = zip(np.split(self.profiles, BATCHES), np.split(self.sizes, BATCHES), strict=True)
+        fits = list(in_parallel(fitted, [LatentClasses(layout, *own) for own in batches]))
+        profiles, sizes = (
+            np.vstack([getattr(own, n) for own in fits]) for n in ("profiles", "sizes")
+        )
+        return replace(self, profiles=profiles, sizes=sizes)
 
     def predict_bits(self, levels: Ints) -> Floats:
         """Return a probability for every bit of every row, the same in whichever batch."""
@@ -52,7 +75,7 @@ class LatentClasses(RowModel):
 
     def thinned(self) -> Self:
         """Keep a few restarts, which complete a row as well as all do."""
-        sizes = self.sizes[: RESTARTS // 3]
+        sizes = self.sizes[:RESTARTS]
         return replace(self, profiles=self.profiles[: sizes.size], sizes=sizes)
 
     def completed(self, levels: Ints) -> Floats:
@@ -60,23 +83,37 @@ class LatentClasses(RowModel):
         gaps = is_open(levels)[:, self.layout.owners]
         return np.where(gaps, self.predict_bits(levels), self.layout.one_hot(levels))
 
-    def leaving_out(self, levels: Ints) -> Callable[[int, Ints], Floats]:
-        """Prepare to complete some bits of a table, as if one question had not been asked."""
-        ones, gaps = self.layout.one_hot(levels), is_open(levels)
-        members, inverses = self._memberships(ones), self.profiles**-TEMPERING
+    def leaving_out(
+        self, levels: Ints, mapped: Callable[[Floats], Floats]
+    ) -> Callable[[int, Ints, Ints], Floats]:
+        """Prepare to complete some rows and bits of a table, as if one question had not been asked.
 
-        def completed(question: int, bits: Ints) -> Floats:
-            own = np.c_[np.ones_like(inverses[:, 0]), inverses[:, self.layout.bits(question)]]
-            odds = own.take(levels[:, question].clip(-1) + 1, axis=1)
-            odds *= members
-            guesses = self._normalised(odds).T @ (self.profiles[:, bits] / len(self.sizes))
-            return np.where(gaps[:, self.layout.owners[bits]], guesses, ones[:, bits])
+        The result is `mapped`, by a function that is linear within each question's bits.
+        """
+        ones, gaps = self.layout.one_hot(levels), is_open(levels)
+        members, inverses = self._memberships(ones).T.copy(), self.profiles.T**-TEMPERING
+        given, profiles = mapped(ones).T.copy(), mapped(self.profiles / len(self.sizes)).T.copy()
+
+        def completed(question: int, rows: Ints, bits: Ints) -> Floats:
+            own = np.vstack([np.ones_like(inverses[0]), inverses[self.layout.bits(question)]])
+            odds = own.take(levels[rows, question].clip(-1) + 1, axis=0)
+            odds *= members.take(rows, axis=0)
+            by_restart = odds.reshape(len(rows), *self.sizes.shape)
+            by_restart *= 1 / (by_restart @ np.ones((CLASSES, 1), np.float32))
+            values, owners = given[bits].take(rows, axis=1), self.layout.owners[bits]
+            others, starts = np.unique(owners, return_index=True)
+            for other, start, end in zip(others, starts, [*starts[1:], len(bits)], strict=True):
+                lacking = np.flatnonzero(gaps[rows, other])
+                values[start:end, lacking] = (
+                    profiles[bits[start:end]] @ odds.take(lacking, axis=0).T
+                )
+            return values.T
 
         return completed
 
     def _normalised(self, odds: Floats) -> Floats:
         by_restart = odds.reshape(*self.sizes.shape, odds.shape[-1])
-        by_restart /= by_restart.sum(axis=1, keepdims=True)
+        by_restart *= 1 / by_restart.sum(axis=1, keepdims=True)
         return by_restart.reshape(self.sizes.size, odds.shape[-1])
 
     def _memberships(self, ones: Floats) -> Floats:

@@ -32,6 +32,7 @@ class Network(RowModel):
     name = "network"
     prior = 0.6
     least_rows = 5000
+    is_costly = True
 
     layout: Layout
     inner: Floats

@@ -55,6 +55,7 @@ class Training:
     computed: tuple[int, ...] = ()  # The questions that a rule gives from others.
     follow_ups: dict[int, tuple[int, ...]] = field(default_factory=dict)  # Of each filter question.
     analyses: tuple[Analysis, ...] = ()  # Each after those whose outcomes predict its own.
+    is_for_draws: bool = False  # Whether nobody will ask for the likeliest answers.
     _fits: dict[type, Any] = field(default_factory=dict, init=False)  # `replace` starts afresh.
 
     def fitted(self, kind: type[Model]) -> Model:

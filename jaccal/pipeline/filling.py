@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from jaccal.diagnostics import chains
 from jaccal.diagnostics.totals import Totals
 from jaccal.handover import completed
 from jaccal.handover import result as handed
@@ -32,6 +33,7 @@ class Filled:
         self.key, self.raking = key, raking
         self.tables: dict[str, Gathered] = defaultdict(Gathered)
         self.totals: list[Totals] = []
+        self.traces: dict[str, list[list[float]]] = {}
         self.published: list[Published] = []  # Only for a saved model.
 
     def gather(self, run: Run, table: Table, wave: Survey, model: Model, fills: Fills) -> list[str]:
@@ -53,6 +55,7 @@ def fill(run: Run, fitted: FitKeys, survey: Key[Survey]) -> Filled:
     run.record_model(fitted)
     model, first = run.model(fitted), run.survey(survey)
     filled = Filled(_fill(run, "fill", fitted, model, survey), Raking.of(run, first))
+    filled.traces = chains.traces(model, run.settings.following(model).for_fill())
     for number in range(1, first.pieces):
         table = run.pieces[number]
         encode = partial(reading.as_wave, run, table, model.survey, first.changes)

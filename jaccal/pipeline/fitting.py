@@ -56,7 +56,7 @@ def plan(run: Run, survey: Key[Survey]) -> Key[Neighbourhoods]:
 
 def tune(run: Run, survey: Key[Survey]) -> Key[Tuned]:
     """Fit the method."""
-    inputs = survey, run.fit_settings, fitted_by()
+    inputs = survey, run.fit_settings.for_tuning(run.survey(survey)), fitted_by()
     return run.once("tune", inputs, lambda: steps.tune(run.survey(survey), run.fit_settings))
 
 

@@ -9,7 +9,7 @@ from jaccal.codebook.codebook import Codebook
 from jaccal.encoding import corrections
 from jaccal.errors import InputError, some
 from jaccal.imputation import file, renewing
-from jaccal.imputation.fit import fit
+from jaccal.imputation.fit import fit, ready_for
 from jaccal.imputation.model import Model
 from jaccal.names import FIXED_BY_THE_FIT
 from jaccal.pipeline import fitting, reading, waves
@@ -41,6 +41,8 @@ def stored_fit(run: Run, label: str | None = None) -> FitKeys:
         if not run.job:
             raise
         model, fitted = _refitted(run, model, _donors_again(run, model)), None
+    if (ready := ready_for(model, settings.following(model).fill)) is not model:
+        model, fitted = ready, None
     run.record(settings=json.dumps(settings.following(model).model_dump(mode="json") | resolved))
     return fitted or run.keep_model(model)
 

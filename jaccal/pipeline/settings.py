@@ -131,7 +131,8 @@ class Settings(Strict):
 
     def for_fit(self) -> FitSettings:
         """Return the settings that a fit depends on."""
-        return FitSettings(self.method, self.similarity, self.k, self.seed, self.memory)
+        fixed = self.method, self.similarity, self.k, self.seed, self.memory
+        return FitSettings(*fixed, is_for_draws=self.fill == "draw")
 
     def for_fill(self) -> FillSettings:
         """Return the settings that fills depend on."""

@@ -51,7 +51,9 @@ def write(
     for who in (who for who in left_out if left_out[who] and settings.write == "merge"):
         run.notes.add(f"A merge deletes no row, so delete the {who} from the table yourself.")
     summary = summarise(model, wave, first, fills.totals)
-    summary = replace(summary, corrected=fitted.corrected, withdrawn=fitted.withdrawn)
+    summary = replace(
+        summary, traces=fills.traces, corrected=fitted.corrected, withdrawn=fitted.withdrawn
+    )
     summary = replace(summary, notes=[*summary.notes, *sorted(run.notes)], digests=run.digests)
     summary, raked = replace(summary, amended=amended | summary.amended), None
     if fills.raking:

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from jaccal import JaccardImputer, Settings
-from jaccal.models.equations.regression import regress
+from jaccal.models.equations.regression import regress_one
 from support import clean, hide, repeated
 
 DONORS = pl.DataFrame({"area": [*"ab"] * 100, "fuel": ["diesel"] * 60 + ["petrol"] * 140})
@@ -61,5 +61,5 @@ def test_impute_draws_and_classify_takes_the_likeliest(cli):
 
 def test_a_regression_survives_terms_that_rounding_makes_indefinite():
     x = np.vstack([np.ones(50), *[np.linspace(-1e9, 1e9, 50)] * 2])
-    found, _ = regress(x, x @ x.T, x[1] / 1e9, np.full(3, 100.0), None)
+    found, _ = regress_one(x, x @ x.T, x[1] / 1e9, np.full(3, 100.0), None)
     assert found @ x == pytest.approx(x[1] / 1e9, abs=1e-3)

@@ -9,7 +9,7 @@ from jaccal import JaccardImputer
 from jaccal.codebook.codebook import QuestionSpec
 from jaccal.hotdeck import masking
 from jaccal.models.equations import chained
-from jaccal.models.equations.matching import Link
+from jaccal.models.equations.matching import Links
 from jaccal.survey.answers import Answers
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.responses import GAP
@@ -157,12 +157,12 @@ def test_a_link_has_the_donors_share_and_covariance_and_keeps_the_impossible(see
     x = random.normal(size=300)
     stops = (random.random(300) < 0.3 + 0.1 * x) * (x > -1.0) * 1.0
     scores, order = np.polyval(np.polyfit(x, stops, 1), x), np.argsort(x)
-    link = Link.of(scores, stops, np.ones(300))
+    link = Links.of(np.zeros(300, int), scores, stops, np.ones(300))
     before = (isotonic_regression(stops[order]).x - stops[order]) @ scores[order]
-    after = np.interp(scores, link.scores, link.shares) - stops
+    after = link(scores[None])[0] - stops
     assert abs(after @ scores) < 0.01 * before
     assert after.mean() == pytest.approx(0, abs=1e-9)
-    assert not np.interp(scores[x < -1.0], link.scores, link.shares).any()
+    assert not link(scores[None, x < -1.0]).any()
 
 
 def test_equations_that_run_out_of_rounds_say_so(monkeypatch):

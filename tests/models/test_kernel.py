@@ -46,7 +46,9 @@ def test_leaving_a_question_out_completes_a_row_as_if_it_were_a_gap():
     classes, levels = LatentClasses.fit(given).thinned(), given.responses.levels
     hidden, others = np.where(np.arange(5) == 0, GAP, levels), np.arange(4, 20)
     expected = classes.completed(hidden)[:, others]
-    assert classes.leaving_out(levels)(0, others) == pytest.approx(expected, abs=1e-4)
+    assert classes.leaving_out(levels, np.asarray)(0, np.arange(200), others) == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_a_row_that_lacks_far_more_than_any_donor_has_no_score():

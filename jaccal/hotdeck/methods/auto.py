@@ -16,14 +16,12 @@ from jaccal.hotdeck.methods.method import Method
 from jaccal.hotdeck.methods.vote import WaryKnn
 from jaccal.models import MODELS, blend
 from jaccal.models.amounts import NumberDistribution
-from jaccal.models.conditional import ConditionalModel
+from jaccal.models.conditional import Ask, ConditionalModel
 from jaccal.models.draws import Draw
 from jaccal.models.training import Training
 from jaccal.runtime.arrays import Bools, Floats
-from jaccal.runtime.threads import in_parallel
 from jaccal.survey.responses import Responses
 
-SLIGHT_LOSS = 0.02  # A holdout that takes less of every question is not worth a second fit.
 Opinions = tuple[Floats, NumberDistribution | None]
 """Each model's chances and then the shares, by row and level; and the models' numbers, mixed."""
 
@@ -44,6 +42,7 @@ class Auto(Method):
     def fit(cls, training: Training) -> tuple[Self, HoldoutGuesses]:
         """Weigh the models on the holdout. In a table too small for any, the donors vote."""
         kinds = [kind for kind in MODELS.values() if len(training.responses) >= kind.least_rows]
+        kinds = [kind for kind in kinds if not (kind.is_costly and training.is_for_draws)]
         if not kinds:
             vote, held_out = WaryKnn.fit(
                 replace(training, k=training.k or ConditionalModel.least_rows)
@@ -51,22 +50,24 @@ class Auto(Method):
             return cls((), training.shares, np.ones(1), np.zeros(0), vote.k), held_out
         holdout = Holdout(training)
         hidden = replace(training, responses=holdout.responses)
-        tables = [hidden, training] if holdout.loss > SLIGHT_LOSS else [hidden]
-        fits = list(in_parallel(lambda table: tuple(map(table.fitted, kinds)), tables))
-        tuning, held_out = _tuned(fits[0], hidden, holdout)
-        return cls(fits[-1], training.shares, *tuning, training.k), held_out
+        models = tuple(map(hidden.fitted, kinds))
+        tuning, held_out = _tuned(models, hidden, holdout)
+        models = tuple(model.continued(training) for model in models)
+        return cls(models, training.shares, *tuning, training.k), held_out
 
     def refit(self, training: Training) -> Self:
         """Refit the models that draws come from."""
         drawing = self._draw_weights
         models = (m.for_draws(training) if m.name in drawing else m for m in self.models)
-        return replace(self, models=tuple(models))
+        return replace(self, models=tuple(models)) if drawing else self
 
     def predictor(self, block: Block) -> Predict:
         """Pool all the models."""
         vote = WaryKnn(self.k).predictor(block) if self.k else None
         priors = [model.prior for model in self.models]
-        ask = _asker(self.models, priors, self.shares, block.recipients, vote)
+        ask = _asker(
+            [own.asker(block.recipients) for own in self.models], priors, self.shares, vote
+        )
 
         def predict(asked: Request) -> Prediction:
             # A weight is relative to its batch, and the likeliest answer must not depend on that.
@@ -76,25 +77,27 @@ class Auto(Method):
                 bands = block.bands(asked.question, pooled).expected
                 expected = blend.mix(numbers.expected, bands, self.trust[asked.question])
                 numbers = replace(numbers, expected=expected)
-            return Prediction(pooled, block.closeness(asked), tuple(opinions[:-1]), numbers)
+            return Prediction(pooled, None, tuple(opinions[:-1]), numbers)
 
         return predict
 
-    def for_draws(self, block: Block, draw: Draw) -> tuple[Responses, Predict]:
+    def for_draws(self, block: Block, draw: Draw | None) -> tuple[Responses, Predict]:
         """Pool the drawing models, given the row's other answers and draws."""
         if not (models := [model for model in self.models if model.name in self._draw_weights]):
             return super().for_draws(block, draw)
-        start, weights = block.recipients, [*self._draw_weights.values()]
-        for model in models:
-            start = model.first_draws(start, draw)
-        ask = _asker(models, weights, self.shares, block.recipients)
+        rows = block.recipients
+        each = (own.drawing(rows, draw) if draw else (rows, own.asker(rows)) for own in models)
+        starts, asks = zip(*each, strict=True)
+        start = next((own for own in starts if own is not rows), rows)
+        weights = [*self._draw_weights.values()]
+        ask = _asker(asks, weights, self.shares)
 
         def predict(asked: Request) -> Prediction:
             opinions, numbers = ask(asked)
             if len(models) == 1:
-                return Prediction(opinions[0], block.closeness(asked), (), numbers)
+                return Prediction(opinions[0], None, (), numbers)
             pooled = blend.pool(opinions, np.array(weights))
-            return Prediction(pooled, block.closeness(asked), tuple(opinions[:-1]), numbers)
+            return Prediction(pooled, None, tuple(opinions[:-1]), numbers)
 
         return start, predict
 
@@ -133,17 +136,14 @@ class Auto(Method):
 
 
 def _asker(
-    models: Sequence[ConditionalModel],
+    asks: Sequence[Ask],
     weights: Sequence[float],
     shares: Floats,
-    rows: Responses,
     vote: Predict | None = None,
 ) -> Callable[[Request], Opinions]:
-    asks = [model.asker(rows) for model in models]
-
     def opinions(asked: Request) -> Opinions:
         answers = [ask(asked.question, asked.rows, asked.known) for ask in asks]
-        usual = np.tile(shares[rows.layout.bits(asked.question)], (len(asked.rows), 1))
+        usual = np.tile(shares[asked.known.layout.bits(asked.question)], (len(asked.rows), 1))
         numbers = [(a.numbers, w) for a, w in zip(answers, weights, strict=True) if a and a.numbers]
         votes = [vote(asked).probabilities] if vote else []
         chances = np.stack([*(own.chances if own else usual for own in answers), *votes, usual])
@@ -158,7 +158,7 @@ def _tuned(
     """Return the weights and trust that restore the hidden cells best, and how well they do."""
     priors, k = [model.prior for model in models], training.k
     vote = WaryKnn(k).predictor(holdout.block) if k else None
-    ask = _asker(models, priors, training.shares, holdout.sample, vote)
+    ask = _asker([own.asker(holdout.sample) for own in models], priors, training.shares, vote)
     priors = [*priors, min(priors)] if k else priors
     opinions = np.zeros((len(priors) + 1, *holdout.shape), np.float32)
     own = np.full(len(holdout.truth), np.nan)

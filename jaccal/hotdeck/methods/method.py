@@ -25,8 +25,8 @@ class Method(ABC):
     def predictor(self, block: Block) -> Predict:
         """Prepare to answer requests about one block."""
 
-    def for_draws(self, block: Block, draw: Draw) -> tuple[Responses, Predict]:
-        """Prepare to draw. Also return the recipients, with any first draws to start from."""
+    def for_draws(self, block: Block, draw: Draw | None) -> tuple[Responses, Predict]:
+        """Prepare to draw. Also return the recipients, with any first `draw` to start from."""
         return block.recipients, self.predictor(block)
 
     def refit(self, training: Training) -> Self:

@@ -61,15 +61,22 @@ class Cuts:
     def _by_count(self, grid: Ints, blank: Bools, answered: Bools) -> Iterator[Cut]:
         """Count an answer, or all that go with answering, over the most telling items of a grid."""
         sheet = self._sheet
-        known, cells = sheet.states[:, grid] >= 0, sheet.survey.cells[sheet.rows][:, grid]
+        known, cells = sheet.states[:, grid] >= 0, sheet.survey.cells[np.ix_(sheet.rows, grid)]
         texts = [text.strip() for text in sheet.survey.questions[grid[0]].answers.texts]
-        each = [known & (cells == answer) for answer in range(len(texts))]
-        leading = [at for at, by in enumerate(each) if by[answered].mean() > 2 * by[blank].mean()]
+        cells = np.where(known, cells, len(texts))
+
+        def shares(rows: Bools) -> Floats:
+            """Return how often some rows gave each answer, by answer and item."""
+            counts = [np.bincount(own, minlength=len(texts) + 1) for own in cells[rows].T]
+            return np.asarray(np.transpose(counts)[:-1] / rows.sum())
+
+        asked, unasked = shares(answered), shares(blank)
+        leading = np.flatnonzero(asked.mean(axis=1) > 2 * unasked.mean(axis=1)).tolist()
         for chosen in dict.fromkeys([*((at,) for at in range(len(texts))), tuple(leading or [0])]):
-            gave = known & np.isin(cells, chosen)
-            lean = gave[answered].mean(axis=0) - gave[blank].mean(axis=0)
-            order = np.argsort(-lean, kind="stable")[: (lean > 0).sum()]
-            counts = gave[:, order].cumsum(axis=1)
+            lean = asked[[*chosen]].sum(axis=0) - unasked[[*chosen]].sum(axis=0)
+            if len(order := np.argsort(-lean, kind="stable")[: (lean > 0).sum()]) < 2:
+                continue
+            counts = np.isin(cells[:, order], chosen).cumsum(axis=1)
             is_whole = known[:, order].cumprod(axis=1) > 0
             for size in range(2, len(order) + 1):
                 scores = np.where(is_whole[:, size - 1], counts[:, size - 1], np.nan)

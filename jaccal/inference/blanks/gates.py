@@ -20,6 +20,7 @@ MOST_LEVELS, MOST_OPTIONS = 100, 60
 MOST_CUTS, LEAST_CUTS = 20_000, 40  # Thresholds on all the numbers together, and on any one.
 # In nats: how much more a skip must explain than an answer. A threshold costs less.
 SKIP_COST = 5.0
+REMEMBERED = 8  # A search counts the same rows again and again.
 
 
 @dataclass(frozen=True)
@@ -79,16 +80,19 @@ class Tests:
 
     def update(self, question: int, states: Ints) -> None:
         """Take note of where a question is answered, skipped or unknown."""
-        answers = self._cells[:, question].clip(0)
+        answers, self._counted = self._cells[:, question].clip(0), dict[bytes, Ints]()
         otherwise = np.where(states == NOT_APPLICABLE, SKIPPED, UNKNOWN)
         for place in np.flatnonzero(self._asked == question):
             codes = FIRST + np.r_[self.gates[place].code_of, 0][answers]
             self._codes[:, place] = self._starts[place] + np.where(states >= 0, codes, otherwise)
 
-    def tally(self, rows: Ints, allowed: Bools) -> tuple[Floats, Floats]:
+    def tally(self, rows: Ints, allowed: Bools) -> tuple[Ints, Ints]:
         """Count the rows for which each test holds, and fails. `allowed` is by question."""
-        codes = self._codes[rows][:, allowed[self._asked]]
-        below = np.r_[0.0, np.bincount(codes.ravel(), minlength=self._size).cumsum()]
+        if (key := rows.tobytes()) not in self._counted:
+            counts = np.bincount(self._codes.take(rows, axis=0).ravel(), minlength=self._size)
+            self._counted = dict([*self._counted.items()][-REMEMBERED:]) | {key: counts}
+        counts = self._counted[key] * np.repeat(allowed[self._asked], np.diff(self._starts))
+        below = np.concatenate([[0], counts.cumsum()])
         known = (below[self._starts[1:]] - below[self._starts[:-1] + SKIPPED])[self.gate]
         inside = below[self._high] - below[self._low]
         holds = np.where(self.is_opposite, known - inside, inside)

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaccal.inference import rates
 from jaccal.inference.blanks.gates import Tests
-from jaccal.runtime.arrays import Bools, Floats
+from jaccal.runtime.arrays import Bools, Floats, Ints
 
 Region = tuple[int, ...]
 
@@ -111,7 +111,7 @@ class RegionSearch:
         evidence = self.size * rates.excess(*self._counts(region, rows)[:2], usual)
         return bool(evidence > self._search_cost(rates.CHANCE))
 
-    def _is_corner(self, region: Region, rows: Bools, counts: tuple[Floats, ...]) -> bool:
+    def _is_corner(self, region: Region, rows: Bools, counts: tuple[Ints, ...]) -> bool:
         """Whether it may be just a corner of a larger group that seldom answers."""
         shared = self._tally(rows & self.split(region)[0])
         blanks, answers = self._counts(region, rows)[:2]
@@ -145,7 +145,7 @@ class RegionSearch:
         blanks, answers = ((inside & own).sum() for own in (self.blank, self.answered))
         return blanks, answers, (outside & self.blank).sum(), (outside & self.answered).sum()
 
-    def _tally(self, rows: Bools) -> tuple[Floats, ...]:
+    def _tally(self, rows: Bools) -> tuple[Ints, ...]:
         """Return those counts for every test."""
         blanks = self.tests.tally(np.flatnonzero(rows & self.blank), self.allowed)
         answers = self.tests.tally(np.flatnonzero(rows & self.answered), self.allowed)

@@ -215,7 +215,7 @@ class BlankGrid:
         if any({first, second} <= {*group} for group in self.survey.rules.linked):
             return True
         both = (self.states[:, [first, second]] >= 0).all(axis=1)
-        pairs = self.survey.cells[self.rows][both][:, [first, second]]
+        pairs = self.survey.cells[self.rows[both, None], [first, second]]
         fewer, more = sorted(len(np.unique(column)) for column in pairs.T)
         if fewer < 2:
             return False

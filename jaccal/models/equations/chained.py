@@ -52,13 +52,14 @@ class Equations(ConditionalModel):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        """Learn from a table, with its gaps first drawn at random. Numbers need more rounds."""
+        """Learn from a table, with its gaps first drawn by latent classes. Numbers take longer."""
         responses, random = training.first_rows, training.random("equations")
         coding, every = Coding.of(responses), np.ones(responses.levels.shape[1], bool)
         given, is_number = coding.codes(responses), np.zeros_like(every)
         is_number[responses.layout.numbers] = True
-        start, history = _at_random(given, random), np.zeros((0, len(every)))
-        model = cls(coding, training.fitted(Kernel), (None,) * len(every), start, history)
+        kernel, history = training.fitted(Kernel), np.zeros((0, len(every)))
+        start = _first_fills(coding, given, kernel.classes.predict_bits(responses.levels), random)
+        model = cls(coding, kernel, (None,) * len(every), start, history)
         model = model._traced(given)
         for number in range(NUMBERS_ROUNDS * is_number.any()):
             chosen = model._choose(training, given, is_number, with_products=False)
@@ -66,9 +67,15 @@ class Equations(ConditionalModel):
             if number == 0:  # The first fills of numbers were noise: do not draw from them.
                 model.completed[responses.layout.numbers] = given[responses.layout.numbers]
             model = model._redrawn(given, random)
-        model = model._round(given, model._choose(training, given, every), random)
+        return model._round(given, model._choose(training, given, every), random)
+
+    def continued(self, training: Training) -> Self:
+        """Draw the gaps again beside the holdout's answers, and go on until it settles."""
+        random, every = training.random("more equations"), np.ones(len(self.equations), bool)
+        given = self.coding.codes(training.responses.take(slice(self.completed.shape[1])))
+        model = replace(self, completed=np.where(given < 0, self.completed, given))
         model = model._redrawn(given, random)
-        chosen = model._choose(training, given, every)  # Random fills blurred the weaker terms.
+        chosen = model._choose(training, given, every)
         model = model._round(given, chosen, random)
         for _ in range(MOST_ROUNDS):  # Those that still improve are fitted again, on fresh draws.
             if not (due := np.isin(np.arange(len(chosen)), model.unsettled)).any():
@@ -77,7 +84,7 @@ class Equations(ConditionalModel):
         return model
 
     def for_draws(self, training: Training) -> Self:
-        """Fit some more rounds, under its own bootstrap if this is one of several imputations.
+        """Add what draws need. One of several imputations goes on under its own bootstrap.
 
         The bootstrap carries the equations' uncertainty into the variance between imputations.
         It would only add error to a single draw.
@@ -87,15 +94,15 @@ class Equations(ConditionalModel):
         every = np.ones(len(self.equations), bool)
         chosen = [equation.inputs if equation else None for equation in self.equations]
         if (weights := training.resampling) is not None:
-            signs = random.choice([-1.0, 1.0], len(weights))
-            bootstrap = Resampling(weights, signs, random)
-        has_gaps = (given[: len(chosen)] == GAP).any(axis=1)
+            bootstrap = Resampling(weights, random.choice([-1.0, 1.0], len(weights)), random)
         heard = echoes.find(self.coding, given, self.completed, training.computed)
         left_out = echoes.by_question(heard, training.follow_ups, len(chosen))
-        completed = np.where(given < 0, self.completed, given)  # A holdout may have been left out.
-        model = replace(self, completed=completed, echoes=tuple(heard))
+        drawing = tuple(own and own.for_draws() for own in self.equations)
+        model = replace(self, equations=drawing, echoes=tuple(heard))
         # The donors' gaps were drawn without the analyst's products, which return only slowly.
-        rounds = RESAMPLED_ROUNDS * (1 if all(own.is_additive for own in training.analyses) else 2)
+        is_additive = all(own.is_additive for own in training.analyses)
+        rounds = 2 * RESAMPLED_ROUNDS if not is_additive else RESAMPLED_ROUNDS if bootstrap else 1
+        has_gaps = (given[: len(chosen)] == GAP).any(axis=1)
         for number in range(rounds):
             if number:
                 model = model._redrawn(given, random)
@@ -107,19 +114,22 @@ class Equations(ConditionalModel):
                 plain = model._choose(training, given, np.array(is_echoed), without=left_out)
             # Until the last round, an equation serves only to fill the donors' own gaps.
             needed = has_gaps | (number + 1 == rounds)
-            model = model._refitted(given, _only(chosen, needed), random, bootstrap, for_draws=True)
+            refit = partial(
+                Equations._refitted, given=given, random=random, bootstrap=bootstrap, for_draws=True
+            )
+            if rounds > 1 or self.coding.units is not None:
+                model = refit(model, chosen=_only(chosen, needed))
             # The neighbours have heard the echoes too, so a plain equation does without them.
             deaf = replace(self.kernel, regressions=(None,) * len(chosen))
             apart = replace(model, kernel=deaf, equations=(None,) * len(chosen))
-            apart = apart._refitted(given, _only(plain, needed), random, bootstrap, for_draws=True)
-            model = model._with_plain(apart, left_out, training)
+            model = model._with_plain(refit(apart, chosen=_only(plain, needed)), left_out, training)
             fitted = compatible.fit(
                 model.coding, given, model.completed, chosen, training, bootstrap
             )
             model = replace(model, compatible=fitted)
         return model
 
-    def _with_plain(self, apart: Self, left_out: list[Ints], training: Training) -> Self:
+    def _with_plain(self, apart: "Equations", left_out: list[Ints], training: Training) -> Self:
         """Keep the equations of `apart`, which were fitted without echoes, beside its own."""
 
         def plain(question: int, equation: Equation) -> Plain:
@@ -160,7 +170,10 @@ class Equations(ConditionalModel):
     ) -> Distribution | None:
         if not self.equations[question]:
             return None
-        codes, terms = self.coding.codes(known), self.coding.questions[question]
+        codes, terms = (
+            self.coding.codes(known, self._needed(question)),
+            self.coding.questions[question],
+        )
         possible = self._possible(question, scorer(question, rows), codes, codes)
         levels, amounts = terms.levels[possible.codes], terms.amounts[possible.codes]
         expected = terms.origin + terms.unit * possible.expected
@@ -170,13 +183,22 @@ class Equations(ConditionalModel):
         is_number = question in known.layout.numbers
         return Distribution(answers.by_level(terms.width), answers if is_number else None)
 
-    def first_draws(self, recipients: Responses, draw: Draw) -> Responses:
+    def drawing(self, recipients: Responses, draw: Draw) -> tuple[Responses, Ask]:
         """Start the chain with draws that ignore the rules. Echoes stay gaps."""
         codes = given = self.coding.codes(recipients)
+        scorer = self.kernel.scorer(recipients)
         for _ in range(3 if self.compatible else 1):  # A product needs both its terms drawn first.
-            codes = self._drawn(given, codes, self.kernel.scorer(recipients), draw)
+            codes = self._drawn(given, codes, scorer, draw)
         codes[list(self.echoes)] = given[list(self.echoes)]
-        return self.coding.filled(recipients, codes)
+        return self.coding.filled(recipients, codes), partial(self._predicted, scorer)
+
+    def _needed(self, question: int) -> Ints | None:
+        """Return the questions that one is predicted from, unless that may be any."""
+        plain = self.plain and self.plain[question]
+        each = (
+            own.inputs.terms for own in (self.equations[question], plain and plain.equation) if own
+        )
+        return None if self.compatible else self.coding.owners[np.concatenate([*each])]
 
     def _possible(self, question: int, scores: Floats, codes: Ints, given: Ints) -> Possible:
         if own := self.compatible and self.compatible[question]:
@@ -213,13 +235,21 @@ class Equations(ConditionalModel):
         compared = training.responses.layout.compared
         table = inputs.Completed(self.coding, given, self.completed, compared)
 
-        def choose(question: int) -> Inputs | None:
-            if not wanted[question]:
-                return None
-            barred = without[question] if without else np.arange(0)
-            return table.inputs(question, training.wanted_for(question), barred, with_products)
+        asked = {
+            question: training.wanted_for(question) for question in np.flatnonzero(wanted).tolist()
+        }
+        terms = table.terms(asked, without)
 
-        return list(in_parallel(choose, range(len(wanted)), self._workers))
+        def completed(question: int) -> Inputs | None:
+            if question not in terms:
+                return None
+            return (
+                table.with_products(question, terms[question])
+                if with_products
+                else Inputs(terms[question])
+            )
+
+        return list(in_parallel(completed, range(len(wanted)), self._workers))
 
     @property
     def _workers(self) -> int | None:
@@ -231,9 +261,7 @@ class Equations(ConditionalModel):
         return replace(model, history=np.vstack([model.history, left]))
 
     def _redrawn(self, given: Ints, random: np.random.Generator, due: Bools | None = None) -> Self:
-        def draw(chances: Floats, _: Ints) -> Ints:
-            return draws.independent(chances, random)
-
+        draw = partial(draws.independent, random=random)
         completed = self._drawn(given, self.completed, self.kernel.scorer(), draw, due)
         return replace(self, completed=completed)._traced(given)
 
@@ -255,7 +283,7 @@ class Equations(ConditionalModel):
                 for rows in (gaps[part] for part in chunks(len(gaps), 2048)):
                     known = scorer(question, rows), codes[:, rows], given[:, rows]
                     possible = self._possible(question, *known)
-                    picks = np.arange(len(rows)), draw(possible.chances, rows)
+                    picks = np.arange(len(rows)), draw(possible.chances)
                     codes[question, rows] = possible.codes[picks]
         return codes
 
@@ -272,11 +300,10 @@ class Equations(ConditionalModel):
             if not (selected := chosen[question]):
                 return self.equations[question]
             rows = self.coding.answered(given, question)
-            codes, own = self.completed[:, rows], bootstrap and bootstrap.take(rows)
-            expected, drawn = selected.in_clusters(self.coding, codes, question, random)
-            scores = self.kernel.scorer()(question, rows)
-            equation = Equation.fit(self.coding, codes, question, drawn, scores, own)
-            return equation if for_draws else equation.steady(expected)
+            donors = self.coding, self.completed, rows, question
+            expected, drawn = selected.in_clusters(*donors, random)
+            equation = Equation.fit(*donors, drawn, self.kernel.scorer()(question, rows), bootstrap)
+            return equation.for_draws() if for_draws else replace(equation, inputs=expected)
 
         # The bootstrap and clusters draw from one stream, so there the order must be kept.
         workers = 1 if bootstrap or self.coding.units is not None else self._workers
@@ -286,6 +313,20 @@ class Equations(ConditionalModel):
 
 def _only(chosen: Chosen, wanted: Bools) -> list[Inputs | None]:
     return [own if wanted[question] else None for question, own in enumerate(chosen)]
+
+
+def _first_fills(coding: Coding, given: Ints, chances: Floats, random: np.random.Generator) -> Ints:
+    """Fill each gap from a donor, at a level that is drawn from `chances` by row and bit."""
+    codes, start = _at_random(given, random), 0
+    for terms, own, filled in zip(coding.questions, given, codes, strict=True):
+        bits, start = chances[:, start : start + terms.width], start + terms.width
+        answers = np.sort(own[(own >= 0) & (own != terms.width)])
+        if bits.size and len(answers) and len(gaps := np.flatnonzero(own == GAP)):
+            answers = answers[np.argsort(terms.levels[answers], kind="stable")]
+            counts = np.bincount(terms.levels[answers], minlength=terms.width)
+            levels = draws.independent(bits[gaps] * (counts > 0), random)
+            filled[gaps] = answers[counts.cumsum()[levels] - 1 - random.integers(counts[levels])]
+    return codes
 
 
 def _at_random(given: Ints, random: np.random.Generator) -> Ints:

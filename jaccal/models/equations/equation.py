@@ -7,14 +7,13 @@ a stretch another says where.
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from jaccal.models import amounts
 from jaccal.models.equations.inputs import Inputs
-from jaccal.models.equations.matching import Link, Possible, Stretch
-from jaccal.models.equations.regression import FREE, Resampling, regress
+from jaccal.models.equations.matching import Links, Possible, Stretch
+from jaccal.models.equations.regression import FREE, Resampling, regress, regress_one
 from jaccal.models.equations.terms import HEAP, Coding, Terms
 from jaccal.runtime.arrays import Bools, Floats, Ints, chunks
 
@@ -25,12 +24,12 @@ SHAKE = 0.8  # Of a step's error, as its link steepens that, and is resampled to
 
 
 @dataclass(frozen=True)
-class Step:
-    """Whether the answer is in one part, given that it is in no earlier one."""
+class Steps:
+    """For each part but the last: whether the answer is in it, if it is in no earlier one."""
 
-    coefficients: Floats  # The constant, and then the slopes.
-    doubts: Floats  # By input: its effect's variance over the residual's.
-    link: Link
+    coefficients: Floats  # By step: the constant, and then the slopes.
+    doubts: Floats  # By step and input: its effect's variance over the residual's.
+    links: Links
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Equation:
     centre: Floats
     precision: Floats
     firsts: Ints
-    steps: tuple[Step, ...]  # By part but the last.
+    steps: Steps | None  # With one part, there are none.
     stretches: tuple[Stretch | None, ...]  # By part.
     unexplained: float  # The share of the answers' variance.
 
@@ -50,39 +49,45 @@ class Equation:
         cls,
         coding: Coding,
         codes: Ints,
+        rows: Ints,
         question: int,
         inputs: Inputs,
         scores: Floats,
         bootstrap: Resampling | None,
     ) -> "Equation":
-        """Fit it to donors who answered, and whose other gaps are filled, and their `scores`."""
+        """Fit it to the `rows` that answered, whose other gaps are filled, and their `scores`."""
         terms = coding.questions[question]
-        order, starts, firsts = _parts(terms, codes[question])
-        x = np.vstack([inputs.of(coding, codes[:, order]), scores[:, order]])
-        centre = x.mean(axis=1)
-        widths = np.r_[np.where(inputs.is_curve(coding), CURVE, MAIN), np.full(len(scores), MAIN)]
-        bootstrap = bootstrap and bootstrap.take(order)
-        donors = _Donors(x - centre[:, None], codes[question, order], widths, bootstrap)
-        ridge = (STAND_IN_RIDGE * len(x) / len(order) + 1e-3) * np.eye(len(x))
+        order, starts, firsts = _parts(terms, codes[question, rows])
+        rows, edge = rows[order], np.zeros(len(order))
+        # The constant comes first, and last a place for the score of the answer's size.
+        x = np.vstack([edge + 1, *inputs.of(coding, codes, rows), scores[:, order], edge])
+        centre = x[1:-1].mean(axis=1)
+        x[1:-1] -= centre[:, None]
+        widths = np.where(inputs.is_curve(coding), CURVE, MAIN)
+        widths = np.concatenate([[FREE], widths, np.full(len(scores), MAIN), [FREE]])
+        donors = _Donors(
+            x, codes[question, rows], starts, widths, bootstrap and bootstrap.take(rows)
+        )
+        ridge = (STAND_IN_RIDGE * len(centre) / len(rows) + 1e-3) * np.eye(len(centre))
         precision = np.linalg.inv(donors.covariance + ridge)
         donors.score_sizes(terms.scaled)
-        steps, stretches = zip(*(donors.take(*part) for part in pairwise(starts)), strict=True)
-        return cls(inputs, centre, precision, firsts, steps[:-1], stretches, donors.unexplained)
+        steps, stretches = donors.steps(), tuple(map(donors.stretch, range(len(firsts))))
+        return cls(inputs, centre, precision, firsts, steps, stretches, donors.unexplained)
 
-    def steady(self, inputs: Inputs) -> "Equation":
-        """Return it for `best`, which must not depend on chance or on the rows beside one."""
-        stretches = tuple(own and replace(own, reach=0) for own in self.stretches)
-        return replace(self, inputs=inputs, stretches=stretches)
+    def for_draws(self) -> "Equation":
+        """Let its donors take turns. `best` must not depend on the rows beside one."""
+        stretches = tuple(own and replace(own, takes_turns=True) for own in self.stretches)
+        return replace(self, stretches=stretches)
 
     def linear(self) -> "Equation":
         """Return it with each score as the chance itself. That is blunter, and steadier."""
-        straight = Link(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
-        return replace(self, steps=tuple(replace(step, link=straight) for step in self.steps))
+        straight = Links.straight(len(self.firsts) - 1)
+        return replace(self, steps=self.steps and replace(self.steps, links=straight))
 
     def possible(self, coding: Coding, codes: Ints, question: int, scores: Floats) -> Possible:
         """Return some rows' predictive distribution, from whichever inputs each has."""
-        unknown = np.hstack([self.inputs.unknown(coding, codes).T, np.isnan(scores.T)])
-        x = np.hstack([self.inputs.of(coding, codes).T, scores.T])
+        unknown = np.vstack([self.inputs.unknown(coding, codes), np.isnan(scores)]).T
+        x = np.vstack([*self.inputs.of(coding, codes), scores]).T
         x = np.where(unknown, 0, x - self.centre)
         wanted = [np.broadcast_to(part.slopes, x.shape) for part in self.stretches if part]
         expected, *stood_in = self._solve(unknown, np.stack([x @ self.precision, *wanted], axis=2))
@@ -111,21 +116,19 @@ class Equation:
         A score is a linear estimate of a step's chance, and stays one when inputs are unknown. The
         link is sharper, but holds only where little is unknown.
         """
-        stops = np.ones((len(self.steps) + 1, len(x)))
-        if self.steps:
-            coefficients = np.array([step.coefficients for step in self.steps])
-            scores = coefficients[:, :1] + coefficients[:, 1:] @ x.T
-            doubt = np.array([step.doubts for step in self.steps]) @ unknown.T
-            links = (step.link for step in self.steps)
-            linked = [np.interp(s, k.scores, k.shares) for s, k in zip(scores, links, strict=True)]
-            stops[:-1] = (linked + doubt * scores.clip(0, 1)) / (1 + doubt)
+        stops = np.ones((len(self.firsts), len(x)))
+        if steps := self.steps:
+            scores = steps.coefficients[:, :1] + steps.coefficients[:, 1:] @ x.T
+            doubt = steps.doubts @ unknown.T
+            stops[:-1] = (steps.links(scores) + doubt * scores.clip(0, 1)) / (1 + doubt)
         stops[1:] *= (1 - stops[:-1]).cumprod(axis=0)
         return stops
 
     def _solve(self, unknown: Bools, sides: Floats) -> Floats:
         """Solve by the precision's block of each row's unknown inputs. Return by side first."""
         (count, inputs), counts = unknown.shape, unknown.sum(axis=1)
-        most = counts.max(initial=0)
+        if not (most := counts.max(initial=0)):
+            return np.zeros_like(sides).transpose(2, 0, 1)
         # A row with fewer unknowns than its batch has spare ones, which stand apart from all else.
         places = np.tile(np.arange(inputs, inputs + most), (count, 1))
         places[np.arange(most) < counts[:, None]] = np.nonzero(unknown)[1]
@@ -143,68 +146,82 @@ class Equation:
 
 
 class _Donors:
-    """Those who answered a question, in the order of its parts, which are taken one by one."""
+    """Those who answered a question, in the order of its parts."""
 
-    def __init__(self, x: Floats, answers: Ints, widths: Floats, bootstrap: Resampling | None):
-        self._answers, self._bootstrap = answers, bootstrap
-        self._weights = bootstrap.weights if bootstrap else np.ones(len(answers))
-        # The constant comes first, and last a place for the score of the answer's size.
-        self._x = np.vstack([np.ones(len(answers)), x, np.zeros(len(answers))])
-        self._widths = np.r_[FREE, widths, FREE]
-        self._gram = self._x @ self._x.T  # Of the parts that are not yet taken.
-        self.covariance = self._gram[1:-1, 1:-1] / len(answers)
-        self._errors: list[tuple[Any, Any]] = [(1e-9, 1e-9)]  # Of residuals, and of answers.
-        self._shared: Floats = np.zeros((2, len(self._x)))
-
-    @property
-    def unexplained(self) -> float:
-        """The share of variance that is left: the size's if there is one, else the steps'."""
-        left, total = self._errors[1] if self._shared.any() else np.sum(self._errors, axis=0)
-        return float(left / total)
+    def __init__(
+        self, x: Floats, answers: Ints, starts: Ints, widths: Floats, bootstrap: Resampling | None
+    ) -> None:
+        self._x, self._answers, self._starts = x, answers, starts
+        self._widths, self._bootstrap = widths, bootstrap
+        self._weights = bootstrap.weights.astype(float) if bootstrap else np.ones(len(answers))
+        self._grams = np.array([x[:, a:b] @ x[:, a:b].T for a, b in pairwise(starts)])  # By part.
+        self.covariance = self._grams.sum(axis=0)[1:-1, 1:-1] / len(answers)
+        self._shared: Floats = np.zeros((2, len(x)))
+        self.unexplained = (
+            1.0  # The share of variance: the size's if there is one, else the steps'.
+        )
 
     def score_sizes(self, sizes: Floats) -> None:
         """Where answers have an order, fit one score for their size, which every part shares."""
         self._y = sizes[self._answers]
-        self._first_sized = np.isnan(self._y).sum()
-        unsized, sized = slice(self._first_sized), slice(self._first_sized, None)
+        self._first_sized = int(np.isnan(self._y).sum())
+        sized = slice(self._first_sized, None)
         if len(y := self._y[sized]) and np.ptp(y):
-            gram = self._gram - self._x[:, unsized] @ self._x[:, unsized].T
-            self._shared = self._regress(sized, gram, y)
-            self._x[-1] = self._shared[0] @ self._x
-            self._gram[-1] = self._gram[:, -1] = self._x @ self._x[-1]
-            self._errors.append((np.var(y - self._x[-1, sized]), y.var()))
+            gram = self._grams[self._starts[:-1] >= self._first_sized].sum(axis=0)
+            self._shared = self._regress(sized, gram)
+            self._x[-1] = (slopes := self._shared[0]) @ self._x
+            self._grams[:, -1] = self._grams[:, :, -1] = products = self._grams @ slopes
+            self._grams[:, -1, -1] = products @ slopes
+            self.unexplained = float(np.var(y - self._x[-1, sized]) / y.var())
 
-    def take(self, start: int, end: int) -> tuple[Step | None, Stretch | None]:
-        """Fit the next part."""
-        part, count = slice(start, end), len(self._answers)
-        own, step, stretch = self._x[:, part] @ self._x[:, part].T, None, None
-        if end < count:
-            step = self._step(slice(start, count), (np.arange(start, count) < end).astype(float))
-        if np.ptp(self._answers[part]):
-            whole = end - start == count - self._first_sized
-            slopes = (self._shared if whole else self._regress(part, own, self._y[part])).sum(0)
-            donors = self._answers[part], self._weights[part]
-            stretch = Stretch.of(self._x[1:-1, part], self._y[part], slopes[1:-1], *donors)
-        self._gram -= own
-        return step, stretch
-
-    def _step(self, rows: slice, stops: Floats) -> Step:
-        coefficients, error = self._regress(rows, self._gram, stops)[:, :-1]
-        scores = coefficients @ self._x[:-1, rows]
-        left, share = stops - scores, stops.sum() / len(stops)
-        noise = left @ left / len(left)  # The constant is free, so their mean is about 0.
-        self._errors.append((noise * len(stops), share * (1 - share) * len(stops)))
-        doubts = coefficients[1:] ** 2 * self.covariance.diagonal() / (noise + 1e-6)
-        error[0] -= error @ self._gram[0, :-1] / len(stops)  # The link's weights shake the share.
+    def steps(self) -> Steps | None:
+        """Fit all the steps at once."""
+        if not (count := len(self._starts) - 2):
+            return None
+        part, step = (
+            np.repeat(np.arange(count + 1), np.diff(self._starts)),
+            np.arange(count)[:, None],
+        )
+        among, stops = part >= step, (part == step).astype(float)
+        grams = self._grams[::-1].cumsum(axis=0)[:0:-1]  # Of each part and all the later ones.
+        fitted = regress(self._x, grams, stops, among, self._widths, self._bootstrap)
+        coefficients, errors = self._by_inputs(fitted)[:, :, :-1]
+        steps, rows = np.nonzero(among)
+        scores, stopped = (coefficients @ self._x[:-1])[among], stops[among]
+        sizes, left = grams[:, 0, 0], np.bincount(steps, (stopped - scores) ** 2)
+        if not self._shared.any():
+            stopping = self._grams[:-1, 0, 0]
+            self.unexplained = float(left.sum() / (stopping @ (1 - stopping / sizes)))
+        doubts = (
+            coefficients[:, 1:] ** 2 * self.covariance.diagonal() / (left / sizes + 1e-6)[:, None]
+        )
+        # The link's weights shake the share.
+        errors[:, 0] -= (errors * grams[:, 0, :-1]).sum(axis=1) / sizes
         # A link that was fitted to the shaken scores would flatten them, and every slope with them.
-        link = Link.of(scores, stops, self._weights[rows])
-        return Step(coefficients + SHAKE * error, doubts, link)
+        links = Links.of(steps, scores, stopped, self._weights[rows])
+        return Steps(coefficients + SHAKE * errors, doubts, links)
 
-    def _regress(self, rows: slice, gram: Floats, y: Floats) -> Floats:
-        """Regress on the inputs and the size's score, and put the result in terms of the inputs."""
+    def stretch(self, number: int) -> Stretch | None:
+        """Fit a part, if it has several answers."""
+        start, end = self._starts[number : number + 2]
+        if self._answers[start:end].min() == self._answers[start:end].max():
+            return None
+        part, is_whole = slice(start, end), end - start == len(self._y) - self._first_sized
+        slopes = (self._shared if is_whole else self._regress(part, self._grams[number])).sum(
+            axis=0
+        )
+        donors = self._answers[part], self._weights[part]
+        return Stretch.of(self._x[1:-1, part], self._y[part], slopes[1:-1], *donors)
+
+    def _regress(self, rows: slice, gram: Floats) -> Floats:
         bootstrap = self._bootstrap and self._bootstrap.take(rows)
-        coefficients = regress(self._x[:, rows], gram, y, self._widths, bootstrap)
-        return np.asarray(coefficients + coefficients[:, -1:] * self._shared[0])
+        return self._by_inputs(
+            regress_one(self._x[:, rows], gram, self._y[rows], self._widths, bootstrap)
+        )
+
+    def _by_inputs(self, coefficients: Floats) -> Floats:
+        """Put those of the size's score in terms of the inputs."""
+        return np.asarray(coefficients + coefficients[..., -1:] * self._shared[0])
 
 
 def _parts(terms: Terms, answers: Ints) -> tuple[Ints, Ints, Ints]:

@@ -1,8 +1,9 @@
 """Which terms, and which products of two, each question is regressed on."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
@@ -19,6 +20,9 @@ STEADY = 0.01  # Added to every variance, as the terms of one question are colli
 MOST_PRODUCTS, SCREENED, PRODUCT_RISK = 6, 12, 0.1
 PRODUCT_ROWS = 10_000
 MOST_CLUSTERED = 24
+MOST_AT_ONCE = (
+    8000  # Questions times terms. Searches go side by side, as far as the cache holds them.
+)
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,14 @@ class Inputs:
     # By each of the question's own terms, and cluster. Regressions weigh them like any input.
     intercepts: Floats | None = None
 
-    def of(self, coding: Coding, codes: Ints) -> Floats:
-        """Return their values, by input and row."""
-        terms = coding.terms(codes, self.terms)
-        own = [] if self.intercepts is None else [self.intercepts[:, codes[-1]]]
-        return np.vstack([terms, terms[self.pairs[0]] * terms[self.pairs[1]], *own])
+    def of(self, coding: Coding, codes: Ints, rows: Ints | None = None) -> list[Floats]:
+        """Return their values, in some parts that are each by input and row."""
+        terms, units = (
+            coding.terms(codes, self.terms, rows),
+            codes[-1, slice(None) if rows is None else rows],
+        )
+        own = [] if self.intercepts is None else [self.intercepts[:, units]]
+        return [terms, terms[self.pairs[0]] * terms[self.pairs[1]], *own]
 
     def is_curve(self, coding: Coding) -> Bools:
         """Return which are no main effects."""
@@ -48,7 +55,7 @@ class Inputs:
         return np.vstack([unknown, unknown[self.pairs[0]] | unknown[self.pairs[1]], own])
 
     def in_clusters(
-        self, coding: Coding, codes: Ints, question: int, random: np.random.Generator
+        self, coding: Coding, codes: Ints, rows: Ints, question: int, random: np.random.Generator
     ) -> tuple["Inputs", "Inputs"]:
         """Add what clusters explain beyond these: as expected, and as drawn.
 
@@ -57,7 +64,8 @@ class Inputs:
         """
         if coding.units is None or not len(targets := coding.targets(question)[:MOST_CLUSTERED]):
             return self, self
-        x = np.vstack([replace(self, intercepts=None).of(coding, codes), np.ones(codes.shape[1])])
+        codes = codes[:, rows]
+        x = np.vstack([*replace(self, intercepts=None).of(coding, codes), np.ones(len(rows))])
         y = coding.terms(codes, targets)
         left = y - np.linalg.solve(x @ x.T + np.eye(len(x)), x @ y.T).T @ x
         _, strata = np.unique(coding.units >> PSU_BITS, return_inverse=True)
@@ -83,69 +91,104 @@ class Completed:
             terms = terms.astype(np.float32)
             self._covariance += terms @ terms.T / given.shape[1]
 
-    def inputs(
-        self, question: int, wanted: Sequence[int], barred: Ints, with_products: bool
-    ) -> Inputs | None:
-        """Choose a question's inputs, unless nobody answered it."""
-        if not len(rows := self._coding.answered(self._given, question)):
-            return None
-        terms = self._terms(question, wanted, barred, len(rows))
-        if not with_products:
-            return Inputs(terms)
-        codes = self._completed[:, rows[:PRODUCT_ROWS]]
-        return Inputs(terms, _products(self._coding, codes, question, terms))
+    def terms(self, wanted: Mapping[int, Sequence[int]], barred: Sequence[Ints]) -> dict[int, Ints]:
+        """Choose the terms of each of some questions, given those that it wants and may not have.
 
-    def _terms(self, question: int, wanted: Sequence[int], barred: Ints, rows: int) -> Ints:
-        """Take every term if there is room; else the design, those wanted and those that tell most.
-
+        That is every term if there is room; else the design, those wanted and the most telling.
         Some places go to stand-ins, for those who lack the question's near-copies and follow-ups.
         """
-        coding, covariance = self._coding, self._covariance
-        targets = np.flatnonzero((coding.owners == question) & ~coding.is_skip)
-        free = np.flatnonzero(self._allowed & ~np.isin(coding.owners, [question, *barred]))
-        room = min(MOST_TERMS, rows // ROWS_A_TERM)
-        if len(free) <= room or not len(targets):
-            return free[:room]
-        least = float(chdtri(len(targets), min(BY_CHANCE / len(free), 1))) / rows
-        is_copy = (covariance[np.ix_(free, targets)] ** 2).sum(axis=1) > COPY
-        others = free[~is_copy & ~coding.is_skip[free]]
-        taken = set(islice(_forward_steps(covariance, others, targets, least), room // 4))
-        for term in _forward_steps(covariance, free, targets, least):
-            if len(taken) == room:
-                break
-            taken.add(term)
-        asked_for = free[(self._is_design | np.isin(coding.owners, wanted))[free]]
-        return np.array(sorted(taken.union(asked_for[-room:] if room else ())), int)
+        coding, chosen = self._coding, dict[int, Ints]()
+        searches = defaultdict[int, list[_Search]](list)  # By the number of targets.
+        for question in wanted:
+            if not (rows := len(coding.answered(self._given, question))):
+                continue
+            is_own = coding.owners == question
+            free = self._allowed & ~is_own
+            free &= ~np.isin(coding.owners, barred[question]) if barred else True
+            targets, room = (
+                np.flatnonzero(is_own & ~coding.is_skip),
+                min(MOST_TERMS, rows // ROWS_A_TERM),
+            )
+            if free.sum() <= room or not len(targets):
+                chosen[question] = np.flatnonzero(free)[:room]
+            else:
+                least = float(chdtri(len(targets), min(BY_CHANCE / free.sum(), 1))) / rows
+                searches[len(targets)].append(_Search(question, targets, free, least, room))
+        at_once = max(MOST_AT_ONCE // len(coding.owners), 1)
+        for batch in (own[part] for own in searches.values() for part in chunks(len(own), at_once)):
+            for search, taken in zip(batch, self._searched(batch), strict=True):
+                is_asked_for = self._is_design | np.isin(coding.owners, wanted[search.question])
+                asked_for = np.flatnonzero(search.free & is_asked_for)[::-1][: search.room]
+                chosen[search.question] = np.union1d(taken, asked_for)
+        return chosen
+
+    def _searched(self, batch: list["_Search"]) -> Iterator[Ints]:
+        _, targets, free, least, rooms = map(np.array, zip(*batch, strict=True))
+        is_copy = (self._covariance[targets] ** 2).sum(axis=1) > COPY
+        others = free & ~is_copy & ~self._coding.is_skip
+        # With no near-copy or skip to do without, the stand-ins are the first of the best.
+        differ, most = (others != free).any(axis=1), rooms.max()
+        best = _forward_steps(self._covariance, free, targets, least, most)
+        stand_ins = best[:, : most // 4].copy()
+        if differ.any():
+            searched = others[differ], targets[differ], least[differ]
+            stand_ins[differ] = _forward_steps(self._covariance, *searched, most // 4)
+        for first, then, room in zip(stand_ins.tolist(), best.tolist(), rooms, strict=True):
+            taken = dict.fromkeys(term for term in (*first[: room // 4], *then) if term >= 0)
+            yield np.array([*taken][:room], int)
+
+    def with_products(self, question: int, terms: Ints) -> Inputs:
+        """Add the products that explain what some terms leave of a question."""
+        coding, rows = self._coding, self._coding.answered(self._given, question)[:PRODUCT_ROWS]
+        x, y = (
+            coding.terms(self._completed, own, rows) for own in (terms, coding.targets(question))
+        )
+        mains = np.flatnonzero(~coding.is_curve[terms])
+        return Inputs(terms, _products(x.astype(np.float32), y.astype(np.float32), mains))
 
 
-def _forward_steps(covariance: Floats, free: Ints, targets: Ints, least: float) -> Iterator[int]:
-    """Yield terms by forward selection, which here is a pivoted Cholesky factorisation."""
-    shared = covariance[np.ix_(free, targets)].astype(np.float64)
-    left, unexplained = (covariance.diagonal()[at] + np.float64(STEADY) for at in (free, targets))
-    factor = np.zeros((min(MOST_TERMS, len(free)), len(free)))
-    for step in range(len(factor)):
-        gains = shared**2 @ (1 / unexplained) / left
-        if gains[best := int(gains.argmax())] <= least:
-            return
-        yield int(free[best])
-        length = np.sqrt(left[best])
-        factor[step] = (covariance[free[best], free] - factor[:step, best] @ factor[:step]) / length
-        unexplained -= (shared[best] / length) ** 2
-        shared -= np.outer(factor[step], shared[best] / length)
-        left -= factor[step] ** 2
-        left[best] = np.inf
+class _Search(NamedTuple):
+    question: int
+    targets: Ints
+    free: Bools  # By term.
+    least: float  # The share of variance that a term must explain.
+    room: int
 
 
-def _products(coding: Coding, codes: Ints, question: int, terms: Ints) -> Ints:
-    """Return the pairs whose products explain what the terms leave, beyond chance."""
-    mains = np.flatnonzero(~coding.is_curve[terms])
-    targets = coding.targets(question)
-    if not len(mains) or not len(targets):
+def _forward_steps(
+    covariance: Floats, free: Bools, targets: Ints, least: Floats, most: int
+) -> Ints:
+    """Return several searches' terms, and then -1. Forward selection is a pivoted Cholesky here."""
+    shared, each, variances = (
+        covariance[targets],
+        np.arange(len(free)),
+        covariance.diagonal() + STEADY,
+    )
+    left, weights = np.where(free, variances, np.inf), variances[targets]
+    factor = np.zeros((len(free), most, len(covariance)), np.float32)
+    taken, goes_on = np.full((len(free), most), -1), np.ones(len(free), bool)
+    for step in range(most):
+        gains = (1 / weights[:, None] @ shared**2)[:, 0] / left
+        best = gains.argmax(axis=1)
+        if not (goes_on := goes_on & (gains[each, best] > least)).any():
+            break
+        taken[goes_on, step], scale = best[goes_on], left[each, best, None] ** -0.5
+        earlier = factor[each, None, :step, best] @ factor[:, :step]
+        factor[:, step] = (covariance[best] - earlier[:, 0]) * scale
+        pull = shared[each, :, best] * scale
+        shared -= pull[:, :, None] * factor[:, step, None]
+        weights, left = weights - pull**2, left - factor[:, step] ** 2
+        left[each, best] = np.inf
+    return taken
+
+
+def _products(x: Floats, y: Floats, mains: Ints) -> Ints:
+    """Return the pairs of some terms whose products explain what `x` leaves, beyond chance."""
+    if not len(mains) or not len(y):
         return np.zeros((2, 0), int)
-    x = np.vstack([coding.terms(codes, terms), np.ones(codes.shape[1])])
-    project = np.linalg.solve(x @ x.T + np.eye(len(x)), x)
-    y = coding.terms(codes, targets)
-    left = y - y @ project.T @ x
+    x = np.vstack([x, np.ones_like(y[0])])
+    inverse = np.linalg.inv(x @ x.T + np.eye(len(x))).astype(np.float32)
+    left = y - y @ x.T @ inverse @ x
     # Of several targets, follow the one that the terms explain best.
     left = left[np.argmin(left.var(axis=1) / (y.var(axis=1) + 1e-9) + (y.var(axis=1) < 0.01))]
     x_mains, squares = x[mains], x[mains] ** 2
@@ -154,7 +197,7 @@ def _products(coding: Coding, codes: Ints, question: int, terms: Ints) -> Ints:
     top = np.argsort(-screen[first, second], kind="stable")[:SCREENED]
     pairs = mains[np.array([first[top], second[top]])]
     products = x[pairs[0]] * x[pairs[1]]
-    products -= products @ project.T @ x
+    products -= products @ x.T @ inverse @ x
     least, taken = chdtri(1, PRODUCT_RISK / len(first)), []
     for _ in range(MOST_PRODUCTS):
         noise = np.maximum(products**2 @ left**2, (products**2).sum(axis=1) * left.var())

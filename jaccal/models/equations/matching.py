@@ -13,6 +13,7 @@ from jaccal.runtime.arrays import Bools, Floats, Ints, nearest
 MATCHED_DONORS, MATCHES = 1024, 32  # Those that are kept, and those that a row is matched with.
 SAME_SCORE = 0.25  # Within this many residual deviations, a number is taken as it is.
 LOCAL_PULL = 0.2  # How far the matched donors' mean residual moves an expectation.
+APART = 64.0  # Far more than a score, which estimates a chance, ever is.
 # For draws, donors of nearly the same score take turns. Or like recipients would all get the same.
 TURNS = 0.1 * np.random.default_rng(0).random((64, MATCHED_DONORS), np.float32)
 
@@ -33,29 +34,56 @@ class Possible:
 
 
 @dataclass(frozen=True)
-class Link:
-    """The share of donors who stop at a part, as a rising function of their score."""
+class Links:
+    """For each step, the share of donors who stop there, as a rising function of their score.
+
+    The steps lie end to end, each APART from the last, so that one call serves them all.
+    """
 
     scores: Floats
     shares: Floats
+    ends: Floats  # The least and the greatest score, by step.
 
     @classmethod
-    def of(cls, scores: Floats, stops: Floats, weights: Floats) -> "Link":
-        """Fit it by isotonic regression. Donors with equal scores count together.
+    def of(cls, steps: Ints, scores: Floats, stops: Floats, weights: Floats) -> "Links":
+        """Fit them by isotonic regression, given each donor in each step. Ties count together.
 
-        One step of a logistic regression then tilts it, and leaves a share of 0 or 1 as it is. Its
-        slope ends between the donors' own, which is overfitted, and the score's, which is shrunk.
+        One step of a logistic regression then tilts each, and leaves a share of 0 or 1 as it is.
+        Its slope ends between the donors' own, which is overfitted, and the score's shrunken one.
         """
-        distinct, place = np.unique(scores.round(9), return_inverse=True)
-        totals = np.bincount(place, weights)
-        shares = np.bincount(place, weights * stops) / totals
-        fit = isotonic_regression(shares, weights=totals)
-        give = totals * fit.x * (1 - fit.x)
-        apart = distinct - give @ distinct / (give.sum() + 1e-12)
-        slope = (totals * ((distinct + shares) / 2 - fit.x)) @ apart / (give @ apart**2 + 1e-12)
-        shares = (fit.x + slope * apart * fit.x * (1 - fit.x)).clip(0, 1)
-        ends = np.column_stack([fit.blocks[:-1], fit.blocks[1:] - 1]).ravel()
-        return cls(distinct[ends], shares[ends])
+        placed = (scores.clip(-APART / 3, APART / 3) + APART * steps).round(9)
+        order = np.argsort(placed)
+        firsts = np.flatnonzero(np.diff(placed[order], prepend=-np.inf))
+        placed, steps = placed[order[firsts]], steps[order[firsts]]
+        totals, stopped = (
+            np.add.reduceat(own[order], firsts) for own in (weights, weights * stops)
+        )
+        distinct, shares = placed - APART * steps, stopped / totals
+        fit = isotonic_regression(shares + 2 * steps, weights=totals)
+        fitted, starts = (fit.x - 2 * steps).round(9), np.searchsorted(steps, range(steps[-1] + 1))
+
+        def by_step(values: Floats) -> Floats:
+            return np.asarray(np.add.reduceat(values, starts)[steps])
+
+        give = fitted * (1 - fitted)
+        held = totals * give
+        apart = distinct - by_step(held * distinct) / (by_step(held) + 1e-12)
+        slopes = by_step(totals * ((distinct + shares) / 2 - fitted) * apart)
+        slopes /= by_step(held * apart**2) + 1e-12
+        kept = np.column_stack([fit.blocks[:-1], fit.blocks[1:] - 1]).ravel()
+        tilted = (fitted + slopes * apart * give)[kept].clip(0, 1)
+        return cls(placed[kept], tilted, placed[[starts, np.append(starts[1:], 0) - 1]])
+
+    @classmethod
+    def straight(cls, count: int) -> "Links":
+        """Take each score for the share itself."""
+        ends = APART * np.arange(count) + np.array([[0.0], [1.0]])
+        return cls(ends.T.ravel(), np.tile([0.0, 1.0], count), ends)
+
+    def __call__(self, scores: Floats) -> Floats:
+        """Return the shares, by step and row as the scores are."""
+        placed = scores + APART * np.arange(len(scores))[:, None]
+        return np.asarray(np.interp(placed.clip(*self.ends[:, :, None]), self.scores, self.shares))
 
 
 @dataclass(frozen=True)
@@ -69,9 +97,9 @@ class Stretch:
     inputs: Floats  # By input, group and donor.
     codes: Ints  # By group and donor.
     weights: Floats
-    reach: (
-        float  # The unit of TURNS. It is small beside the scores' spread, or slopes would shrink.
-    )
+    # The unit of TURNS. It is small beside the scores' spread, or slopes would shrink.
+    reach: float
+    takes_turns: bool = False
 
     @classmethod
     def of(cls, x: Floats, y: Floats, slopes: Floats, codes: Ints, weights: Floats) -> "Stretch":
@@ -94,10 +122,14 @@ class Stretch:
         Each row has its own slopes, and donors are scored by those: that is, on what it answered.
         """
         scores, (groups, each) = np.einsum("ij,ij->i", x - self.centre, slopes), self.codes.shape
-        gaps = slopes.astype(np.float32) @ self.inputs.reshape(len(self.slopes), groups * each)
-        gaps -= scores[:, None].astype(np.float32)
+        inputs, is_own = (
+            self.inputs.reshape(len(self.slopes), -1),
+            (slopes != self.slopes).any(axis=1),
+        )
+        gaps = self.slopes.astype(np.float32) @ inputs - scores[:, None].astype(np.float32)
+        gaps[is_own] += (slopes[is_own] - self.slopes).astype(np.float32) @ inputs
         apart = np.abs(gaps)
-        if self.reach:
+        if self.takes_turns:
             turns = self.reach * TURNS[:, : groups * each]
             np.maximum(apart, turns[np.arange(len(x)) % len(TURNS)], out=apart)
         place = apart.reshape(len(x), groups, each).argmin(axis=2) + each * np.arange(groups)

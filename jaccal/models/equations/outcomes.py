@@ -8,7 +8,7 @@ where the second factor has the analyst's terms. Both are fitted to those who an
 leaves their product right if the gaps in x depend on y or z.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -17,7 +17,7 @@ from scipy.special import log_softmax
 from jaccal.models import amounts
 from jaccal.models.equations.inputs import Inputs
 from jaccal.models.equations.matching import Possible, Stretch
-from jaccal.models.equations.regression import FREE, Resampling, regress
+from jaccal.models.equations.regression import FREE, Resampling, regress_one
 from jaccal.models.equations.terms import Coding, Terms
 from jaccal.models.training import Analysis, Contrasts
 from jaccal.runtime.arrays import Bools, Floats, Ints, chunks
@@ -41,7 +41,7 @@ class Predictors:
             reduce(_products, (table[codes[question].clip(-1)].T for question, table in term))
             for term in self.terms
         ]
-        return np.vstack(declared), self.others.of(coding, codes)
+        return np.vstack(declared), np.vstack(self.others.of(coding, codes))
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,9 @@ class Outcome:
                 question, predictors, *_logistic(x, answers, len(table), widths, bootstrap), None
             )
         weights = bootstrap.weights if bootstrap else np.ones(len(answers))
-        slopes = regress(x, x @ x.T, sizes[answers], widths, bootstrap).sum(axis=0)
+        slopes = regress_one(x, x @ x.T, sizes[answers], widths, bootstrap).sum(axis=0)
         stretch = Stretch.of(x[1:], sizes[answers], slopes[1:], answers, weights)
+        stretch = replace(stretch, takes_turns=True)
         return cls(question, predictors, slopes[None], sizes, stretch)
 
     def redrawn(self, coding: Coding, codes: Ints, usual: Possible) -> Possible:

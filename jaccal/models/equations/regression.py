@@ -4,16 +4,17 @@ Each coefficient has a prior variance of its own, learnt as in Tipping's relevan
 (2001) and held near the coefficient's squared standard error by one pseudo-observation.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
 
-from jaccal.runtime.arrays import Floats, Ints
+from jaccal.runtime.arrays import Bools, Floats, Ints
 
 FREE = 100.0  # A prior this wide, in squared standard errors, leaves a coefficient alone.
-PRIOR_STEPS, LEAST_NOISE = 4, 1e-9
-RIDGES = (0, 1e-10, 1e-6, 1e-2)  # Rounding can take collinear terms past the edge of definiteness.
+PRIOR_STEPS, LEAST_NOISE = 3, 1e-9
+RIDGES = (1e-10, 1e-6, 1e-2)  # Rounding can take collinear terms past the edge of definiteness.
 # The power of the bootstrap's weights in matching. At 1 they would count again the uncertainty
 # that the bootstrapped regressions already carry.
 MATCHING_POWER = 0.6
@@ -42,39 +43,64 @@ class Resampling:
 
 
 def regress(
-    x: Floats, gram: Floats, y: Floats, widths: Floats, bootstrap: Resampling | None
+    x: Floats, grams: Floats, y: Floats, among: Bools, widths: Floats, bootstrap: Resampling | None
 ) -> Floats:
-    """Return the coefficients and, as a second row, a draw of their error: 0 without a bootstrap.
+    """Return some regressions' coefficients, and then a draw of their error: 0 with no bootstrap.
 
-    `x` is by term and row, and its first term is the constant. `widths` are the priors' variances,
-    in squared standard errors. The error comes from a wild bootstrap of the residuals, so it allows
-    for heteroscedastic noise.
+    `x` is by term and row, and its first term is the constant. Each regression has its own `y`,
+    which is 0 outside the rows that it is fitted `among`, and the Gram matrix of those rows.
+    `widths` are the priors' variances, in squared standard errors. The error comes from a wild
+    bootstrap of the residuals, so it allows for heteroscedastic noise.
     """
-    moments, total, count = x @ y, y @ y, len(y)
-    usual = widths / np.maximum(gram.diagonal() - gram[0] ** 2 / count, 1)
+    moments, totals, counts = y @ x.T, np.einsum("ij,ij->i", y, y)[:, None], grams[:, 0, :1]
+    usual = widths / np.maximum(grams.diagonal(0, 1, 2) - grams[:, 0] ** 2 / counts, 1)
     # Wide priors start free, or two inputs that are alike would never earn their width.
-    learnt = np.where(widths > 1, 1 / FREE, 1) / usual
+    penalties = np.where(widths > 1, 1 / FREE, 1) / usual
+    penalties[:, 0] = 0
     for _ in range(PRIOR_STEPS):
-        penalties = learnt
-        penalties[0] = 0
-        root = _inverse_root(gram + np.diag(penalties))
-        beta = root.T @ (root @ moments)
-        decided = 1 - penalties * np.einsum("ij,ij->j", root, root)  # By the data, from 0 to 1.
-        freedom = max(count - float(decided.sum()), 1)
-        noise = max(float(total - beta @ (2 * moments - gram @ beta)) / freedom, LEAST_NOISE)
-        learnt = (1 + decided) / (usual + beta**2 / noise) + LEAST_NOISE * count
+        roots = _factors(grams, penalties)
+        for root in roots:
+            lapack.dtrtri(root.T, overwrite_c=True)
+        beta: Floats = ((roots @ moments[:, :, None]).transpose(0, 2, 1) @ roots)[:, 0]
+        decided = 1 - penalties * np.einsum("sij,sij->sj", roots, roots)  # By the data: 0 to 1.
+        freedom = np.maximum(counts - decided.sum(axis=1, keepdims=True), 1)
+        explained = (beta * (moments + penalties * beta)).sum(axis=1, keepdims=True)
+        noise = np.maximum((totals - explained) / freedom, LEAST_NOISE)
+        penalties = (1 + decided) / (usual + beta**2 / noise) + LEAST_NOISE * counts
+        penalties[:, 0] = 0
+    roots = _factors(grams, penalties)
+    beta = _solved(roots, moments)
     if not bootstrap:
         return np.array([beta, 0 * beta])
-    shaken = x @ ((y - beta @ x) * bootstrap.signs) * np.sqrt(count / freedom)
-    shaken += np.sqrt(noise * penalties) * bootstrap.random.standard_normal(len(beta))
-    return np.array([beta, root.T @ (root @ shaken)])
+    left = (y - beta @ x) * among
+    noise = np.maximum(np.einsum("ij,ij->i", left, left)[:, None] / freedom, LEAST_NOISE)
+    shaken = (left * bootstrap.signs) @ x.T * np.sqrt(counts / freedom)
+    shaken += np.sqrt(noise * penalties) * bootstrap.random.standard_normal(beta.shape)
+    return np.array([beta, _solved(roots, shaken)])
 
 
-def _inverse_root(matrix: Floats) -> Floats:
-    """Return the inverse of a positive definite matrix's lower Cholesky factor."""
-    for ridge in RIDGES:
-        steadied = matrix + np.diag(ridge * (matrix.diagonal() + 1)) if ridge else matrix
-        factor, failure = lapack.dpotrf(steadied, lower=True)
-        if not failure and np.isfinite(factor.diagonal()).all():
-            return np.asarray(lapack.dtrtri(factor, lower=True)[0])
-    raise np.linalg.LinAlgError("A regression's matrix is not positive definite.")
+def regress_one(
+    x: Floats, gram: Floats, y: Floats, widths: Floats, bootstrap: Resampling | None
+) -> Floats:
+    """Do the same for one outcome, which every row has."""
+    return regress(x, gram[None], y[None], np.ones((1, 1), bool), widths, bootstrap)[:, 0]
+
+
+def _factors(grams: Floats, penalties: Floats) -> Floats:
+    """Return the lower Cholesky factor of each penalised Gram matrix."""
+    factors = grams.copy()
+    np.einsum("sii->si", factors)[:] += penalties
+    for factor, gram, own in zip(factors, grams, penalties, strict=True):
+        ridges = iter(RIDGES)
+        # LAPACK works in place on the transpose, which is in its own order.
+        while lapack.dpotrf(factor.T, overwrite_a=True)[1] or not math.isfinite(factor[-1, -1]):
+            if not (ridge := next(ridges, 0)):
+                raise np.linalg.LinAlgError("A regression's matrix is not positive definite.")
+            factor[:] = gram + np.diag(own + ridge * (gram.diagonal() + own + 1))
+    return factors
+
+
+def _solved(factors: Floats, sides: Floats) -> Floats:
+    return np.array(
+        [lapack.dpotrs(own.T, side)[0] for own, side in zip(factors, sides, strict=True)]
+    )

@@ -116,10 +116,17 @@ class Coding:
 
     def targets(self, question: int) -> Ints:
         """Return the terms that say what a question's answer is."""
-        return np.flatnonzero((self.owners == question) & ~self.is_curve & ~self.is_skip)
+        return self._targets[question]
 
-    def codes(self, responses: Responses) -> Ints:
-        """Code rows, by question and row."""
+    @cached_property
+    def _targets(self) -> list[Ints]:
+        mains = np.flatnonzero(~self.is_curve & ~self.is_skip)
+        return [
+            *np.split(mains, np.searchsorted(self.owners[mains], range(1, len(self.questions))))
+        ]
+
+    def codes(self, responses: Responses, needed: Ints | None = None) -> Ints:
+        """Code rows, by question and row. A number that is not `needed` keeps its band's code."""
         count, levels = len(self.questions) + (self.units is not None), responses.levels.T
         codes = np.full((count, len(responses)), GAP, np.int32)
         skip_codes = self._widths[: len(levels)]
@@ -127,7 +134,8 @@ class Coding:
         if self.units is not None and responses.units is not None:
             places = np.searchsorted(self.units, responses.units).clip(max=len(self.units) - 1)
             codes[-1] = np.where(self.units[places] == responses.units, places, GAP)
-        for q in (*responses.layout.numbers.tolist(), *range(len(levels), len(self.questions))):
+        numbers = {*responses.layout.numbers.tolist(), *range(len(levels), len(self.questions))}
+        for q in numbers if needed is None else numbers.intersection(needed.tolist()):
             terms = self.questions[q]
             codes[q] = _codes(*_column(responses, q), terms.width, terms.values)
         return codes
@@ -150,10 +158,11 @@ class Coding:
             filled.put(rows, question, terms.levels[drawn], terms.amounts[drawn])
         return filled
 
-    def terms(self, codes: Ints, chosen: Ints) -> Floats:
+    def terms(self, codes: Ints, chosen: Ints, rows: Ints | None = None) -> Floats:
         """Return the chosen terms, by term and row. An unknown one is at its mean of 0."""
-        flat, starts = self._flat
-        return np.asarray(flat.take(codes[self.owners[chosen]] + starts[chosen, None]))
+        (flat, starts), own = self._flat, codes[self.owners[chosen]]
+        own = own if rows is None else own.take(rows, axis=1)
+        return np.asarray(flat.take(own + starts[chosen, None]))
 
     @cached_property
     def _flat(self) -> tuple[Floats, Ints]:
