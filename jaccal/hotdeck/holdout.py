@@ -59,8 +59,7 @@ class Holdout:
         self.truth = sample.levels[self.rows, self.questions]
         rows, questions = np.nonzero(hidden)
         self.responses = training.responses.hiding(self._sample[rows], questions)
-        # The greatest share of any question's answers that is hidden.
-        self.loss = (hidden.sum(axis=0) / (levels >= 0).sum(axis=0).clip(min=1)).max(initial=0)
+        self.loss = len(self.rows) / max((levels[:, targets] >= 0).sum(), 1)  # Of those answers.
         self.sample = self.responses.take(self._sample)
         self.shape = len(self.rows), sample.layout.widths[targets].max(initial=1)
         self.amounts = np.full(len(self.rows), np.nan)

@@ -45,8 +45,8 @@ class ConditionalModel(ABC):
         return self.asker(known)(question, np.arange(len(known)), known)
 
     def continued(self, training: Training) -> Self:
-        """Learn from the holdout's answers too, if that is worth its time."""
-        return self
+        """Learn from the whole table, once the holdout has scored this fit without its answers."""
+        return training.fitted(type(self))
 
     def for_draws(self, training: Training) -> Self:
         """Learn under the survey's weights, and under one imputation's bootstrap."""

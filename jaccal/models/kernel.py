@@ -23,7 +23,7 @@ from jaccal.runtime.threads import in_parallel
 from jaccal.survey.responses import Layout, Responses, is_open
 
 FOLDS, LEAST_ANSWERS = 6, 50
-LANDMARKS, MOST_LANDMARKS = 4, 128  # The first is times the root of the rows.
+LANDMARKS, MOST_LANDMARKS, ROUGH_LANDMARKS = 4, 128, 40  # The first is times the root of the rows.
 SAMPLE = 2000  # Rows that are enough for a variance, or a test.
 ROUNDING = 1e-5  # Added to a Gram matrix's diagonal, as a share of it.
 ORDER = 0.7  # How far a scale's levels are alike by their order, rather than all apart.
@@ -65,6 +65,7 @@ class Kernel(ConditionalModel):
     regressions: tuple[Regression | None, ...]
     relevance: Floats  # By question: the weights of the others.
     most_lacking: Floats  # By question: how much of that weight its donors lack, but for a few.
+    is_rough: bool
 
     @classmethod
     def fit(cls, training: Training) -> Self:
@@ -86,7 +87,9 @@ class Kernel(ConditionalModel):
             scales = weights[question, layout.owners[bits]] ** 0.5
             # Those who answered come first. Whoever was not asked needs no score.
             scored = np.concatenate([rows, np.flatnonzero(is_open(table.levels[:, question]))])
-            own = _regression(bits, scales, without(question, scored, bits), rows, table, question)
+            own = _regression(
+                bits, scales, without(question, scored, bits), rows, training, question
+            )
             unseen = np.zeros((len(own.unseen), len(table)), np.float32)
             unseen[:, scored] = own.unseen
             return replace(own, unseen=unseen)
@@ -95,8 +98,17 @@ class Kernel(ConditionalModel):
         most = 1 - FEW * (table.levels >= 0).mean(axis=0)
         most_lacking = np.array([*map(np.quantile, lacking.T, most)])
         return cls(
-            classes, axes, tuple(in_parallel(fitted, range(len(weights)))), weights, most_lacking
+            classes,
+            axes,
+            tuple(in_parallel(fitted, range(len(weights)))),
+            weights,
+            most_lacking,
+            training.is_rough,
         )
+
+    def continued(self, training: Training) -> Self:
+        """Fit it again, if this was only a sketch."""
+        return training.fitted(type(self)) if self.is_rough else self
 
     def asker(self, recipients: Responses) -> Ask:
         """Complete a table's rows once, and a row again only when more is known of it."""
@@ -187,16 +199,17 @@ def _gaussian(points: Floats, landmarks: Floats) -> Floats:
 
 
 def _regression(
-    bits: Ints, scales: Floats, positions: Floats, answered: Ints, table: Responses, question: int
+    bits: Ints, scales: Floats, positions: Floats, answered: Ints, training: Training, question: int
 ) -> Regression:
     """Fit it to the rows that answered, whose `positions` come first.
 
     Their own scores come from folds. Were one row left out at a time, its score would differ from
     its twins' by nothing but its own answer, and an equation would learn to read that.
     """
+    table, most = training.responses, ROUGH_LANDMARKS if training.is_rough else MOST_LANDMARKS
     y, rows = _outputs(table, answered, question), slice(len(answered))
     scales = scales / (np.sqrt(BANDWIDTH * positions[rows][:SAMPLE].var(axis=0) @ scales**2) + 1e-3)
-    points, count = positions * scales, min(int(LANDMARKS * len(y) ** 0.5), MOST_LANDMARKS, len(y))
+    points, count = positions * scales, min(int(LANDMARKS * len(y) ** 0.5), most, len(y))
     landmarks, y, means = points[:count].copy(), y - y.mean(axis=0), y.mean(axis=0)
     kernel = _gaussian(points, landmarks)
     prior = kernel[:count] + np.float32(0.003) * np.eye(len(landmarks), dtype=np.float32)

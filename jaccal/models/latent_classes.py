@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from jaccal.runtime.arrays import Floats, Ints
 from jaccal.runtime.threads import in_parallel
 from jaccal.survey.responses import Layout, is_open
 
-CLASSES, STEPS, ROWS = 72, 8, 20_000
+CLASSES, STEPS, LAST_STEPS, ROWS = 72, 7, 2, 20_000
 BATCHES, RESTARTS = 2, 3  # So many batches, of so many restarts.
 PRIOR = 0.1  # The answers that each class starts with, by the overall shares.
 TEMPERING = 0.85  # Answers are not independent in a class, so each is damped.
@@ -42,8 +43,8 @@ class LatentClasses(RowModel):
         return cls(layout, profiles, sizes)._after(STEPS, training)
 
     def continued(self, training: Training) -> Self:
-        """Take another step."""
-        return self._after(1, training)
+        """Take the last steps."""
+        return training.fitted(type(self), partial(self._after, LAST_STEPS))
 
     def _after(self, steps: int, training: Training) -> Self:
         """Take some steps of EM. A few restarts share each product, and each batch has a thread."""

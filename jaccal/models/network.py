@@ -52,6 +52,10 @@ class Network(RowModel):
             outer_bias=np.mean([member.outer_bias for member in members], axis=0),
         )
 
+    def continued(self, training: Training) -> Self:
+        """Stay as it is. In so large a table, the holdout's answers are few."""
+        return self
+
     def predict_bits(self, levels: Ints) -> Floats:
         """Return a probability for every bit of every row."""
         shown = np.where(self.layout.compared[:, None], levels.T, -1)

@@ -55,13 +55,14 @@ class Training:
     computed: tuple[int, ...] = ()  # The questions that a rule gives from others.
     follow_ups: dict[int, tuple[int, ...]] = field(default_factory=dict)  # Of each filter question.
     analyses: tuple[Analysis, ...] = ()  # Each after those whose outcomes predict its own.
+    is_rough: bool = False  # Whether it lacks so many answers that its fits will be made again.
     is_for_draws: bool = False  # Whether nobody will ask for the likeliest answers.
     _fits: dict[type, Any] = field(default_factory=dict, init=False)  # `replace` starts afresh.
 
-    def fitted(self, kind: type[Model]) -> Model:
-        """Fit a model once, however many others build on it."""
+    def fitted(self, kind: type[Model], fit: Callable[["Training"], Model] | None = None) -> Model:
+        """Fit a model once, however many others build on it: in its own way, or by `fit`."""
         if kind not in self._fits:
-            self._fits[kind] = cast(Any, kind).fit(self)
+            self._fits[kind] = (fit or cast(Any, kind).fit)(self)
         return cast(Model, self._fits[kind])
 
     @property

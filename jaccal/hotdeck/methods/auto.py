@@ -22,6 +22,7 @@ from jaccal.models.training import Training
 from jaccal.runtime.arrays import Bools, Floats
 from jaccal.survey.responses import Responses
 
+SLIGHT_LOSS = 0.02  # A holdout that takes less of the answers is not worth a second fit.
 Opinions = tuple[Floats, NumberDistribution | None]
 """Each model's chances and then the shares, by row and level; and the models' numbers, mixed."""
 
@@ -49,7 +50,7 @@ class Auto(Method):
             )
             return cls((), training.shares, np.ones(1), np.zeros(0), vote.k), held_out
         holdout = Holdout(training)
-        hidden = replace(training, responses=holdout.responses)
+        hidden = replace(training, responses=holdout.responses, is_rough=holdout.loss > SLIGHT_LOSS)
         models = tuple(map(hidden.fitted, kinds))
         tuning, held_out = _tuned(models, hidden, holdout)
         models = tuple(model.continued(training) for model in models)

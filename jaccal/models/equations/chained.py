@@ -74,7 +74,7 @@ class Equations(ConditionalModel):
         random, every = training.random("more equations"), np.ones(len(self.equations), bool)
         given = self.coding.codes(training.responses.take(slice(self.completed.shape[1])))
         model = replace(self, completed=np.where(given < 0, self.completed, given))
-        model = model._redrawn(given, random)
+        model = replace(model._redrawn(given, random), kernel=self.kernel.continued(training))
         chosen = model._choose(training, given, every)
         model = model._round(given, chosen, random)
         for _ in range(MOST_ROUNDS):  # Those that still improve are fitted again, on fresh draws.
