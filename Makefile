@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-fast lint clean
+.PHONY: demo test test-fast lint docs benchmarks clean
 
 demo: .venv/installed
 	mkdir -p out
@@ -23,6 +23,13 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/installed-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs out/site
+
+# DATA is the folder that docs/benchmarks.md describes. With QUICK=1, it needs none.
+benchmarks: .venv/installed-benchmarks
+	$(BIN)/python benchmarks/run.py $(DATA) $(if $(QUICK),--quick) $(if $(ONLY),--only $(ONLY))
+
 clean:
 	rm -rf .venv out build dist *.egg-info
 
@@ -36,3 +43,7 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dask,postgres,s3,sftp,dev]'
 	touch $@ .venv/installed
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	touch $@

@@ -121,7 +121,7 @@ def by_lightgbm(path: Path) -> pl.DataFrame:
     """Fit 60 trees of 8 leaves to each question, on the others with their gaps."""
     import lightgbm
 
-    table, filled = typed(path).drop("id"), []
+    table, filled = typed(path).select(pl.exclude("^(?i)id$")), []
     numbers = np.array([is_number(column) for column in table])
     x = np.column_stack([(c if is_number(c) else c.rank("dense") - 1).cast(float) for c in table])
     for place, column in enumerate(table):

@@ -18,11 +18,10 @@ from tempfile import TemporaryDirectory
 
 import httpx
 import numpy as np
-from harness import announce, measured, show
+from harness import DEMO, announce, measured, show
 
 from jaccal.store.store import Store
 
-DEMO = Path(__file__).parent.parent / "data/yrbss.csv"
 OUTPUTS = ("out.csv", "out.flags.csv")
 TIMINGS = 7
 EMPTY_FLOW = "import prefect; prefect.flow(lambda: None, name='empty')()"

@@ -22,6 +22,8 @@ from jaccal.runtime.arrays import Floats
 from jaccal.runtime.threads import cores
 
 Result = TypeVar("Result")
+ROOT = Path(__file__).parent.parent
+DEMO = ROOT / "data/yrbss.csv"
 MOST_LEVELS = 20
 SECONDS_A_SAMPLE = 0.25
 
@@ -74,8 +76,9 @@ def measured(
 def announce() -> None:
     """Name the machine, and compile jaccal as an installation would have."""
     for package in ("jaccal", "flows", "tasks"):
-        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=2)
-    print(f"{platform.machine()}, {cores()} threads, Python {platform.python_version()}\n")
+        compileall.compile_dir(ROOT / package, quiet=2)
+    machine = f"{platform.machine()}, {cores()} threads, Python {platform.python_version()}"
+    print(machine, file=sys.stderr)
 
 
 def run_parts(description: str | None, *parts: Callable[[Path], None]) -> None:

@@ -5,9 +5,8 @@ Each timed run is a process of its own, so that its peak memory is its own too.
 """
 
 import json
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from itertools import product, starmap
+from itertools import starmap
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +23,6 @@ from harness import (
     read,
     run_parts,
     show,
-    timed,
 )
 
 from jaccal import JaccardImputer
@@ -32,22 +30,13 @@ from jaccal import JaccardImputer
 CENSUS = "census_income_kdd.parquet"
 
 
-def impute(masked: pl.DataFrame, *options: str, **how: Any) -> tuple[pl.DataFrame, Usage]:
+def impute(masked: pl.DataFrame, *options: str) -> tuple[pl.DataFrame, Usage]:
     """Run the command. Return its output and its usage."""
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         masked.write_parquet(folder / "in.parquet")
-        usage = measured(
-            "-m",
-            "jaccal",
-            *("impute", "--fill", "best"),
-            "in.parquet",
-            "-o",
-            "out.parquet",
-            *options,
-            folder=folder,
-            **how,
-        )
+        words = "-m", "jaccal", "impute", "in.parquet", "-o", "out.parquet", *options
+        usage = measured(*words, folder=folder)
         return read(folder / "out.parquet"), usage
 
 
@@ -70,21 +59,6 @@ def lightgbm(masked: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def census(folder: Path) -> None:
-    truth = categorical(read(folder / CENSUS)).sample(fraction=1, shuffle=True, seed=0)
-    masked = hide(truth, 0.2)
-
-    def results() -> Iterator[list[Any]]:
-        for name, how in ("jaccal", {}), ("jaccal on one core", {"cpus": {0}}):
-            filled, usage = impute(masked, **how)
-            yield [name, accuracy(truth, masked, filled), usage.seconds, usage.peak_gb]
-        filled, seconds = timed(lightgbm, masked)
-        yield ["LightGBM", accuracy(truth, masked, filled), seconds, ""]
-
-    title = f"Census: {len(truth):,} rows, {truth.width} questions"
-    show([title, "Accuracy, %", "s", "Peak GB"], results())
-
-
 def resampled(folder: Path, rows: int, path: Path) -> None:
     """Write census rows that are drawn with replacement, with a fifth of their answers hidden."""
     table = categorical(read(folder / CENSUS))
@@ -103,17 +77,7 @@ def within_2gb(folder: Path, *tables: tuple[int, str]) -> None:
             # In a process of its own, as a child's peak counts from its parent's size.
             with ProcessPoolExecutor(1, get_context("spawn")) as writer:
                 writer.submit(resampled, folder, rows, given).result()
-            words = (
-                "impute",
-                "--fill",
-                "best",
-                given,
-                "-o",
-                f"out.{suffix}",
-                "--memory",
-                "2GB",
-                "--json",
-            )
+            words = "impute", given, "-o", f"out.{suffix}", "--memory", "2GB", "--json"
             usage = measured("-m", "jaccal", *words, folder=given.parent)
             summary, stored = json.loads(usage.output), given.with_name("jaccal.duckdb").stat()
         assert summary["rows"] == rows
@@ -124,12 +88,8 @@ def within_2gb(folder: Path, *tables: tuple[int, str]) -> None:
     show(titles, starmap(result, tables))
 
 
-def growth(folder: Path) -> None:
-    within_2gb(folder, *product((300_000, 3_000_000), ("parquet", "csv")))
-
-
-def ten_million(folder: Path) -> None:
-    within_2gb(folder, (10_000_000, "parquet"))
+def in_pieces(folder: Path) -> None:
+    within_2gb(folder, (300_000, "parquet"), (3_000_000, "parquet"), (3_000_000, "csv"))
 
 
 def limit(folder: Path) -> None:
@@ -142,20 +102,26 @@ def limit(folder: Path) -> None:
     )
 
 
-def width(folder: Path) -> None:
-    """Widen a survey by setting beside it copies of itself whose rows are shuffled."""
-    table = categorical(read(folder / "nonvoters.csv"))
-    table = pl.DataFrame([column for column in table if not column.has_nulls()])[:, :50]
+def tenfold(folder: Path) -> None:
+    """Lengthen a sample of the census. Widen a survey with copies whose rows are shuffled."""
+    census = categorical(read(folder / CENSUS))
+    survey = categorical(read(folder / "nonvoters.csv"))
+    survey = pl.DataFrame([column for column in survey if not column.has_nulls()])[:, :50]
 
-    def result(copies: int) -> list[Any]:
+    def widened(copies: int) -> pl.DataFrame:
         parts = (
-            table.sample(5000, shuffle=True, seed=i).select(pl.all().name.prefix(f"s{i}"))
+            survey.sample(5000, shuffle=True, seed=i).select(pl.all().name.prefix(f"s{i}"))
             for i in range(copies)
         )
-        _, usage = impute(hide(pl.concat(parts, how="horizontal"), 0.2), "--direct")
-        return [50 * copies, usage.seconds, usage.peak_gb]
+        return pl.concat(parts, how="horizontal")
 
-    show(["Questions, at 5,000 rows", "s", "Peak GB"], map(result, (1, 10)))
+    def result(*tables: pl.DataFrame) -> list[Any]:
+        small, large = (impute(hide(table, 0.2), "--direct")[1] for table in tables)
+        shapes = (f"{table.height:,} by {table.width}" for table in tables)
+        return [*shapes, large.seconds / small.seconds, large.peak_gb / small.peak_gb]
+
+    pairs = [census.sample(n, seed=0) for n in (20_000, 200_000)], [widened(1), widened(10)]
+    show(["From", "To", "Times the time", "Times the peak memory"], starmap(result, pairs), 1)
 
 
 def blocked_vote(folder: Path) -> None:
@@ -182,4 +148,4 @@ def blocked_vote(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, growth, ten_million, blocked_vote, limit, width, census)
+    run_parts(__doc__, tenfold, in_pieces, limit, blocked_vote)

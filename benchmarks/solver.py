@@ -17,6 +17,7 @@ from harness import announce, hide, load_sets, read, show, timed
 
 from jaccal import calibrate, estimate_jaccard
 from jaccal.codebook.codebook import Codebook
+from jaccal.encoding import evidence
 from jaccal.encoding.encode import encode
 from jaccal.runtime.arrays import Floats
 from jaccal.similarity import answers, dykstra
@@ -38,7 +39,8 @@ def cases(folder: Path, rows: int) -> Iterator[tuple[str, Estimate]]:
         for share in (0.1, 0.3, 0.5):
             yield f"{name.upper()}, {share:.0%}", images(folder, name, rows, share)
     table = hide(read(folder / "surveys/marketing.csv").sample(rows, seed=0), 0.5)
-    yield "marketing survey, 50%", answers.estimate(encode(Table.of(table), Codebook()).responses)
+    survey = encode(Table.of(table), Codebook())
+    yield "marketing survey, 50%", answers.estimate(evidence.responses(survey))
 
 
 def algorithm_1(found: Estimate, exact: Floats) -> tuple[int, float]:

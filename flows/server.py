@@ -9,10 +9,11 @@ import contextvars
 import logging
 import shutil
 import socket
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -49,8 +50,9 @@ def embedded_server(port: int = 0, *, full: bool = False) -> str:
         # Whatever the user has set for a server of their own must not reach this one.
         own: dict[Any, Any] = {
             "server.database.connection_url": f"sqlite+aiosqlite:///{folder / 'prefect.db'}",
-            "server.database.migrate_on_start": True,
-            "server.memo_store_path": folder / "memo_store.toml",
+            "server.database.migrate_on_start": False,
+            "server.register_blocks_on_start": False,
+            "server.memoize_block_auto_registration": False,
             "server.api.auth_string": None,
             "server.api.base_path": None,
             "server.ui.api_url": url,
@@ -108,16 +110,19 @@ def _own_folder() -> Iterator[Path]:
 
     The user's own `prefect.db` is never touched: it may be of an older or a newer Prefect.
     """
-    folder = Path(get_current_settings().home).absolute() / "jaccal" / prefect.__version__
+    home = Path(get_current_settings().home).absolute()
+    folder = home / "jaccal" / f"prefect-{prefect.__version__}"
     lock = FileLock(folder.with_name(f"{folder.name}.lock"), START_SECONDS)
-    ready = folder / "ready"
+    database = folder / "prefect.db"
     try:
         folder.parent.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         lock.acquire()
-        if not ready.exists():
+        if not database.exists():
             shutil.rmtree(folder, ignore_errors=True)  # A killed process left it half made.
-        folder.mkdir(exist_ok=True)
-        (folder / "prefect.db").touch()
+            folder.mkdir(exist_ok=True)
+            (draft := folder / "draft.db").write_bytes(_empty_database())
+            draft.rename(database)
+        database.touch()
     except Timeout:
         raise BusyError(
             f"Another jaccal has been starting Prefect for too long. {OR_ELSE}"
@@ -128,6 +133,20 @@ def _own_folder() -> Iterator[Path]:
         raise type(fault)(f"{fault} {OR_ELSE}") from None
     try:
         yield folder
-        ready.touch()
     finally:
         lock.release()
+
+
+def _empty_database() -> bytes:
+    """Lay out Prefect's tables as they are now. Its hundred migrations would take seconds."""
+    from prefect.server.database.orm_models import Base
+    from sqlalchemy import create_engine
+    from sqlalchemy.schema import CreateIndex, CreateTable
+
+    with closing(sqlite3.connect(":memory:")) as memory:
+        with create_engine("sqlite://", creator=lambda: memory).begin() as connection:
+            for table in Base.metadata.tables.values():
+                connection.execute(CreateTable(table))
+                for index in table.indexes:  # Some are declared twice.
+                    connection.execute(CreateIndex(index, if_not_exists=True))
+        return memory.serialize()

@@ -13,7 +13,7 @@ import pytest
 from jaccal.codebook.codebook import Codebook
 from jaccal.jobs.job import Job
 from jaccal.store.store import Store
-from support import ROOT, read, run_r, write
+from support import COMMUTE, COMMUTE_BOOK, ROOT, read, run_r, write
 
 pytestmark = pytest.mark.usefixtures("server")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,6 +47,21 @@ def test_commands_and_sql(cli):
     assert Path("out/tables.xlsx").exists()
     for sql in blocks("sql"):
         assert Store(Path("jaccal.duckdb")).query(sql)
+
+
+def test_the_readmes_rows_are_those_of_a_real_run(cli):
+    cli("impute", COMMUTE, "-o", "out.csv", "--codebook", COMMUTE_BOOK, "--direct")
+    lines = re.findall(r"^\| ((?:respondent|R\d+) .*) \|$", PAGES[0].read_text(), re.M)
+    names, *rows = ([cell.strip() for cell in line.split("|")] for line in lines)
+    assert len(rows) == 5
+    for row in rows:
+        before, after = (
+            read(path).filter(respondent=row[0])[names].fill_null("").row(0)
+            for path in (COMMUTE, "out.csv")
+        )
+        shown = (a if a == b else f"{a} → " for a, b in zip(before, after, strict=True))
+        # A draw may differ on another kind of processor.
+        assert [cell.strip() for cell in shown] == [cell.split(" **")[0] for cell in row]
 
 
 def test_python():

@@ -29,13 +29,13 @@ from jaccal.survey.survey import Survey
 SECONDS_BETWEEN_SAVES = 5.0  # The most work that a kill can undo, beyond the blocks under way.
 VERSIONS = {
     "ingest": 6,
-    "encode": 5,
+    "encode": 6,
     "estimate": 2,
     "calibrate": 2,
     "similarity": 2,
-    "plan": 3,
-    "tune": 7,
-    "fill": 5,
+    "plan": 4,
+    "tune": 8,
+    "fill": 6,
     "evaluate": 5,
     "screen": 1,
 }

@@ -202,13 +202,13 @@ def test_the_flows_give_the_same_and_state_the_assumption(cli):
     cli("runs")
 
 
-def test_a_scale_that_ends_in_words_moves_by_steps_and_its_mean_says_what_it_omits(cli):
+def test_a_scale_that_ends_in_words_moves_by_steps_and_its_mean_says_how_it_counts(cli):
     ends = pl.col("mood").clip(0, 4).cast(str).replace({"0": "None", "4": "More"})
     book = BOOK + 'questions.mood = { kind = "ordinal", levels = ["None", 1, 2, 3, "More"] }'
     done = clean(PEOPLE.with_columns(ends), book, shift="mood=4")
     assert set(fills(done, "mood")) == {"More"} and "by 4 steps" in done.summary.assumed[0]
     words = "mood", "--codebook", "book.toml", "--shifts", 1, "--imputations", 2, "--direct"
-    assert "leaves out" in cli("sensitivity", "in.csv", *words).err
+    assert "from 0 for 'None' to 4 for 'More'" in cli("sensitivity", "in.csv", *words).err
 
 
 def test_a_labelled_code_for_dont_know_is_no_part_of_a_mean(cli):

@@ -16,6 +16,7 @@ from jaccal.codebook.codebook import Kind
 from jaccal.hotdeck.methods import METHODS
 from jaccal.imputation import file, model
 from jaccal.models import latent_classes
+from jaccal.models.network import Network
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.kinds.choice import Choice
 from support import clean, hide, mostly_slow, read, repeated, survey, write
@@ -164,3 +165,17 @@ def test_a_new_kind_of_question_is_one_class(monkeypatch):
     found = clean(text, 'questions.code.kind = "nominal"', **SAVE)
     assert found.summary.questions[1].levels == ["HU2 1C", "LS1 4A to LS1 7B"]
     assert clean("id,town,code\n99,Hull,\n", **LOAD).table["code"].to_list() == ["HU2 1C"]
+
+
+def test_a_fit_for_draws_does_without_the_network_until_it_is_asked_for_the_likeliest(monkeypatch):
+    monkeypatch.setattr(Network, "least_rows", len(FIRST))
+
+    def has_network(path):
+        return any(isinstance(own, Network) for own in file.read(Path(path)).tuned.method.models)
+
+    drawn = clean(FIRST, **SAVE).table
+    clean(FIRST, fill="best", save_model="best.jaccal")
+    assert has_network("best.jaccal") and not has_network("a.jaccal")
+    expected = clean(LATE, model="best.jaccal").table
+    assert clean(LATE, fill="best", **LOAD).table.equals(expected)
+    assert clean(FIRST, model="best.jaccal", fill="draw").table.equals(drawn)

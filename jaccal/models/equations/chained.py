@@ -25,7 +25,7 @@ from jaccal.runtime.arrays import Bools, Floats, Ints, chunks
 from jaccal.runtime.threads import in_parallel
 from jaccal.survey.responses import GAP, Responses
 
-RESAMPLED_ROUNDS = 3  # Of refitting, for each imputation.
+RESAMPLED_ROUNDS, PRODUCT_ROUNDS = 3, 8  # Of refitting: for each imputation, and for an analysis.
 ROWS_FOR_THREADS = 10_000  # With fewer, threads would mostly wait for the interpreter.
 NUMBERS_ROUNDS, MOST_ROUNDS = 2, 16
 SETTLED = 0.85  # An equation that leaves less than this of its best residual is still improving.
@@ -101,7 +101,7 @@ class Equations(ConditionalModel):
         model = replace(self, equations=drawing, echoes=tuple(heard))
         # The donors' gaps were drawn without the analyst's products, which return only slowly.
         is_additive = all(own.is_additive for own in training.analyses)
-        rounds = 2 * RESAMPLED_ROUNDS if not is_additive else RESAMPLED_ROUNDS if bootstrap else 1
+        rounds = PRODUCT_ROUNDS if not is_additive else RESAMPLED_ROUNDS if bootstrap else 1
         has_gaps = (given[: len(chosen)] == GAP).any(axis=1)
         for number in range(rounds):
             if number:
@@ -170,10 +170,8 @@ class Equations(ConditionalModel):
     ) -> Distribution | None:
         if not self.equations[question]:
             return None
-        codes, terms = (
-            self.coding.codes(known, self._needed(question)),
-            self.coding.questions[question],
-        )
+        codes = self.coding.codes(known, self._needed(question))
+        terms = self.coding.questions[question]
         possible = self._possible(question, scorer(question, rows), codes, codes)
         levels, amounts = terms.levels[possible.codes], terms.amounts[possible.codes]
         expected = terms.origin + terms.unit * possible.expected
@@ -317,8 +315,8 @@ def _only(chosen: Chosen, wanted: Bools) -> list[Inputs | None]:
 
 def _first_fills(coding: Coding, given: Ints, chances: Floats, random: np.random.Generator) -> Ints:
     """Fill each gap from a donor, at a level that is drawn from `chances` by row and bit."""
-    codes, start = _at_random(given, random), 0
-    for terms, own, filled in zip(coding.questions, given, codes, strict=True):
+    codes, start = _at_random(given, random), 0  # A last row of clusters has no terms.
+    for terms, own, filled in zip(coding.questions, given, codes, strict=False):
         bits, start = chances[:, start : start + terms.width], start + terms.width
         answers = np.sort(own[(own >= 0) & (own != terms.width)])
         if bits.size and len(answers) and len(gaps := np.flatnonzero(own == GAP)):

@@ -157,9 +157,8 @@ class _Donors:
         self._grams = np.array([x[:, a:b] @ x[:, a:b].T for a, b in pairwise(starts)])  # By part.
         self.covariance = self._grams.sum(axis=0)[1:-1, 1:-1] / len(answers)
         self._shared: Floats = np.zeros((2, len(x)))
-        self.unexplained = (
-            1.0  # The share of variance: the size's if there is one, else the steps'.
-        )
+        # The share of variance: the size's if there is one, else the steps'.
+        self.unexplained = 1.0
 
     def score_sizes(self, sizes: Floats) -> None:
         """Where answers have an order, fit one score for their size, which every part shares."""
@@ -178,10 +177,8 @@ class _Donors:
         """Fit all the steps at once."""
         if not (count := len(self._starts) - 2):
             return None
-        part, step = (
-            np.repeat(np.arange(count + 1), np.diff(self._starts)),
-            np.arange(count)[:, None],
-        )
+        part = np.repeat(np.arange(count + 1), np.diff(self._starts))
+        step = np.arange(count)[:, None]
         among, stops = part >= step, (part == step).astype(float)
         grams = self._grams[::-1].cumsum(axis=0)[:0:-1]  # Of each part and all the later ones.
         fitted = regress(self._x, grams, stops, among, self._widths, self._bootstrap)

@@ -20,9 +20,8 @@ STEADY = 0.01  # Added to every variance, as the terms of one question are colli
 MOST_PRODUCTS, SCREENED, PRODUCT_RISK = 6, 12, 0.1
 PRODUCT_ROWS = 10_000
 MOST_CLUSTERED = 24
-MOST_AT_ONCE = (
-    8000  # Questions times terms. Searches go side by side, as far as the cache holds them.
-)
+# Questions times terms. Searches go side by side, as far as the cache holds them.
+MOST_AT_ONCE = 8000
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,8 @@ class Inputs:
 
     def of(self, coding: Coding, codes: Ints, rows: Ints | None = None) -> list[Floats]:
         """Return their values, in some parts that are each by input and row."""
-        terms, units = (
-            coding.terms(codes, self.terms, rows),
-            codes[-1, slice(None) if rows is None else rows],
-        )
+        terms = coding.terms(codes, self.terms, rows)
+        units = codes[-1, slice(None) if rows is None else rows]
         own = [] if self.intercepts is None else [self.intercepts[:, units]]
         return [terms, terms[self.pairs[0]] * terms[self.pairs[1]], *own]
 
@@ -105,10 +102,8 @@ class Completed:
             is_own = coding.owners == question
             free = self._allowed & ~is_own
             free &= ~np.isin(coding.owners, barred[question]) if barred else True
-            targets, room = (
-                np.flatnonzero(is_own & ~coding.is_skip),
-                min(MOST_TERMS, rows // ROWS_A_TERM),
-            )
+            targets = np.flatnonzero(is_own & ~coding.is_skip)
+            room = min(MOST_TERMS, rows // ROWS_A_TERM)
             if free.sum() <= room or not len(targets):
                 chosen[question] = np.flatnonzero(free)[:room]
             else:
@@ -159,11 +154,9 @@ def _forward_steps(
     covariance: Floats, free: Bools, targets: Ints, least: Floats, most: int
 ) -> Ints:
     """Return several searches' terms, and then -1. Forward selection is a pivoted Cholesky here."""
-    shared, each, variances = (
-        covariance[targets],
-        np.arange(len(free)),
-        covariance.diagonal() + STEADY,
-    )
+    shared = covariance[targets]
+    each = np.arange(len(free))
+    variances = covariance.diagonal() + STEADY
     left, weights = np.where(free, variances, np.inf), variances[targets]
     factor = np.zeros((len(free), most, len(covariance)), np.float32)
     taken, goes_on = np.full((len(free), most), -1), np.ones(len(free), bool)

@@ -122,10 +122,8 @@ class Stretch:
         Each row has its own slopes, and donors are scored by those: that is, on what it answered.
         """
         scores, (groups, each) = np.einsum("ij,ij->i", x - self.centre, slopes), self.codes.shape
-        inputs, is_own = (
-            self.inputs.reshape(len(self.slopes), -1),
-            (slopes != self.slopes).any(axis=1),
-        )
+        inputs = self.inputs.reshape(len(self.slopes), self.codes.size)
+        is_own = (slopes != self.slopes).any(axis=1)
         gaps = self.slopes.astype(np.float32) @ inputs - scores[:, None].astype(np.float32)
         gaps[is_own] += (slopes[is_own] - self.slopes).astype(np.float32) @ inputs
         apart = np.abs(gaps)
