@@ -42,5 +42,5 @@ def _entry(module: Any, name: str) -> str:
 
 
 def setup(app: Any) -> None:
-    """Hook into the build."""
+    """Take part in the build."""
     app.connect("source-read", _public_names)

@@ -73,7 +73,7 @@ def impute(
             raise InputError("With --job, give an INPUT if you give --direct or -o.")
         jobs.make_pass(job, settings, force=force, dry_run=dry_run, json=json)
         return
-    if dry_run or (force and not job):
+    if dry_run or force:
         raise InputError("--force and --dry-run are for a job's pass: give --job, and no INPUT.")
     name, preread = None, None
     if job and input:

@@ -88,7 +88,7 @@ def describe_unanswered(survey: Survey) -> list[str]:
 
 
 def _declared(survey: Survey, user: Codebook, name: str) -> QuestionSpec:
-    members, own = survey.codebook.questions[name].members(name), user.questions.get(name)
+    members, own = survey.members(name), user.questions.get(name)
     return sections.applied(user, name, own or QuestionSpec(), members, ())
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 # A password may hold anything, so it runs to the last @. Digits before a slash are a port.
 WITH_PASSWORD = re.compile(r"(?P<user>\b[\w+.-]+://[^:/\s]*):(?!\d*/)(?P<password>.*)@")
-SECRET_KEY = re.compile(r"(?<=[?&])(?P<key>password|sslpassword)=(?P<value>[^&\s]*)&?")
+SECRET_KEY = re.compile(r"(?<=[?&])(?P<key>password|sslpassword)=(?P<value>[^&\s]*)(?P<more>&?)")
 HIDDEN, LEAST_HIDDEN = "***", 6  # A shorter password, such as "admin", may be an ordinary word.
 _passwords: dict[str, str] = {}  # By scheme, user and host.
 _queries: dict[str, str] = {}  # The secret part of a query, by the address without it.
@@ -16,7 +16,7 @@ _queries: dict[str, str] = {}  # The secret part of a query, by the address with
 
 def withheld(text: str) -> str:
     """Return an address without its secrets, and remember those."""
-    password, query = None, "&".join(f"{k}={v}" for k, v in SECRET_KEY.findall(text))
+    password, query = None, "&".join(f"{k}={v}" for k, v, _ in SECRET_KEY.findall(text))
     text = SECRET_KEY.sub("", text).rstrip("?&") if query else text
     if match := WITH_PASSWORD.match(text):
         user = match["user"].replace("@", "%40")
@@ -45,7 +45,7 @@ def scrubbed(text: str) -> str:
     for secret in (*_passwords.values(), *_queries.values()):
         for spelling in (secret, unquote(secret)) if len(secret) >= LEAST_HIDDEN else ():
             text = text.replace(spelling, HIDDEN)
-    text = SECRET_KEY.sub(rf"\g<key>={HIDDEN}&", text)
+    text = SECRET_KEY.sub(rf"\g<key>={HIDDEN}\g<more>", text)
     return re.sub(r"(://[^:/\s]*):(?!\d*/)\S*@", rf"\1:{HIDDEN}@", text)
 
 

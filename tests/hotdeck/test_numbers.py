@@ -170,7 +170,8 @@ def test_equations_that_run_out_of_rounds_say_so(monkeypatch):
     assert clean(without(truth, gone, "y"), fill="draw").summary.unsettled == []
     monkeypatch.setattr(chained, "MOST_ROUNDS", 0)
     found = clean(without(truth, gone, "y"), fill="draw")
-    assert found.summary.unsettled == ["x", "z"]  # They were fitted to y's first, rough fills.
+    # They were fitted to y's first fills, and y to the holdout's sketch of its neighbours.
+    assert found.summary.unsettled == ["x", "z", "y"]
     assert "did not settle" in found.said
 
 

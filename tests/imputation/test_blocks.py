@@ -48,7 +48,7 @@ def test_the_result_depends_on_neither_the_cores_nor_the_row_order(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_blocks")
-@pytest.mark.parametrize(("method", "size"), [("knn", 300), ("auto", 150)])
+@pytest.mark.parametrize(("method", "size"), [("knn", 300), ("auto", 75)])
 def test_pools_stay_small_yet_each_holds_every_level(method, size):
     rare = pl.Series("rare", ["unique", *[None] * 1199])
     _, encoded = direct.read(write("in.csv", MASKED.with_columns(rare)), Settings(skips="fill"))

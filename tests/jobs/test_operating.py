@@ -67,6 +67,7 @@ def test_a_dry_run_says_what_and_why_and_force_redoes(cli):
     write("drop/a.csv", MASKED[1:])
     assert foreseen() == [("clean", "its content has changed")]
     assert "give --job" in cli("impute", "drop/a.csv", "-o", "o.csv", "--force", status=2).err
+    assert "no INPUT" in cli(*PASS, "drop/a.csv", "--force", status=2).err
 
 
 def test_the_manifest_has_the_hashes_goes_first_and_comes_last(cli, monkeypatch):

@@ -109,7 +109,7 @@ class Completed:
             else:
                 least = float(chdtri(len(targets), min(BY_CHANCE / free.sum(), 1))) / rows
                 searches[len(targets)].append(_Search(question, targets, free, least, room))
-        at_once = max(MOST_AT_ONCE // len(coding.owners), 1)
+        at_once = MOST_AT_ONCE // (len(coding.owners) + 1) + 1
         for batch in (own[part] for own in searches.values() for part in chunks(len(own), at_once)):
             for search, taken in zip(batch, self._searched(batch), strict=True):
                 is_asked_for = self._is_design | np.isin(coding.owners, wanted[search.question])

@@ -16,6 +16,7 @@ LOCAL_PULL = 0.2  # How far the matched donors' mean residual moves an expectati
 APART = 64.0  # Far more than a score, which estimates a chance, ever is.
 # For draws, donors of nearly the same score take turns. Or like recipients would all get the same.
 TURNS = 0.1 * np.random.default_rng(0).random((64, MATCHED_DONORS), np.float32)
+ERRORS = 20  # Turns also reach two standard errors of a mean, as folds' scores differ by about one.
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Stretch:
         grouped = kept[np.argsort(scores[kept], kind="stable")].reshape(-1, groups).T
         inputs = np.ascontiguousarray(x[:, grouped] - centre[:, None, None], np.float32)
         noise, donors = float(np.std(y - scores)), (inputs, codes[grouped], weights[grouped])
-        reach = min(noise, float(scores.std()) + noise / 100)
+        reach = min(noise, float(scores.std()) + ERRORS * noise / len(y) ** 0.5)
         return cls(slopes, noise, centre, float(y.mean()), *donors, reach)
 
     def possible(self, x: Floats, slopes: Floats, sizes: Floats) -> Possible:
