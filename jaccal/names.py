@@ -23,6 +23,7 @@ Vendor = Literal[
 ]
 
 FIXED_BY_THE_FIT = ("method", "similarity", "k")  # A wave keeps these.
+INPUT, ROW = "jaccal_input", "jaccal_row"  # Under `append`: where a row came from, and its number.
 
 DEFAULT_STORE = "jaccal.duckdb"
 DEFAULT_MEMORY = "4GB"

@@ -21,7 +21,7 @@ from jaccal.handover.layouts import LAYOUTS
 from jaccal.inference import boxes
 from jaccal.inference.guess import Completed, complete
 from jaccal.inference.guess_kind import WEIGHTS
-from jaccal.publishing.loading import INPUT, ROW
+from jaccal.names import INPUT, ROW
 from jaccal.runtime.arrays import Bools, Ints
 from jaccal.statuses import Status
 from jaccal.survey import patterns

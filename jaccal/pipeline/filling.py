@@ -16,12 +16,12 @@ from jaccal.imputation.fill import fill_in_blocks
 from jaccal.imputation.fills import Fills
 from jaccal.imputation.model import Model
 from jaccal.imputation.published import Published
+from jaccal.names import ROW
 from jaccal.pipeline import reading
 from jaccal.pipeline.gathering import Gathered
 from jaccal.pipeline.keys import FitKeys, Key
 from jaccal.pipeline.raking import Raking, with_room
 from jaccal.pipeline.run import Run
-from jaccal.publishing.loading import ROW
 from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 

@@ -15,12 +15,12 @@ from jaccal.errors import InputError
 from jaccal.formats import files
 from jaccal.formats.rows import Rows
 from jaccal.formats.table_names import TableName
-from jaccal.names import WriteName
+from jaccal.names import INPUT, WriteName
 from jaccal.places import faults
 from jaccal.places.addresses import Address, Place, is_postgres
 from jaccal.places.privacy import Readers
 from jaccal.publishing import guards, publish, side_files
-from jaccal.publishing.loading import INPUT, MARK, Delivery, Load
+from jaccal.publishing.loading import MARK, Delivery, Load
 from jaccal.publishing.session import Database, Session
 from jaccal.runtime.arrays import Floats
 from jaccal.survey.table import Table

@@ -15,14 +15,13 @@ import polars as pl
 from jaccal.errors import CheckError, InputError, about_the_input, some
 from jaccal.formats.rows import Rows
 from jaccal.formats.table_names import Relation, TableName
-from jaccal.names import WriteName
+from jaccal.names import INPUT, ROW, WriteName
 from jaccal.places.duckdb_files import literal, quoted
 from jaccal.publishing import columns, guards
 from jaccal.publishing.session import Session, Staged
 from jaccal.survey.respondents import joined_ids
 from jaccal.survey.table import Table
 
-INPUT, ROW = "jaccal_input", "jaccal_row"  # Under `append`: where a row came from, and its number.
 COPY = "imputation"
 MARK = "Written by jaccal."  # The comment on a side table that it made.
 # In a corrected file, most rows that come again have kept this share of their cells.

@@ -7,8 +7,8 @@ from jaccal.codebook.codebook import FileOptions
 from jaccal.errors import InputError
 from jaccal.formats import files
 from jaccal.formats.snapshot import Snapshot
+from jaccal.names import INPUT
 from jaccal.places.addresses import Place
-from jaccal.publishing.loading import INPUT
 
 COLUMNS = {"flags": {"id", "question", "value", "status", "probability"}, "manifest": {"manifest"}}
 
