@@ -33,7 +33,7 @@ class Benchmark(NamedTuple):
 
 
 BENCHMARKS = {
-    "first-runs": Benchmark("first_runs", "{}/first_runs"),
+    "first-runs": Benchmark("first_runs", "{}/first_runs/cases"),
     "bias": Benchmark("bias", ""),
     "accuracy": Benchmark("accuracy", "{}/scoreboard", "{}/scoreboard --seeds 1"),
     "ablation": Benchmark("ablation", "{}/scoreboard", "{}/scoreboard --seeds 1"),

@@ -17,7 +17,7 @@ from jaccal.survey.table import Table
 LEAST_USES, MOST_SMALL_CODES, LEAST_QUESTIONS = 3, 6, 3
 MOST_DIGITS, MOST_DIGIT_SHARE, LEAST_LAST_SHARE = 12, 0.4, 0.02
 MOST_WORDED = 500  # With more distinct answers, no list was offered: only recurring ones count.
-MOSTLY = 0.75
+MOSTLY, USUAL_SKIPS = 0.75, 0.05
 TOKEN = re.compile(r"[A-Z][A-Z_]+")  # Among numbers, this is a tool's code, such as REDCap's `NI`.
 
 
@@ -118,7 +118,9 @@ class NoAnswers:
         for at in np.flatnonzero(is_apart | is_read | bool(labels)):
             text = cells.texts[at].strip()
             meaning = labels.get(text, text)
-            is_code = words.is_refusal(meaning) or words.is_not_asked(meaning)
+            # Where many have "Not applicable", so may a gap. A real answer there would be invented.
+            is_usual = not is_coded and cells.counts[at] >= USUAL_SKIPS * cells.counts.sum()
+            is_code = words.is_refusal(meaning) or (words.is_not_asked(meaning) and not is_usual)
             if len(meaning) < 4 and text not in labels:  # `NC` is a place too, and `Ref` a job.
                 is_code &= is_coded or meaning == "UNK"
             if text in labels:

@@ -314,3 +314,18 @@ def test_a_linked_block_is_filled(fill):
 def test_a_question_that_nobody_answered_is_warned_of(fill):
     table = survey(30, 3).with_columns(empty=pl.lit(None, pl.String))
     assert "Nobody answered 'empty'" in clean(table, fill=fill, method="mode").said
+
+
+def test_a_gap_among_those_to_whom_a_question_does_not_apply_gets_the_files_own_words_for_that(
+    fill,
+):
+    table = repeated(
+        "age,union",
+        (100, "child,Not in universe"),
+        (90, "adult,No"),
+        (60, "adult,Yes"),
+        *[(10, f"{age},") for age in ("child", "adult")],
+    )
+    fills = clean(table, fill=fill).table[250:]
+    assert set(fills.filter(age="child")["union"]) == {"Not in universe"}
+    assert set(fills.filter(age="adult")["union"]) <= {"No", "Yes"}
