@@ -58,16 +58,10 @@ def on_blanks(survey: Survey, name: str, decisions: list[Decision]) -> Advice:
 def on_codes(survey: Survey, question: Question) -> list[str]:
     """Suggest that the codes which were guessed be filled."""
     book, spec = survey.codebook, survey.codebook.questions[question.name]
-    if not (codes := guessed_codes(survey, question.name)) or spec.kind == "multi":
+    if not (codes := survey.guessed_codes(question.name)) or spec.kind == "multi":
         return []
     *lines, last = suggested("missing", [*(spec.missing or book.missing or ()), *codes])
     return [*lines, f"{last}  # fills what look like codes for no answer"]
-
-
-def guessed_codes(survey: Survey, name: str) -> tuple[str, ...]:
-    """Return the answers that were guessed to be codes for no answer."""
-    valid = survey.codebook.questions[name].valid
-    return valid.unless.levels if valid and valid.unless and name in survey.guessed else ()
 
 
 def _asked_if(survey: Survey, name: str) -> Rule:

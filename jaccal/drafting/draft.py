@@ -151,7 +151,7 @@ def _settings(survey: Survey, name: str, *, is_in_rule: bool) -> dict[str, Any]:
     """Return the keys to write for one question."""
     spec, plain = survey.codebook.questions[name], QuestionSpec()
     settings = {k: v for k, v in spec if v != getattr(plain, k) and k not in JUDGED}
-    if advice.guessed_codes(survey, name):
+    if survey.guessed_codes(name):
         del settings["valid"]  # It would only repeat the guess, which a comment explains.
     if name not in survey.numbers:
         return settings

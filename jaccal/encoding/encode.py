@@ -15,6 +15,7 @@ from jaccal.encoding.binding import bind
 from jaccal.encoding.references import check_names, check_rules, without_faulty
 from jaccal.errors import InputError
 from jaccal.inference import extra_rows
+from jaccal.inference.blanks import coded
 from jaccal.inference.blanks.judge import judge
 from jaccal.inference.guess import Completed, complete, refuse_too_many_questions
 from jaccal.inference.rules import blank_totals, discovery
@@ -68,6 +69,10 @@ def examine(
     ]
     completed = replace(completed, codebook=without_faulty(completed.codebook, faults))
     survey = by_codebook(table, completed, label, codebook)
+    if skipping := coded.as_skips(survey):
+        book = survey.codebook
+        book = book.model_copy(update={"questions": book.questions | skipping})
+        survey = by_codebook(table, replace(completed, codebook=book), label, codebook)
     survey, misuses = with_sound_edits(survey, codebook)
     discovered = discovery.Discovered.of(survey, codebook)
     survey = blank_totals.marked(_judged(discovered.honoured(survey), table))

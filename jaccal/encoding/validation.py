@@ -7,7 +7,6 @@ from itertools import compress
 
 import numpy as np
 
-from jaccal.codebook import sections
 from jaccal.codebook.codebook import Codebook, QuestionSpec
 from jaccal.codebook.conditions import Match
 from jaccal.codebook.findings import Finding
@@ -27,7 +26,7 @@ MOST_ANSWERS_NAMED = MOST_RULES_NAMED = 20
 def check_data(survey: Survey, table: Table, user: Codebook) -> Iterator[Finding]:
     """Check answers against what the user declared."""
     for place, question in enumerate(survey.questions):
-        spec = _declared(survey, user, question.name)
+        spec = survey.said(question.name, user)
         strangers = {
             answer: f"{why}. It is kept"
             for answer, why in question.kind.odd(spec, question.scale, question.answers)
@@ -87,11 +86,6 @@ def describe_unanswered(survey: Survey) -> list[str]:
     return [f"Nobody answered {some(names)}, so those gaps cannot be filled."] if names else []
 
 
-def _declared(survey: Survey, user: Codebook, name: str) -> QuestionSpec:
-    members, own = survey.members(name), user.questions.get(name)
-    return sections.applied(user, name, own or QuestionSpec(), members, ())
-
-
 def _at(survey: Survey, table: Table, rows: Bools | Ints, column: str, message: str) -> Finding:
     lines = np.sort(table.lines[survey.file_rows[rows]])
     return Finding(message, False, table.source, tuple(lines.tolist()), column)
@@ -106,7 +100,7 @@ def check_conditions(survey: Survey, table: Table, user: Codebook) -> Iterator[F
 
     @cache
     def answers_to(name: str) -> tuple[QuestionSpec, set[str], set[str]]:
-        spec, own = _declared(survey, user, name), survey[name]
+        spec, own = survey.said(name, user), survey[name]
         declared = _matcher(survey, table, name).declared(name, spec)
         known = {*declared, *own.answers.keys, *own.scale.options}
         return spec, known, set(spelling.keys_of(own.value_labels.values()))

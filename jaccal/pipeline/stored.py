@@ -29,7 +29,7 @@ from jaccal.survey.survey import Survey
 SECONDS_BETWEEN_SAVES = 5.0  # The most work that a kill can undo, beyond the blocks under way.
 VERSIONS = {
     "ingest": 6,
-    "encode": 6,
+    "encode": 7,
     "estimate": 2,
     "calibrate": 2,
     "similarity": 2,

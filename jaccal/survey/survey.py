@@ -117,20 +117,24 @@ class Survey:
             return self.codes.drop_nulls("amended")
         return self.codes.clear().with_columns(amended=pl.lit(None, pl.String))
 
+    def said(self, name: str, book: Codebook | None = None) -> QuestionSpec:
+        """Return what the declared codebook, or another, says of a question and in its sections."""
+        book = book or self.declared
+        own = book.questions.get(name) or QuestionSpec()
+        return sections.applied(book, name, own, self.members(name), ())
+
     def declares(self, question: int) -> bool:
         """Whether the user or a questionnaire, and no guess, said which answers it may have."""
-        name = self.questions[question].name
-        own = sections.applied(
-            self.declared,
-            name,
-            self.declared.questions.get(name) or QuestionSpec(),
-            self.members(name),
-            (),
-        )
-        return (
-            bool(own.valid or own.levels or own.exclusive or own.max_ticked)
-            and own.write_in is not True
-        )
+        own = self.said(self.questions[question].name)
+        is_limited = own.valid or own.levels or own.exclusive or own.max_ticked
+        return bool(is_limited) and own.write_in is not True
+
+    def guessed_codes(self, name: str) -> tuple[str, ...]:
+        """Return a question's answers that were guessed to be codes for no answer."""
+        valid = self.codebook.questions[name].valid
+        if not valid or self.said(name).valid or valid.given.keys() != {"unless"}:
+            return ()
+        return (~valid).levels
 
     @cached_property
     def persons(self) -> Ints:

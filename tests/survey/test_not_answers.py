@@ -7,9 +7,9 @@ import polars as pl
 import pyreadstat
 import pytest
 
-from jaccal import Settings
+from jaccal import JaccardImputer, Settings
 from jaccal.pipeline import direct
-from support import clean, hide, read, survey
+from support import clean, hide, read, repeated, survey, write
 
 ROWS = 160
 BASE = survey(ROWS, 2)
@@ -242,3 +242,49 @@ def test_a_formula_is_never_given_and_is_inert_in_a_table_that_jaccal_composes(f
     assert found.table["id"].equals(table["id"]) and found.flags["id"].str.starts_with("'=").all()
     cli("similarity", "in.csv", "-o", "near.csv", "--direct")
     assert read("near.csv").columns[1] == read("near.csv")["id"][0] == "'=B0"
+
+
+def smokers(skip, others=()):
+    """Only smokers are asked how many, and only those who smoke 20 whether they tried to stop."""
+    return repeated(
+        "area,smokes,cigarettes,tried",
+        *(
+            group
+            for area in ("north", "south")
+            for group in (
+                (100, f"{area},no,{skip},{skip}"),
+                *((15, f"{area},yes,{count},{skip}") for count in (3, 5, 10)),
+                *((20, f"{area},yes,20,{tried}") for tried in (1, 2)),
+            )
+        ),
+        *others,
+    )
+
+
+@pytest.mark.parametrize("fill", ["best", "draw"])
+@pytest.mark.parametrize("skip", ["-1", "999", "Not applicable"])
+def test_a_code_that_a_filter_explains_is_a_skip_and_no_blank_behind_that_filter_is_filled(
+    skip, fill
+):
+    broke_off = [(1, "north,no,,"), (1, "north,yes,5,"), (1, "north,yes,,"), (40, "south,,,")]
+    table = clean(smokers(skip, broke_off), fill=fill).table
+    assert table[:370].equals(read(write("in.csv", smokers(skip))))
+    for _, _, smokes, cigarettes, tried in table[370:].iter_rows():
+        assert smokes in ("yes", "no")
+        assert cigarettes in ({"3", "5", "10", "20"} if smokes == "yes" else {None})
+        assert tried in ({"1", "2"} if cigarettes == "20" else {None})
+
+
+def test_a_code_that_no_filter_explains_is_no_skip():
+    rows = [
+        (n, f"{s},{c}") for s in ("yes", "no") for n, c in ((40, 1), (40, 2), (30, -9), (5, ""))
+    ]
+    table = clean(repeated("smokes,mood", *rows)).table
+    assert table["mood"].null_count() == 0
+    assert (table["mood"] == "-9").sum() == 60
+
+
+def test_a_wave_takes_the_filter_that_the_donors_codes_showed():
+    imputer = JaccardImputer().fit(read(write("donors.csv", smokers("-1"))))
+    wave = read(write("wave.csv", repeated("area,smokes,cigarettes,tried", (1, "north,no,,"))))
+    assert imputer.transform(wave).row(0)[3:] == (None, None)

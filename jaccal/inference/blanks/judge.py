@@ -2,7 +2,8 @@
 
 A blank is filled only if the evidence says that it is a gap. Each question, after its gates:
 
-1. Find its block, the questions that the same people lack (`witnesses`).
+1. Look for the filter of any skips that the file writes as a code. Then find its block, the
+   questions that the same people lack (`witnesses`).
 2. Look for a filter: an answer (`RegionSearch`), a date or a count of answers (`Cuts`).
 3. If people still lack the block, and did not just break off, it was not shown to them.
 4. Nor was it to those who got other questions in its place (`rivals`, `subset`).
@@ -62,7 +63,7 @@ def judge(survey: Survey, table: Table, told: Bools) -> Verdict:
         if (spec := specs[question.name]).asked_if != ()
         and not (spec.blank or spec.derived or question.name == survey.label)
         and sheet.shown[:, place].any()
-        and sheet.blank[:, place].any()
+        and (sheet.blank[:, place].any() or sheet.coded[:, place].any())
     ]
     return _Judge(sheet, table, waiting).verdict() if waiting else Verdict()
 
@@ -103,9 +104,14 @@ class _Judge:
     def _visit(self, place: int) -> None:
         self._waiting.remove(place)
         sheet, blank = self._sheet, self._open[:, place]  # Each finding takes rows out of `blank`.
+        states = sheet.states[:, place].copy()
+        if (coded := sheet.coded[:, place]).sum() >= LEAST_BLANKS:
+            found = self._filter(place, coded | blank, 1, np.arange(0))
+            if found.explains(coded) and _is_clean(found.inside, coded, sheet.shown[:, place]):
+                self._heed(place, found, states)
+                self._tests.update(place, states)
         if blank.sum() < LEAST_BLANKS:
             return
-        states = sheet.states[:, place].copy()
         if (never := sheet.never_began) and (count := (never.lacking & blank).sum()):
             why = f"{count:,} people have only what the file has for everyone, and never began."
             self._explained.leave(place, never.lacking, self._vouched(never), "not shown", why)
@@ -191,8 +197,9 @@ class _Judge:
         self._filters[place] = chosen
         self._put_behind(place, self._tests.question[list(chain(*regions))])
         skips, strays = (chosen.inside & blank).sum(), (chosen.inside & shown).sum()
-        why = _seldom(skips, strays, f"if {brief(conditions.in_words(tuple(rule)), 240)}")
-        self._explained.decide(place, "not asked", why, skips, doubt=strays > CLEAN * skips)
+        unasked = skips + (chosen.inside & self._sheet.coded[:, place]).sum()
+        why = _seldom(unasked, strays, f"if {brief(conditions.in_words(tuple(rule)), 240)}")
+        self._explained.decide(place, "not asked", why, skips, doubt=strays > CLEAN * unasked)
         states[is_open(states) & ~chosen.outside] = GATED
         states[is_open(states) & chosen.inside] = NOT_APPLICABLE
         blank &= chosen.outside

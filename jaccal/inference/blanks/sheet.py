@@ -40,6 +40,11 @@ class BlankGrid:
         is_gap = self.states == GAP
         self.shown: Bools = ((self.states >= 0) | (is_gap & told)) & self.took_part[:, None]
         self.blank: Bools = is_gap & ~told & self.took_part[:, None]
+        # The skips that the file writes out, and that no rule in force accounts for.
+        self.coded: Bools = (survey.cells[self.rows] == NOT_APPLICABLE) & self.took_part[:, None]
+        for place in np.flatnonzero(self.coded.any(axis=0)).tolist():
+            spec = survey.codebook.questions[survey.questions[place].name]
+            self.coded[:, place] &= not (spec.conditions or spec.likely_skipped_if or spec.write_in)
 
     @cached_property
     def usual(self) -> float:
