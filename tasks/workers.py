@@ -82,7 +82,8 @@ def submitted(
 @contextmanager
 def _here(workers: Workers) -> Iterator[Runner]:
     count = workers.count
-    with workers.started() as delegate, ThreadPoolTaskRunner[Any](max_workers=count) as runner:
+    started = workers.started(BlockInput.__module__)
+    with started as delegate, ThreadPoolTaskRunner[Any](max_workers=count) as runner:
         yield lambda work, blocks: submitted(runner, Sealed(delegate(work)), blocks, 3 * count)
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from jaccal.models.amounts import NumberDistribution
+from jaccal.models.amounts import NumberDistribution, band_slices
 from jaccal.runtime.arrays import Bools, Floats, Ints, chunks
 from jaccal.similarity import answers
 from jaccal.similarity.estimate import ratio
@@ -115,7 +115,8 @@ class Block:
         """Spread the chance of each of a number's bands over the donors' numbers in it."""
         numbers = self.donors.amounts_of(question)
         assert numbers is not None
-        return NumberDistribution.of_bands(chances, self.donors.levels[:, question], numbers)
+        cut = partial(band_slices, self.donors.levels[:, question], numbers, chances.shape[1])
+        return NumberDistribution.of_bands(chances, self.of_donors(("bands", question), cut))
 
     def range_of(self, question: int, eligible: Bools) -> tuple[Floats, Floats]:
         """Return the least and the greatest number among each row's eligible donors."""

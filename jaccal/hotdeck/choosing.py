@@ -204,7 +204,8 @@ class Chooser:
         if predicted.numbers:
             return predicted.numbers
         offered, values = self._block.donors.levels[:, question], self._facts.donor_values[question]
-        return NumberDistribution.of_bands(predicted.probabilities, offered, sized(values))
+        slices = amounts.band_slices(offered, sized(values), predicted.probabilities.shape[1])
+        return NumberDistribution.of_bands(predicted.probabilities, slices)
 
     def wanted(self, question: int, options: Options) -> tuple[Floats, Floats]:
         """Return each row's expected or drawn number, and how near to it is near enough."""

@@ -18,7 +18,7 @@ from jaccal.survey.responses import GAP, Responses, is_open
 from jaccal.survey.routing import DonorPolicy
 
 BLOCK_ROWS = 1250  # The most recipients that are filled together.
-AXES, PLACING_STEPS = 24, 6
+AXES, PLACING_STEPS, PLACING_ROWS = 24, 3, 5000
 CANDIDATES_PER_DONOR = 4
 RESIDENTS = 200  # Rows are in a shuffled order, so the first of a neighbourhood are a fair sample.
 ANY_CLASS = -1
@@ -64,7 +64,8 @@ class Neighbourhoods:
             none, one = np.arange(0), np.array([ANY_CLASS])
             whole = one, np.zeros((1, 0)), np.array([n]), np.arange(n)
             return cls(size, None, classes[:0], none, *whole, block_rows)
-        model = GaussianModel.of(responses, np.ones(n, np.float32), AXES, PLACING_STEPS)
+        sample = responses.take(slice(PLACING_ROWS))
+        model = GaussianModel.of(sample, np.ones(len(sample), np.float32), AXES, PLACING_STEPS)
         points = _coordinates(model, responses)
         seen, class_of, counts = np.unique(classes, axis=0, return_inverse=True, return_counts=True)
         most = int(size * shape.recipients)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +26,8 @@ MOST_POOL = 8000  # A larger pool costs time in proportion, and gains next to no
 # its models need still fewer donors.
 AUTO_SHAPES, MANY_POOLS = (Shape(0.25, 0.5), Shape(0.75, 0.25)), 3
 MOST_ANCHORS = 2000  # Placing rows from this many votes as well as calibrating them all does.
-AUTO_ANCHORS = 256, 500  # It gains nothing from more. Up to the second, every row is one.
-PROCESS_ROWS = 50_000  # With so many rows to fill, processes repay their start.
+AUTO_ANCHORS = 256  # It gains nothing from more.
+PROCESS_CELLS = 500_000  # With so many in the rows to fill, processes repay their start.
 
 # Peak bytes, rounded up from measurements.
 LIBRARIES = 550 * 10**6  # Python, Polars, DuckDB, and Prefect with its server.
@@ -70,7 +70,7 @@ class Budget:
         cls, survey: Survey, method: str, copies: int, held: int, allowed: int
     ) -> tuple["Budget", int]:
         n, side = len(survey), math.sqrt(allowed / GB)
-        most, most_exact = AUTO_ANCHORS if method == "auto" else (MOST_ANCHORS, n)
+        most, most_exact = (AUTO_ANCHORS,) * 2 if method == "auto" else (MOST_ANCHORS, n)
         exact = n <= min(EXACT_ROWS * side, most_exact)
         anchors = n if exact else min(int(EXACT_ROWS * side), most)
         pool = min(int(POOL * side), MOST_POOL)
@@ -93,7 +93,7 @@ class Budget:
         threads, processes = (
             int(np.clip(spare // (block + own), 1, cores())) for own in (0, PER_PROCESS)
         )
-        is_long = n >= PROCESS_ROWS and survey.gaps.any(axis=1).sum() >= PROCESS_ROWS
+        is_long = survey.gaps.any(axis=1).sum() * len(survey.questions) >= PROCESS_CELLS
         workers = Workers(processes, True) if is_long and processes > 1 else Workers(threads)
         needed = int(base + max(fitting, filled + block))
         return cls(exact, anchors, pool, shape, holdout_rows, workers), needed
@@ -132,6 +132,7 @@ class Room:
         return max(min(wanted, rows // LEAST_PIECE_ROWS), 1)
 
 
+@cache
 def bytes_in(memory: str) -> int:
     """Read a size such as `4GB` or `512M`."""
     size = f"{memory}B" if memory.upper().endswith(("K", "M", "G", "T")) else memory

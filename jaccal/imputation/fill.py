@@ -90,7 +90,7 @@ def fill(
 @contextmanager
 def local_runner(workers: Workers) -> Iterator[Runner]:
     """Start some workers, and yield a function that runs blocks on them."""
-    with workers.started() as delegate:
+    with workers.started(__name__) as delegate:
         yield lambda work, inputs: in_parallel(delegate(work), inputs, workers.count)
 
 

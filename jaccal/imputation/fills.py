@@ -77,9 +77,8 @@ class Fills:
         and the number of each row's answer.
         """
         imputations, rows, questions, givers = self._numbers
-        wanted = givers != NOBODY
-        if "value" in self.gaps.columns:
-            wanted |= self.gaps["value"].is_not_null().to_numpy()
+        is_computed = self.gaps.with_columns(own=self.values.is_not_null())["own"].to_numpy()
+        wanted = (givers != NOBODY) | is_computed
         if imputation is not None:
             wanted &= imputations == imputation
         chosen = np.flatnonzero(wanted)
@@ -89,17 +88,16 @@ class Fills:
             if not len(at := chosen[end - counts[place] : end]):
                 continue
             question, answers = donors.questions[place], donors.cells[givers[at], place]
-            if "value" in self.gaps.columns:
+            if is_computed[at].any():
                 values = self.gaps["value"].gather(at)
-                if texts := values.drop_nulls().unique().sort().to_list():
-                    added = values.rank("dense").cast(pl.Int32) + len(question.answers.keys) - 1
-                    answers = added.fill_null(pl.Series(answers)).to_numpy()
-                    question = question.with_answers(
-                        texts,
-                        wave.questions[place],
-                        donors.codebook.questions[question.name],
-                        wave.decimal_comma,
-                    )
+                added = values.rank("dense").cast(pl.Int32) + len(question.answers.keys) - 1
+                answers = added.fill_null(pl.Series(answers)).to_numpy()
+                question = question.with_answers(
+                    values.drop_nulls().unique().sort().to_list(),
+                    wave.questions[place],
+                    donors.codebook.questions[question.name],
+                    wave.decimal_comma,
+                )
             yield place, rows[at], question, answers
 
     @cached_property

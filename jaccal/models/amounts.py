@@ -25,9 +25,8 @@ class NumberDistribution:
     expected: Floats  # By row: the mean, if the answer is a number.
 
     @classmethod
-    def of_bands(cls, chances: Floats, levels: Ints, amounts: Floats) -> "NumberDistribution":
-        """Spread each band's chance over the donors' amounts in it."""
-        slices = band_slices(levels, amounts, chances.shape[1])
+    def of_bands(cls, chances: Floats, slices: Floats) -> "NumberDistribution":
+        """Spread each band's chance over its `band_slices`."""
         shape = len(chances), slices.size
         bands = np.broadcast_to(np.arange(slices.size) // SLICES, shape)
         amounts, spread = np.broadcast_to(slices.ravel(), shape), chances.repeat(SLICES, 1) / SLICES
@@ -138,4 +137,5 @@ def preference(closeness: Floats, amounts: Floats, wanted: Floats, window: Float
     steps = np.diff(values[np.isfinite(values)])
     # By the logarithm, even an outlier ranks above a donor who is barred.
     far = FAR * np.log1p(beyond / max(float(np.median(steps)) if len(steps) else 1, 1e-100))
-    return np.asarray(closeness - far[:, place])
+    ranks = far.take(place, axis=1)
+    return np.asarray(np.subtract(closeness, ranks, out=ranks))

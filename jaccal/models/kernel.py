@@ -5,7 +5,7 @@ gaps first, so the kernel is the Gaussian of a true distance, and is semidefinit
 A few landmarks span it, as in Nyström's method, which keeps the cost linear in the rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -24,6 +24,7 @@ from jaccal.survey.responses import Layout, Responses, is_open
 
 FOLDS, LEAST_ANSWERS = 6, 50
 LANDMARKS, MOST_LANDMARKS, ROUGH_LANDMARKS = 4, 128, 40  # The first is times the root of the rows.
+RESTARTS, ROUGH_RESTARTS = 3, 1  # Of the latent classes, which complete the rows.
 SAMPLE = 2000  # Rows that are enough for a variance, or a test.
 ROUNDING = 1e-5  # Added to a Gram matrix's diagonal, as a share of it.
 ORDER = 0.7  # How far a scale's levels are alike by their order, rather than all apart.
@@ -42,6 +43,7 @@ class Regression:
     bits: Ints  # Of the questions that matter to it.
     scales: Floats  # Of the axis that each stands for.
     landmarks: Floats
+    penalty: float
     coefficients: Floats
     offsets: Floats
     means: Floats
@@ -68,9 +70,10 @@ class Kernel(ConditionalModel):
     is_rough: bool
 
     @classmethod
-    def fit(cls, training: Training) -> Self:
+    def fit(cls, training: Training, sketch: Sequence[Regression | None] = ()) -> Self:
         """Learn each question from the others, completed as if its own answer were unknown."""
-        classes, table = training.fitted(LatentClasses).thinned(), training.first_rows
+        classes, table = training.fitted(LatentClasses), training.first_rows
+        classes = classes.thinned(ROUGH_RESTARTS if training.is_rough else RESTARTS)
         layout = table.layout
         shares, weights = training.shares, relevance(table, training.follow_ups)
         axes = tuple(
@@ -80,16 +83,14 @@ class Kernel(ConditionalModel):
 
         def fitted(question: int) -> Regression | None:
             rows = np.flatnonzero(table.levels[:, question] >= 0)
-            related = np.flatnonzero(weights[question])
-            if not training.targets[question] or len(rows) < LEAST_ANSWERS or not len(related):
+            bits = np.flatnonzero(weights[question, layout.owners])
+            if not training.targets[question] or len(rows) < LEAST_ANSWERS or not len(bits):
                 return None
-            bits = np.flatnonzero(np.isin(layout.owners, related))
             scales = weights[question, layout.owners[bits]] ** 0.5
             # Those who answered come first. Whoever was not asked needs no score.
             scored = np.concatenate([rows, np.flatnonzero(is_open(table.levels[:, question]))])
-            own = _regression(
-                bits, scales, without(question, scored, bits), rows, training, question
-            )
+            positions, earlier = without(question, scored, bits), sketch and sketch[question]
+            own = _regression(bits, scales, positions, rows, training, question, earlier or None)
             unseen = np.zeros((len(own.unseen), len(table)), np.float32)
             unseen[:, scored] = own.unseen
             return replace(own, unseen=unseen)
@@ -107,8 +108,9 @@ class Kernel(ConditionalModel):
         )
 
     def continued(self, training: Training) -> Self:
-        """Fit it again, if this was only a sketch."""
-        return training.fitted(type(self)) if self.is_rough else self
+        """Fit it again with the same penalties, if this was only a sketch."""
+        refit = partial(self.fit, sketch=self.regressions)
+        return training.fitted(type(self), refit) if self.is_rough else self
 
     def asker(self, recipients: Responses) -> Ask:
         """Complete a table's rows once, and a row again only when more is known of it."""
@@ -199,7 +201,13 @@ def _gaussian(points: Floats, landmarks: Floats) -> Floats:
 
 
 def _regression(
-    bits: Ints, scales: Floats, positions: Floats, answered: Ints, training: Training, question: int
+    bits: Ints,
+    scales: Floats,
+    positions: Floats,
+    answered: Ints,
+    training: Training,
+    question: int,
+    sketch: Regression | None,
 ) -> Regression:
     """Fit it to the rows that answered, whose `positions` come first.
 
@@ -221,7 +229,8 @@ def _regression(
     grams = np.array([part.T @ part for part in parts])
     moments = np.array([part.T @ y[fold] for fold, part in zip(folds, parts, strict=True)])
     gram, moment = grams.sum(axis=0), moments.sum(axis=0)
-    gram += prior * _penalty(gram, prior, moment, y)
+    penalty = sketch.penalty if sketch else _penalty(gram, prior, moment, y)
+    gram += prior * penalty
     np.einsum("ii->i", gram)[:] *= 1 + ROUNDING
     coefficients = _solved(gram, moment)
     unseen = kernel @ coefficients
@@ -238,7 +247,7 @@ def _regression(
         is_sound &= ~_is_backwards(scores[:SAMPLE], answers[:SAMPLE], points[rows][:SAMPLE])
     components = components[:, is_sound]
     kept = coefficients, centre @ coefficients, means, components, components.T @ unseen.T
-    return Regression(bits, scales, landmarks, *kept)
+    return Regression(bits, scales, landmarks, penalty, *kept)
 
 
 def _is_backwards(scores: Floats, y: Floats, points: Floats) -> Bools:

@@ -14,7 +14,7 @@ from jaccal.runtime.arrays import Floats, Ints
 from jaccal.runtime.threads import in_parallel
 from jaccal.survey.responses import Layout, is_open
 
-CLASSES, STEPS, LAST_STEPS, ROWS = 72, 7, 2, 20_000
+CLASSES, STEPS, LAST_STEPS, ROWS = 72, 7, 2, 8000
 BATCHES, RESTARTS = 2, 3  # So many batches, of so many restarts.
 PRIOR = 0.1  # The answers that each class starts with, by the overall shares.
 TEMPERING = 0.85  # Answers are not independent in a class, so each is damped.
@@ -74,9 +74,9 @@ class LatentClasses(RowModel):
         members = self._memberships(self.layout.one_hot(levels).astype(np.float64))
         return np.asarray(members.T @ self.profiles / len(self.sizes), np.float32)
 
-    def thinned(self) -> Self:
+    def thinned(self, restarts: int) -> Self:
         """Keep a few restarts, which complete a row as well as all do."""
-        sizes = self.sizes[:RESTARTS]
+        sizes = self.sizes[:restarts]
         return replace(self, profiles=self.profiles[: sizes.size], sizes=sizes)
 
     def completed(self, levels: Ints) -> Floats:
@@ -94,21 +94,20 @@ class LatentClasses(RowModel):
         ones, gaps = self.layout.one_hot(levels), is_open(levels)
         members, inverses = self._memberships(ones).T.copy(), self.profiles.T**-TEMPERING
         given, profiles = mapped(ones).T.copy(), mapped(self.profiles / len(self.sizes)).T.copy()
+        gaps = gaps.T.copy()
 
         def completed(question: int, rows: Ints, bits: Ints) -> Floats:
+            values = given[bits].take(rows, axis=1)
+            is_gap = gaps[self.layout.owners[bits]].take(rows, axis=1)
+            lacking = np.flatnonzero(is_gap.any(axis=0))
             own = np.vstack([np.ones_like(inverses[0]), inverses[self.layout.bits(question)]])
-            odds = own.take(levels[rows, question].clip(-1) + 1, axis=0)
-            odds *= members.take(rows, axis=0)
-            by_restart = odds.reshape(len(rows), *self.sizes.shape)
+            odds = own.take(levels[rows[lacking], question].clip(-1) + 1, axis=0)
+            odds *= members.take(rows[lacking], axis=0)
+            by_restart = odds.reshape(len(odds), *self.sizes.shape)
             by_restart *= 1 / (by_restart @ np.ones((CLASSES, 1), np.float32))
-            values, owners = given[bits].take(rows, axis=1), self.layout.owners[bits]
-            others, starts = np.unique(owners, return_index=True)
-            for other, start, end in zip(others, starts, [*starts[1:], len(bits)], strict=True):
-                lacking = np.flatnonzero(gaps[rows, other])
-                values[start:end, lacking] = (
-                    profiles[bits[start:end]] @ odds.take(lacking, axis=0).T
-                )
-            return values.T
+            values = values.T.copy()
+            values[lacking] += odds @ profiles[bits].T * is_gap.T[lacking]
+            return values
 
         return completed
 

@@ -18,7 +18,7 @@ from jaccal.survey.responses import Layout
 
 MEMBERS, WIDTH = 2, 256  # So many networks are pooled, of so many units.
 BATCH, HIDDEN = 512, 0.25  # The latter is the share of answers that a step hides.
-PASSES, MOST_STEPS = 14, 8000
+PASSES, MOST_STEPS = 14, 2000
 RATE = 0.03  # Divided by the fourth root of the steps.
 DECAY = 0.08
 SIDE_TASK = 0.1  # The weight of questions that are not to be filled.

@@ -1,6 +1,7 @@
 """Response style: some people keep to the ends of every scale, and some to its middle."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -32,13 +33,21 @@ class ResponseStyle(RowModel):
 
     def predict_bits(self, levels: Ints) -> Floats:
         """Scale each share by how often the row chose that point, over how often others do."""
+        layout, (bits, points) = self.layout, self._points
+        given = np.where(layout.compared, levels, -1).take(layout.owners[bits], axis=1)
+        chosen = (given == bits - layout.starts[layout.owners[bits]]).astype(np.float32)
+        usual = self.shares[bits] * (given >= 0)
+        chosen, usual = (np.asarray(own @ points @ points.T) for own in (chosen, usual))
+        odds = np.tile(self.shares, (len(levels), 1))
+        odds[:, bits] *= (chosen + 1) / (usual + 1)
+        return layout.normalised(odds)
+
+    @cached_property
+    def _points(self) -> tuple[Ints, scipy.sparse.csr_array]:
+        """The bits that are on scales and, by each, its point on the scales of that length."""
         layout, ranked = self.layout, np.isfinite(self.layout.ranks)
         lengths = layout.spread(layout.totals(ranked.astype(np.float32)))
         bits = np.flatnonzero(ranked & (lengths > 2) & ~np.isin(layout.owners, layout.numbers))
         _, point = np.unique(lengths[bits] * len(ranked) + layout.ranks[bits], return_inverse=True)
-        marks = np.ones(len(bits), np.float32)
-        points = scipy.sparse.csr_array((marks, (bits, point)), (len(ranked), len(bits)))
-        shown = layout.spread((levels >= 0) & layout.compared)
-        chosen = np.asarray(layout.one_hot(levels) * shown @ points @ points.T)
-        usual = np.asarray(self.shares * shown @ points @ points.T)
-        return layout.normalised(self.shares * (chosen + 1) / (usual + 1))
+        marks = np.ones(len(bits), np.float32), (np.arange(len(bits)), point)
+        return bits, scipy.sparse.csr_array(marks, (len(bits), len(bits)))

@@ -26,9 +26,14 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _usable_cores() -> int:
+    return int(joblib.cpu_count())
+
+
 def cores() -> int:
     """Count the cores that this process and its container may use, within `OMP_NUM_THREADS`."""
-    count, asked = int(joblib.cpu_count()), os.environ.get("OMP_NUM_THREADS", "")
+    count, asked = _usable_cores(), os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(count, int(asked))) if asked.isdigit() else count
 
 

@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -34,8 +35,11 @@ class Workers:
     are_processes: bool = False
 
     @contextmanager
-    def started(self) -> Iterator[Delegate[Any]]:
-        """Start any processes. They end with this scope, or with this process if it is killed."""
+    def started(self, *modules: str) -> Iterator[Delegate[Any]]:
+        """Start any processes, which import some modules while the caller prepares their work.
+
+        They end with this scope, or with this process if it is killed.
+        """
         if not self.are_processes or multiprocessing.current_process().daemon:
             yield lambda work: work
             return
@@ -44,7 +48,7 @@ class Workers:
 
         theirs, ours = multiprocessing.Pipe(duplex=False)
         pool = loky.ProcessPoolExecutor(
-            self.count, initializer=_follow, initargs=(theirs,), env=ONE_THREAD
+            self.count, initializer=_follow, initargs=(theirs, modules), env=ONE_THREAD
         )
 
         def delegate(work: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -65,12 +69,13 @@ class Workers:
 
         with theirs, ours:
             try:
+                pool.submit(int)  # The first task starts them all.
                 yield delegate
             finally:
                 pool.shutdown(kill_workers=True)
 
 
-def _follow(parent: Connection) -> None:
+def _follow(parent: Connection, modules: tuple[str, ...]) -> None:
     """Leave Ctrl-C to the parent, and end when it does."""
 
     def wait() -> None:
@@ -80,6 +85,8 @@ def _follow(parent: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait, daemon=True).start()
+    for name in modules:
+        import_module(name)
 
 
 def _do(name: str, pickled: bytes | None, item: Any) -> list[Any]:

@@ -7,10 +7,11 @@ from itertools import compress
 from typing import Annotated, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from jaccal.codebook.codebook import QuestionSpec
 from jaccal.runtime.arrays import Bools, Floats, Ints
-from jaccal.survey import spelling
+from jaccal.survey import patterns, spelling
 
 JOINER = "\x1f"  # Between the options in the key of a multi-select answer.
 
@@ -39,6 +40,13 @@ class Answers:
     def numbers(self) -> Floats:
         """Each answer as a quantity, or NaN."""
         return np.array([spelling.number_of(key) for key in self.keys], float)
+
+    @cached_property
+    def is_formula(self) -> Bools:
+        """Whether a spreadsheet would run each answer."""
+        if not any(text.lstrip().startswith(patterns.FORMULA_SIGNS) for text in self.texts):
+            return np.zeros(len(self.texts), bool)
+        return pl.Series(self.texts, dtype=pl.String).str.contains(patterns.FORMULA).to_numpy()
 
     @property
     def held(self) -> "Answers":

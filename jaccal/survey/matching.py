@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from jaccal.codebook.codebook import QuestionSpec
 from jaccal.codebook.conditions import Match
 from jaccal.runtime.arrays import Bools, Ints
-from jaccal.survey import patterns
 from jaccal.survey.answers import Answers, option_names
 from jaccal.survey.kinds.choice import Choice
 from jaccal.survey.table import Column
@@ -46,9 +44,8 @@ class Matcher:
     def faults(self, name: str, spec: QuestionSpec) -> dict[str, Bools]:
         """Return each way in which answers break what a codebook says of their question."""
         faults: dict[str, Bools] = {}
-        is_formula = pl.Series(self.answers.texts, dtype=pl.String).str.contains(patterns.FORMULA)
-        if is_formula.any():
-            faults["would run as a formula in a spreadsheet"] = is_formula.to_numpy()
+        if self.answers.is_formula.any():
+            faults["would run as a formula in a spreadsheet"] = self.answers.is_formula
         if spec.levels and not self.kind.is_quantity:
             outside = self._count(self.declared(name, spec)) < self._count(None)
             faults["is not among the codebook's levels"] = outside

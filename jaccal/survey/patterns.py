@@ -8,6 +8,7 @@ from jaccal.survey.words import OTHER
 PLACEHOLDERS = ("na", "?", "#n/a", "nan", "null", ".", "<na>", "\\n")
 # What a spreadsheet would run. A sign before a mere word or range, as in "-1 year", is none.
 FORMULA = r"^\s*(=\s*[^\s<>=]|[-+@]([A-Z]{1,3}\d+\b|\d+\s*[+*/^]\s*\d|.*(\w\(|\|.*!)))"
+FORMULA_SIGNS = ("=", "-", "+", "@")  # Every formula starts with one.
 NO_VALUE_CODES = (*PLACEHOLDERS, "n/a")
 UNTICKED = (
     *("0", "false", "no", "n", "f", "unchecked", "not selected", "off"),

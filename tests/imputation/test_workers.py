@@ -31,7 +31,7 @@ with Workers(1, True).started() as delegate:
 
 @pytest.fixture
 def low_threshold(monkeypatch):
-    monkeypatch.setattr(budget, "PROCESS_ROWS", 100)
+    monkeypatch.setattr(budget, "PROCESS_CELLS", 100)
     monkeypatch.setattr(budget, "cores", lambda: 2)
 
 

@@ -285,6 +285,6 @@ def test_a_code_that_no_filter_explains_is_no_skip():
 
 
 def test_a_wave_takes_the_filter_that_the_donors_codes_showed():
-    imputer = JaccardImputer().fit(read(write("donors.csv", smokers("-1"))))
+    imputer = JaccardImputer(skips="leave").fit(read(write("donors.csv", smokers("-1"))))
     wave = read(write("wave.csv", repeated("area,smokes,cigarettes,tried", (1, "north,no,,"))))
     assert imputer.transform(wave).row(0)[3:] == (None, None)

@@ -49,8 +49,10 @@ class Cuts:
 
     def _by_date(self, blank: Bools, answered: Bools) -> Iterator[Cut]:
         for name, days in self._days.items():
+            rows = (blank | answered) & ~np.isnan(days)
             for end, side, scores in ("min", "before", days), ("max", "after", -days):
-                if threshold := _threshold(scores, blank, answered, self._sheet.usual):
+                own = scores[rows].astype(int), blank[rows], answered[rows]
+                if threshold := _threshold(*own, self._sheet.usual):
                     least, gain = threshold
                     day = date.fromordinal(int(abs(least)))
                     proof = Proof(questions=(name,), test=Match.model_validate({end: day}))
@@ -61,13 +63,14 @@ class Cuts:
     def _by_count(self, grid: Ints, blank: Bools, answered: Bools) -> Iterator[Cut]:
         """Count an answer, or all that go with answering, over the most telling items of a grid."""
         sheet = self._sheet
-        known, cells = sheet.states[:, grid] >= 0, sheet.survey.cells[np.ix_(sheet.rows, grid)]
+        # By item and row.
+        known, cells = sheet.states.T[grid] >= 0, sheet.survey.cells.T[grid].take(sheet.rows, 1)
         texts = [text.strip() for text in sheet.survey.questions[grid[0]].answers.texts]
         cells = np.where(known, cells, len(texts))
 
         def shares(rows: Bools) -> Floats:
             """Return how often some rows gave each answer, by answer and item."""
-            counts = [np.bincount(own, minlength=len(texts) + 1) for own in cells[rows].T]
+            counts = [np.bincount(own[rows], minlength=len(texts) + 1) for own in cells]
             return np.asarray(np.transpose(counts)[:-1] / rows.sum())
 
         asked, unasked = shares(answered), shares(blank)
@@ -76,17 +79,18 @@ class Cuts:
             lean = asked[[*chosen]].sum(axis=0) - unasked[[*chosen]].sum(axis=0)
             if len(order := np.argsort(-lean, kind="stable")[: (lean > 0).sum()]) < 2:
                 continue
-            counts = np.isin(cells[:, order], chosen).cumsum(axis=1)
-            is_whole = known[:, order].cumprod(axis=1) > 0
-            for size in range(2, len(order) + 1):
-                scores = np.where(is_whole[:, size - 1], counts[:, size - 1], np.nan)
-                if threshold := _threshold(scores, blank, answered, sheet.usual):
+            is_chosen, counts = np.isin(range(len(texts) + 1), chosen), np.zeros(len(blank), int)
+            rows = blank | answered
+            for size, item in enumerate(order, 1):
+                counts, rows = counts + is_chosen.take(cells[item]), rows & known[item]
+                own = counts[rows], blank[rows], answered[rows]
+                if size > 1 and (threshold := _threshold(*own, sheet.usual)):
                     items, least = np.sort(grid[order[:size]]), int(threshold[0])
                     test = Match(levels=tuple(texts[at] for at in chosen))
                     listed = sheet.listed(items, 3)
                     said = f"unless at least {least} of {listed} are {test.in_words()}"
                     proof = Proof(questions=sheet.names(items), test=test, at_least=least)
-                    yield Cut(counts[:, size - 1] < least, threshold[1], proof, said)
+                    yield Cut(counts < least, threshold[1], proof, said)
 
     @cached_property
     def _grids(self) -> list[Ints]:
@@ -109,18 +113,18 @@ class Cuts:
 
 
 def _threshold(
-    scores: Floats, blank: Bools, answered: Bools, usual: float
+    scores: Ints, blank: Bools, answered: Bools, usual: float
 ) -> tuple[float, float] | None:
     """Return the least score of those who were asked, and the evidence, if those below were not."""
-    rows = (blank | answered) & ~np.isnan(scores)
-    values, ranks = np.unique(scores[rows], return_inverse=True)
-    if len(values) < 2:
+    if not len(scores) or (least := scores.min()) == scores.max():
         return None
-    blanks, answers = (np.bincount(ranks, own[rows]).cumsum() for own in (blank, answered))
+    counts = np.array([np.bincount(scores - least, own) for own in (blank, answered)])
+    values = np.flatnonzero(counts.any(axis=0))
+    blanks, answers = counts[:, values].cumsum(axis=1)
     below = blanks[:-1], answers[:-1]
     gains = rates.gain(*below, blanks[-1] - below[0], answers[-1] - below[1])
     best = int(gains.argmax())
     is_sure = gains[best] > rates.SURE + np.log(1000)  # About as many thresholds are tried.
     if not is_sure or not rates.is_unasked(blanks[best], answers[best], usual):
         return None
-    return float(values[best + 1]), float(gains[best])
+    return float(least + values[best + 1]), float(gains[best])

@@ -63,7 +63,7 @@ class Tests:
         gate, low, high, cost = np.array(ranges * 2).reshape(-1, 4).T
         self.gate: Ints = gate.astype(int)
         self.cost: Floats = cost
-        self.is_opposite = np.arange(len(gate)) >= len(ranges)
+        self.is_opposite, self._half = np.arange(len(gate)) >= len(ranges), slice(len(ranges))
         self._asked = np.array([gate.question for gate in self.gates], int)  # By gate.
         self.question = self._asked[self.gate]
         # How many tests a search pays for. A gate's close thresholds are nearly the same test.
@@ -81,6 +81,7 @@ class Tests:
     def update(self, question: int, states: Ints) -> None:
         """Take note of where a question is answered, skipped or unknown."""
         answers, self._counted = self._cells[:, question].clip(0), dict[bytes, Ints]()
+        self._columns = dict[int, Ints]()  # By gate: its codes, in one piece of memory.
         otherwise = np.where(states == NOT_APPLICABLE, SKIPPED, UNKNOWN)
         for place in np.flatnonzero(self._asked == question):
             codes = FIRST + np.r_[self.gates[place].code_of, 0][answers]
@@ -93,15 +94,17 @@ class Tests:
             self._counted = dict([*self._counted.items()][-REMEMBERED:]) | {key: counts}
         counts = self._counted[key] * np.repeat(allowed[self._asked], np.diff(self._starts))
         below = np.concatenate([[0], counts.cumsum()])
-        known = (below[self._starts[1:]] - below[self._starts[:-1] + SKIPPED])[self.gate]
-        inside = below[self._high] - below[self._low]
-        holds = np.where(self.is_opposite, known - inside, inside)
-        return holds, known - holds
+        known, half = below[self._starts[1:]] - below[self._starts[:-1] + SKIPPED], self._half
+        inside = below.take(self._high[half]) - below.take(self._low[half])
+        outside = known.take(self.gate[half]) - inside
+        return np.concatenate([inside, outside]), np.concatenate([outside, inside])
 
     def outcome(self, test: int) -> tuple[Bools, Bools]:
         """Return the rows for which a test holds, and those for which it fails."""
-        codes = self._codes[:, self.gate[test]]
-        known = codes != self._starts[self.gate[test]]
+        if (gate := int(self.gate[test])) not in self._columns:
+            self._columns[gate] = self._codes[:, gate].copy()
+        codes = self._columns[gate]
+        known = codes != int(self._starts[gate])
         holds = known & self._holds(test, codes)
         return holds, known & ~holds
 
@@ -120,7 +123,7 @@ class Tests:
         return int(self._low[test] - first), int(self._high[test] - first - 1)
 
     def _holds(self, test: int, codes: Ints) -> Bools:
-        inside = (self._low[test] <= codes) & (codes < self._high[test])
+        inside = (int(self._low[test]) <= codes) & (codes < int(self._high[test]))
         return np.asarray(inside != self.is_opposite[test])
 
 

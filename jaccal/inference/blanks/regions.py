@@ -67,11 +67,12 @@ class RegionSearch:
         if (rows & self.blank).sum() < LEAST_BLANKS:
             return ()
         counts = self._tally(rows)
-        worth = self._fair_gain(counts, rows) - self.cost - self._search_cost(rates.CHANCE)
+        worth = self._fair_gains(counts, rows) - self.cost - self._search_cost(rates.CHANCE)
         if worth.max(initial=0) <= 0:
             return ()
-        empty = np.where(self._is_unasked(counts), worth, 0)
-        candidates: list[Region] = [(int(empty.argmax()),)] if empty.max() > 0 else []
+        empty = np.flatnonzero(worth > 0)
+        empty = empty[self._is_unasked((counts[0][empty], counts[1][empty]))]
+        candidates: list[Region] = [(int(empty[worth[empty].argmax()]),)] if len(empty) else []
         narrowed = self._narrowed((int(worth.argmax()),), rows)
         if self._is_unasked(self._counts(narrowed, rows)):
             candidates.append(narrowed)
@@ -92,7 +93,7 @@ class RegionSearch:
             known = np.isin(self.tests.question, self.tests.question[list(region)])
             search = np.where(known, np.log(known.sum() / chance), np.inf)
             search = np.minimum(search, self._search_cost(chance))
-            worth = self._fair_gain(self._tally(inside), inside) - self.cost - search
+            worth = self._fair_gains(self._tally(inside), inside) - self.cost - search
             if worth.max() <= 0:
                 break
             region = (*region, int(worth.argmax()))
@@ -135,6 +136,14 @@ class RegionSearch:
         """
         rest = (rows & self.blank).sum() - counts[0], (rows & self.answered).sum() - counts[1]
         return np.minimum(rates.gain(*counts), rates.gain(counts[0], counts[1], *rest))
+
+    def _fair_gains(self, counts: tuple[Ints, ...], rows: Bools) -> Floats:
+        """Return that for every test. Only one that holds more than its share of blanks gains."""
+        blanks, answers = (rows & self.blank).sum(), (rows & self.answered).sum()
+        tests = np.flatnonzero(counts[0] * answers > counts[1] * blanks)
+        gains = np.zeros(len(self.cost))
+        gains[tests] = self._fair_gain(tuple(own.take(tests) for own in counts), rows)
+        return gains
 
     def _search_cost(self, chance: float) -> float:
         return float(np.log(self.tests.count / chance))

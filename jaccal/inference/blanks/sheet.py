@@ -1,7 +1,8 @@
 """Who answered what, in a sample of a survey's rows: the evidence that needs no filter."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations
 
 import numpy as np
@@ -63,8 +64,7 @@ class BlankGrid:
 
     def usual_among(self, rows: Bools, place: int) -> float:
         """Return how often some people leave the other questions blank, of those they are asked."""
-        blanks = np.delete(self.blank[rows].sum(axis=0), place)
-        answers = np.delete(self.shown[rows].sum(axis=0), place)
+        blanks, answers = np.delete(self._among(rows), place, axis=1)
         asked = blanks < NEARLY_ALL * (blanks + answers)
         return float(np.median(blanks[asked] / (blanks + answers)[asked])) if asked.any() else 0.0
 
@@ -98,7 +98,7 @@ class BlankGrid:
         Those are the rest of its block, and its follow-ups. Among those who answered one, this
         question has its fewest blanks. The most answered come first.
         """
-        blanks, answers = self.shown[blank].sum(axis=0), self._together[place]
+        blanks, answers = self._among(blank)[1], self._together[place]
         rest = blank.sum() - blanks, answers[place] - answers
         is_tied = rates.gain(*rest, blanks, answers) > rates.SURE + np.log(len(blanks))
         is_tied[place] = False
@@ -112,7 +112,7 @@ class BlankGrid:
 
     def _block_size(self, place: int, witnesses: Ints, blank: Bools) -> int:
         """Count the different things that a block asks. A recode or a total is nothing new."""
-        blanks, answers = self.shown[blank][:, witnesses].sum(axis=0), self._together[place]
+        blanks, answers = self._among(blank)[1, witnesses], self._together[place]
         own_gaps = (blanks / (blanks + answers[witnesses]).clip(1)).min()
         their_gaps = 1 - answers[witnesses] / answers[place]  # A follow-up has far more.
         mates = (place, *witnesses[their_gaps <= own_gaps + SAME_BASE].tolist())
@@ -120,7 +120,7 @@ class BlankGrid:
         if len(mates) > MOST_RECODES:
             return min(len(mates), MOST_COUNTED)
         fact = {mate: mate for mate in mates}  # Each question's, named by one that tells it.
-        for first, second in filter(self._tell_the_same, combinations(mates, 2)):
+        for first, second in filter(self._are_one, combinations(mates, 2)):
             fact = {mate: fact[first] if own == fact[second] else own for mate, own in fact.items()}
         return max(len({*fact.values()}), 1)
 
@@ -137,7 +137,7 @@ class BlankGrid:
     def rivals(self, place: int, blank: Bools) -> Ints:
         """Return the questions that were shown in its place, to most of those with some blanks."""
         shown = self.shown[:, place]
-        instead, together = self.shown[blank].sum(axis=0), self._together[place]
+        instead, together = self._among(blank)[1], self._together[place]
         by_chance = (instead + together) * shown.sum() / max(blank.sum() + shown.sum(), 1)
         never = (by_chance >= LEAST_OVERLAP) & (together <= MOST_OVERLAP * by_chance)
         name, book = self.survey.questions[place].name, self.survey.codebook
@@ -199,6 +199,14 @@ class BlankGrid:
         stops = np.bincount(last[self.took_part & (last < end - 5)] + 1)
         return end if (stops > 1).sum() >= 3 else asked.shape[1]
 
+    def _among(self, rows: Bools) -> Ints:
+        """Count some rows' blanks, and then their answers, by question."""
+        return np.asarray(np.bitwise_count(self._packed & np.packbits(rows)).sum(2, dtype=int))
+
+    @cached_property
+    def _packed(self) -> Ints:
+        return np.packbits([self.blank.T, self.shown.T], axis=2)
+
     @cached_property
     def _together(self) -> Floats:
         """By question and another: how many were shown both."""
@@ -214,6 +222,11 @@ class BlankGrid:
             if test.operator == "=":
                 names += [side.question for side in test.operands]
         return {numbers[name] for name in names if name in numbers}
+
+    @cached_property
+    def _are_one(self) -> Callable[[tuple[int, int]], bool]:
+        known = cache(self._tell_the_same)
+        return lambda pair: known((min(pair), max(pair)))
 
     def _tell_the_same(self, pair: tuple[int, int]) -> bool:
         first, second = pair

@@ -71,11 +71,15 @@ class Equations(ConditionalModel):
 
     def continued(self, training: Training) -> Self:
         """Draw the gaps again beside the holdout's answers, and go on until it settles."""
-        random, every = training.random("more equations"), np.ones(len(self.equations), bool)
+        random = training.random("more equations")
         given = self.coding.codes(training.responses.take(slice(self.completed.shape[1])))
         model = replace(self, completed=np.where(given < 0, self.completed, given))
         model = replace(model._redrawn(given, random), kernel=self.kernel.continued(training))
-        chosen = model._choose(training, given, every)
+        # A few more answers hardly change what a choice depends on. A number's curves need them.
+        anew = np.array([not own for own in self.equations])
+        anew[training.responses.layout.numbers] = True
+        fresh = zip(model._choose(training, given, anew), self.equations, strict=True)
+        chosen = [new or (old.inputs if old else None) for new, old in fresh]
         model = model._round(given, chosen, random)
         for _ in range(MOST_ROUNDS):  # Those that still improve are fitted again, on fresh draws.
             if not (due := np.isin(np.arange(len(chosen)), model.unsettled)).any():
