@@ -11,10 +11,10 @@ demo: .venv/installed
 	$(BIN)/jaccal impute data/yrbss.csv -o out/yrbss.csv --report out/yrbss.html
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-fast: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" \
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not slow" \
 		--ignore tests/flows --ignore tests/jobs --ignore tests/releases
 
 lint: .venv/installed-dev

@@ -120,7 +120,7 @@ def _own_folder() -> Iterator[Path]:
         if not database.exists():
             shutil.rmtree(folder, ignore_errors=True)  # A killed process left it half made.
             folder.mkdir(exist_ok=True)
-            (draft := folder / "draft.db").write_bytes(_empty_database())
+            (draft := folder / "draft.db").write_bytes(empty_database())
             draft.rename(database)
         database.touch()
     except Timeout:
@@ -137,7 +137,7 @@ def _own_folder() -> Iterator[Path]:
         lock.release()
 
 
-def _empty_database() -> bytes:
+def empty_database() -> bytes:
     """Lay out Prefect's tables as they are now. Its hundred migrations would take seconds."""
     from prefect.server.database.orm_models import Base
     from sqlalchemy import create_engine

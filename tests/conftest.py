@@ -1,8 +1,11 @@
+import compileall
+import gc
 import os
 import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -25,10 +28,21 @@ os.environ.update(
 )
 
 
+def pytest_configure():
+    """Compile jaccal as an installation would, or each process that a test starts would do so."""
+    for package in ("jaccal", "flows", "tasks"):
+        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=2)
+    gc.set_threshold(100_000)  # The libraries' millions of objects make each collection slow.
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Give the tests of Prefect's server to one worker, so that it is started only once."""
     for item in items:
-        if "server" in item.fixturenames:
+        if {"server", "stored"} & {*item.fixturenames}:
             item.add_marker(pytest.mark.slow)
+        if "server" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("server"))
 
 
 @dataclass
@@ -78,6 +92,7 @@ def prefect_url(prefect_home):
     import httpx
     from prefect.logging.handlers import APILogWorker
 
+    from jaccal.flows.server import empty_database
     from support import free_port, wait_for
 
     home, port = prefect_home, free_port()
@@ -90,10 +105,16 @@ def prefect_url(prefect_home):
         except httpx.TransportError:
             return False
 
+    (home / "prefect.db").write_bytes(empty_database())
+    own = {
+        "PREFECT_HOME": str(home),
+        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    }
     with (home / "log").open("w") as log:
         server = subprocess.Popen(
             [*command, "--host", "127.0.0.1", "--port", str(port)],
-            env=os.environ | {"PREFECT_HOME": str(home)},
+            env=os.environ | own,
             stdout=log,
             stderr=log,
         )
@@ -132,3 +153,34 @@ def inbox():
         threading.Thread(target=hook.serve_forever, daemon=True).start()
         yield f"127.0.0.1:{hook.server_port}/hook", messages
         hook.shutdown()
+
+
+@pytest.fixture
+def stored(request, monkeypatch):
+    """Call flows and tasks as the functions that they are: with a real store, and no server.
+
+    This is for tests of what is stored and published. Those of Prefect's part take `server`.
+    """
+    from jaccal.flows import served
+    from jaccal.pipeline.stored import StoredRun
+    from jaccal.tasks import display, run
+
+    # isort: split
+    from prefect import Flow, Task
+    from prefect.logging import disable_run_logger
+    from prefect.utilities.callables import get_call_parameters
+
+    if "server" in request.fixturenames:
+        yield
+        return
+
+    def call_flow(flow, *args, **named):
+        return flow.fn(**flow.validate_parameters(get_call_parameters(flow.fn, args, named)))
+
+    monkeypatch.setattr(Flow, "__call__", call_flow)
+    monkeypatch.setattr(Task, "__call__", lambda task, *args, **named: task.fn(*args, **named))
+    monkeypatch.setattr(served, "prefect_api", nullcontext)
+    monkeypatch.setattr(run, "_InFlow", StoredRun)
+    monkeypatch.setattr(display, "ProgressArtifacts", lambda: lambda *_: None)
+    with disable_run_logger():
+        yield

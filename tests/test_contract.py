@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -91,8 +92,15 @@ def direct_after_a_flow(source, output, settings):
     return (direct.fill if settings.donors else flow)(source, output, settings)
 
 
+def saved_by_the_command(fill):
+    """Lay out the codebook and the model of the expected run, and return its first result."""
+    (first, _), model = reference(next(name for name in FILLS if FILLS[name] == fill))
+    write("book.toml", BOOK), write("first.jaccal", model)
+    return first
+
+
 def saved_by_the_estimator(fill):
-    first, _ = WAYS["--direct with a saved model"](fill)
+    first = saved_by_the_command(fill)
     imputer = JaccardImputer(codebook="book.toml", skips="leave", random_state=4, fill=fill["fill"])
     with warnings.catch_warnings(action="ignore"):
         imputer.fit(FIRST).save("own.jaccal")
@@ -100,7 +108,7 @@ def saved_by_the_estimator(fill):
 
 
 def loaded_by_the_estimator(fill):
-    first, _ = WAYS["--direct with a saved model"](fill)
+    first = saved_by_the_command(fill)
     return first, by_estimator(JaccardImputer.load("first.jaccal"), LATER, False, fill)
 
 
@@ -119,15 +127,18 @@ WAYS = {
     "a model that the estimator saved": saved_by_the_estimator,
     "a model that the estimator loaded": loaded_by_the_estimator,
 }
-SERVED = [way for way in WAYS if "flow" in way or "--donors" in way]
-_expected = {}
+STORED = [way for way in WAYS if "flow" in way or "--donors" in way]
+
+
+@cache
+def reference(fill):
+    """Return the results that every way must give, and the model that was saved."""
+    with threadpool_limits(1):
+        return WAYS["--direct with a saved model"](FILLS[fill]), Path("first.jaccal").read_bytes()
 
 
 def expected(fill):
-    if fill not in _expected:
-        with threadpool_limits(1):
-            _expected[fill] = WAYS["--direct with a saved model"](FILLS[fill])
-    return _expected[fill]
+    return reference(fill)[0]
 
 
 def cases():
@@ -142,8 +153,8 @@ def cases():
 
 @pytest.mark.parametrize(("way", "fill", "threads"), list(cases()))
 def test_every_way_gives_the_same_values_flags_and_warnings(way, fill, threads, request):
-    if way in SERVED:
-        request.getfixturevalue("server")
+    if way in STORED:
+        request.getfixturevalue("stored")
     wanted = expected(fill)
     with threadpool_limits(threads):
         found = WAYS[way](FILLS[fill])

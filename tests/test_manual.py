@@ -15,7 +15,7 @@ from jaccal.jobs.job import Job
 from jaccal.store.store import Store
 from support import COMMUTE, COMMUTE_BOOK, ROOT, read, run_r, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
 

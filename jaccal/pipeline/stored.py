@@ -17,12 +17,10 @@ from jaccal.imputation.model import Model
 from jaccal.pipeline.keys import PARTS, WAVE_PARTS, FitKeys, Key
 from jaccal.pipeline.past import Past
 from jaccal.pipeline.run import Run, Value
-from jaccal.places import faults
 from jaccal.places.addresses import place
 from jaccal.places.privacy import Readers
 from jaccal.publishing.publish import check_writable
 from jaccal.store import artefacts, copies, gaps, models, runs, survey_tables
-from jaccal.store.connection import in_use
 from jaccal.store.store import Store
 from jaccal.survey.survey import Survey
 
@@ -58,21 +56,20 @@ class StoredRun(Run):
         if isinstance(source, Path) and not source.is_file():
             raise InputError(f"Cannot read {source}: there is no such file. Check the path.")
         check_writable([settings.store], [source])
-        with in_use(faults.real(settings.store)):
-            self.past = self.past or Past(settings, self.job, self.codebook.digest, creates=True)
-            self.store = self.past.store
-            self.store.restrict(Readers.of(source, settings.model))
-            record = runs.under_way(
-                self.store,
-                command=self.command,
-                job=self.job,
-                input=str(source.absolute()),
-                output=str(self.outputs.output.absolute()) if self.outputs else None,
-                settings=settings.model_dump_json(),
-                flow_run=flow_run,
-            )
-            with record as (self.number, dead), self._ending():
-                yield dead
+        self.past = self.past or Past(settings, self.job, self.codebook.digest, creates=True)
+        self.store = self.past.store
+        self.store.restrict(Readers.of(source, settings.model))
+        record = runs.under_way(
+            self.store,
+            command=self.command,
+            job=self.job,
+            input=str(source.absolute()),
+            output=str(self.outputs.output.absolute()) if self.outputs else None,
+            settings=settings.model_dump_json(),
+            flow_run=flow_run,
+        )
+        with record as (self.number, dead), self._ending():
+            yield dead
 
     def once(
         self, name: str, inputs: tuple[object, ...], compute: Callable[[], Value]

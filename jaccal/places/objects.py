@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -109,6 +110,8 @@ def _connected(address: str, verb: faults.Verb) -> Iterator[tuple[Any, str]]:
             login = {"username": parts.username, "password": parts.password}
             options = {key: unquote(value) for key, value in login.items() if value}
             options["timeout"] = CONNECT_SECONDS
+            if not address.startswith("ftp:"):
+                options["host_key_policy"] = import_module("jaccal.places.known_hosts").KnownHosts()
             url = url.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
         store, key = fsspec.core.url_to_fs(url, skip_instance_cache=True, **options)
         if is_s3:

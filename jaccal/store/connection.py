@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,33 +17,20 @@ BRIEF_SECONDS = 0.15
 
 # One process cannot hold a file both for reading and for writing, so its threads take turns.
 _turn = threading.RLock()
-_users = Counter[Path]()
-_engines: dict[Path, Connection] = {}
+_engines: dict[Path, Connection] = {}  # Kept ready between holds. An idle one holds no file.
 _held: dict[Path, Connection] = {}
-
-
-@contextmanager
-def in_use(path: Path) -> Iterator[None]:
-    """Keep an engine ready for a series of holds. The file itself stays free between them."""
-    with _turn:
-        _users[path] += 1
-    try:
-        yield
-    finally:
-        with _turn:
-            _users[path] -= 1
-            if not _users[path]:
-                _stop_engine(path)
 
 
 @contextmanager
 def holding(path: Path, wait: float, *, write: bool) -> Iterator[Connection]:
     """Open the file, unless an outer scope holds it."""
-    with _turn, in_use(path), duckdb_files.using(path, write=write):
+    with _turn, duckdb_files.using(path, write=write):
         if path in _held:
             yield _held[path]
             return
         if path not in _engines:
+            for idle in _engines.keys() - _held.keys():
+                _stop_engine(idle)
             _engines[path] = duckdb_files.engine_for(path)
         deadline, was_brief = time.monotonic() + BRIEF_SECONDS, False
         try:

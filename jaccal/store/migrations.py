@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 
+import duckdb
+
 from jaccal.store import from_format_1
 from jaccal.store.connection import Connection
 
@@ -35,10 +37,10 @@ def current_version() -> int:
 
 def stored_version(connection: Connection) -> int | None:
     """Return a file's format, or None if it is not a store."""
-    marked = "SELECT count(*) FROM information_schema.tables WHERE table_name = 'jaccal_format'"
-    if connection.execute(marked).fetchall() != [(1,)]:
+    try:
+        ((version,),) = connection.execute("SELECT max(version) FROM jaccal_format").fetchall()
+    except duckdb.CatalogException:
         return None
-    ((version,),) = connection.execute("SELECT max(version) FROM jaccal_format").fetchall()
     return None if version is None else int(version)
 
 

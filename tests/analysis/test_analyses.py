@@ -131,7 +131,7 @@ def test_a_method_without_equations_cannot_keep_one():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_explain_and_the_report_show_the_terms_and_the_incomplete_cases(cli):
     table = sample(400).select("product", "x", "z").with_row_index("id")
     table = table.with_columns(pl.when((pl.col("z") < 0.5) | (pl.col("id") % 3 > 0)).then("x"))

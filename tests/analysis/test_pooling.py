@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +32,20 @@ FIGURES = ["estimate", "standard_error"]
 pytestmark = pytest.mark.filterwarnings("ignore:Up to")
 
 
-@pytest.fixture(params=["stored", pytest.param("live", marks=pytest.mark.slow)])
-def from_r(request):
-    """A file in mice's layout, and R's figures for it by name."""
-    long, figures = LONG, HERE / "from_r.csv"
-    if request.param == "live":
+@pytest.fixture(scope="module", params=["stored", pytest.param("live", marks=pytest.mark.slow)])
+def files_of_r(request, tmp_path_factory):
+    if request.param == "stored":
+        return LONG, HERE / "from_r.csv"
+    with chdir(folder := tmp_path_factory.mktemp("r")):
         clean(cluster_sample(1), DESIGN, imputations=4, imputations_for="mice")
-        run_r(HERE / "pooled.R", long := "out.csv", figures := "r.csv")
+        run_r(HERE / "pooled.R", "out.csv", "r.csv")
+    return folder / "out.csv", folder / "r.csv"
+
+
+@pytest.fixture
+def from_r(files_of_r):
+    """A file in mice's layout, and R's figures for it by name."""
+    long, figures = files_of_r
     found = pl.read_csv(figures).partition_by("name", as_dict=True)
     return long, {name.strip(): rows for (name,), rows in found.items()}
 

@@ -212,7 +212,7 @@ def test_nothing_is_discovered_by_chance(seed):
     assert not JaccardImputer("mode").fit(hide(table, 0.3)).codebook_.keys() & {"rules", "rankings"}
 
 
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_explain_names_the_rule_and_the_store_holds_the_value(cli):
     book = write("book.toml", SUM)
     cli(
@@ -235,7 +235,7 @@ def test_explain_names_the_rule_and_the_store_holds_the_value(cli):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_explain_says_why_a_derived_value_stays_blank(cli):
     table = repeated("works,wage,yearly", (20, "yes,2,24"), (20, "yes,3,36"), (1, "no,,"))
     book = 'questions.wage.asked_if = {works = "yes"}\nquestions.yearly.derived = "12 * wage"'

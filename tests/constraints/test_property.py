@@ -117,14 +117,16 @@ def random_case(random, is_panel):
 
 def valid_rows(case, random, count):
     """Draw rows until there are enough that keep the rules; or give up."""
-    rows = []
-    for _ in range(300 * count):
-        row = {name: own[random.integers(len(own))] for name, own in CHOICES.items()}
-        row |= dict(zip(RANKS, map(str, random.permutation(list("uvwt"))), strict=False))
+    rows, tries = [], 300 * count
+    picks = {name: random.integers(len(own), size=tries) for name, own in CHOICES.items()}
+    ranks = random.permuted(np.tile(range(4), (tries, 1)), axis=1).T
+    picks |= dict(zip(RANKS, ranks, strict=False))
+    for drawn in np.column_stack([*picks.values()])[picks["p1"] + picks["p2"] <= 8].tolist():
+        row = {name: own[pick] for (name, own), pick in zip(CHOICES.items(), drawn, strict=True)}
         row |= {"p3": 8 - row["p1"] - row["p2"], "liked": row["ticks"].split(";")[-(row["a"] % 2)]}
         row |= {"sex": rows[-1]["sex"]} if len(rows) % 2 else {}
         # The rules must not contradict each other, so they hold behind the gate too.
-        if row["p3"] >= 0 and case.holds(row | {"score": None}):
+        if case.holds(row | {"score": None}):
             rows.append(case.completed(row | {"score": None}))
         if len(rows) == count:
             return rows

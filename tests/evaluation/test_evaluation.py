@@ -64,7 +64,7 @@ def test_evaluate_compares_every_method_and_says_what_does_not_help(cli):
     assert "--method auto" in found["recommendation"]
 
 
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_the_flow_gives_the_same_and_on_noise_recommends_nothing(cli):
     words = [
         "evaluate",

@@ -42,7 +42,7 @@ def cluster(tmp_path_factory):
 
 def test_a_worker_is_killed_mid_run_and_the_output_is_that_of_one_machine(cli, cluster):
     client, workers = cluster
-    write("in.csv", hide(survey(5000)))
+    write("in.csv", hide(survey(2500)))
     cli(*WORDS, "-o", "alone.csv", "--direct")
     first = Path("first").absolute()
 

@@ -95,7 +95,7 @@ def test_new_routing_in_a_wave_is_left_as_in_a_first_run(first):
 
 @pytest.mark.parametrize("way", ["files", "chain", "star", "direct"])
 def test_a_correction_to_an_earlier_night_moves_nobody_else(cli, way, request):
-    request.getfixturevalue("server") if way != "files" else None
+    request.getfixturevalue("stored") if way != "files" else None
     words = {
         "files": ["--model", "m.jaccal", "--save-model", "n.jaccal", "--direct"],
         "star": ["--donors", 1],

@@ -112,6 +112,7 @@ def test_an_unreadable_input_is_bad_input(closed):
 
 
 @pytest.mark.parametrize("option", ["-o", "--flags", "--store", "--codebook", "input"])
+@pytest.mark.usefixtures("stored")
 def test_a_loop_of_links_is_bad_input(cli, option):
     Path("loop.csv").symlink_to("loop.csv")
     chosen = {"input": "in.csv", "-o": "out.csv"} | {option: "loop.csv"}
@@ -125,7 +126,7 @@ def test_a_full_standard_output_is_a_passing_fault(words):
         assert "Free some space" in finish(start(*words, stdout=full), 75)[1]
 
 
-def test_folders_are_made_for_outputs(cli, server):
+def test_folders_are_made_for_outputs(cli, stored):
     cli(*WORDS[:2], "-o", "a/b/out.csv", "--flags", "c/why.csv", "--store", "d/runs.duckdb")
     cli("codebook", "in.csv", "-o", "e/book.toml")
     cli("report", "-o", "f/page.html", "--store", "d/runs.duckdb")
@@ -184,7 +185,7 @@ def test_an_output_open_in_excel_is_a_passing_fault(cli, as_on_windows, opened):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_a_prune_lets_go_of_the_store_where_it_must(cli, server, as_on_windows):
+def test_a_prune_lets_go_of_the_store_where_it_must(cli, stored, as_on_windows):
     cli(*WORDS)
     assert json.loads(cli("prune", "--json").out)["artefacts"] == 1
     assert "completed" in cli("runs").out

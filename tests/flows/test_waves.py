@@ -8,7 +8,7 @@ from jaccal import CheckError, InputError
 from jaccal.flows import classify_flow, impute_flow
 from support import hide, read, survey, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 EVERYONE = hide(survey(500))
 FIRST, LATE = EVERYONE[:300], EVERYONE[300:]
 

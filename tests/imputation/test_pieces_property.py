@@ -9,7 +9,7 @@ from jaccal.imputation import budget
 from jaccal.inference import sampling
 from support import clean, hide, mostly_slow, read, survey, write
 
-ROWS = 2400
+ROWS, VOTE = 2400, {"method": "knn", "similarity": "initial"}
 BOOK = 'id = "id"\nclasses = ["region"]\nrules = ["low <= high"]\n'
 BOOK += 'forbidden = [{ q0 = "a0", q1 = "a1" }]'
 
@@ -53,14 +53,14 @@ def test_the_same_cells_are_left_the_same_gates_fire_and_no_rule_is_broken(seed,
         monkeypatch.setattr(sampling, "JUDGED_CELLS", 1)
         monkeypatch.setattr(sampling, "LEAST_JUDGED_ROWS", 500)
     frame = table(seed)
-    whole = clean(frame, BOOK, method="knn")
+    whole = clean(frame, BOOK, **VOTE)
     share = whole.summary.sure_gaps / (8 * ROWS - (frame["job"] == "nurse").sum())
     gates = [{"stop_on_routing": True}, *({"max_gap_share": share + d} for d in (-1e-4, 1e-4))]
     fired = [stopped_by(frame, **own) for own in gates]
     assert list(map(bool, fired)) == [True, True, False]
 
     cut_small(monkeypatch)
-    found = clean(frame, BOOK, method="knn")
+    found = clean(frame, BOOK, **VOTE)
     assert (whole.summary.pieces, found.summary.pieces) == (1, 8)
     assert found.flags["id", "question", "status"].equals(whole.flags["id", "question", "status"])
     assert found.table["car"].is_null().equals(frame["job"] == "nurse", check_names=False)
@@ -88,7 +88,7 @@ def test_a_row_that_is_added_moves_nobody_in_any_piece(cli, monkeypatch, request
         found = clean(frame, model="m.jaccal")
         assert found.summary.pieces == 3 and found.table[1:].equals(before.table)
         return
-    request.getfixturevalue("server")
+    request.getfixturevalue("stored")
     write("book.toml", 'id = "id"')
     keys = 'input = "in.csv"\noutput = "out.csv"\ncodebook = "book.toml"\n'
     keys += 'fill = "draw"\nmethod = "mode"'

@@ -16,7 +16,7 @@ from jaccal.flows import job_flow
 from jaccal.pipeline import direct
 from support import hide, survey, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 NAMES = "abc"
 CONTENTS = {
     name: [

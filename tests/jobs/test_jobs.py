@@ -28,7 +28,7 @@ from support import (
     write,
 )
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 JOB = """input = "drop/*.csv"
 output = "clean/{stem}.csv"
 codebook = "book.toml"

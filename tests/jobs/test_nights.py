@@ -11,7 +11,7 @@ import pytest
 from jaccal.imputation import budget
 from support import hide, read, stored_text, survey, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 EVERYONE = hide(survey(400, 4, seed=3)).with_columns(id=pl.format("person{}x", pl.int_range(400)))
 QUESTIONS = EVERYONE.columns[1:]
 PASS = "impute", "--job", "job.toml"
@@ -268,6 +268,7 @@ def test_in_pieces_a_typo_that_is_corrected_over_two_nights_is_given_up(cli, mon
         )
 
 
+@pytest.mark.usefixtures("server")
 def test_a_mistyped_cluster_quarantines_no_input_and_an_empty_id_forgets_nobody(cli):
     set_up(cli, f'{FILES}quarantine = "bad"\ncluster = "nonsense://here"')
     write("drop/a.csv", EVERYONE[:50])

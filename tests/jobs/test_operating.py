@@ -13,7 +13,7 @@ from jaccal.publishing import publish
 from jaccal.store import runs
 from support import free_port, hide, stored_text, survey, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 MASKED = hide(survey(60, 4))
 BAD = MASKED.vstack(MASKED[17])
 PASS = "impute", "--job", "job.toml"
@@ -118,6 +118,7 @@ def test_a_fault_that_is_not_the_inputs_sets_nothing_aside(cli):
     assert "The last pass failed" in cli("status", "job.toml", status=3).out
 
 
+@pytest.mark.usefixtures("server")
 def test_a_block_is_told_of_a_gate_and_a_notice_that_fails_changes_nothing(cli, inbox):
     from prefect.blocks.notifications import CustomWebhookNotificationBlock
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import hide, survey, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 MASKED = hide(survey(120, 3))
 BOOK = 'id = "id"\n[targets.q0]\n' + "\n".join(f"{level}0 = 25" for level in "abcd")
 

@@ -43,7 +43,7 @@ def test_a_donors_score_does_not_give_its_own_answer_away(seed):
 def test_leaving_a_question_out_completes_a_row_as_if_it_were_a_gap():
     table = hide(survey(200, 5), 0.3).drop("id").select(pl.all().rank("dense").cast(int) - 1)
     given = training(table.fill_null(GAP).to_numpy())
-    classes, levels = LatentClasses.fit(given).thinned(), given.responses.levels
+    classes, levels = LatentClasses.fit(given).thinned(3), given.responses.levels
     hidden, others = np.where(np.arange(5) == 0, GAP, levels), np.arange(4, 20)
     expected = classes.completed(hidden)[:, others]
     assert classes.leaving_out(levels, np.asarray)(0, np.arange(200), others) == pytest.approx(

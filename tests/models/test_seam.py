@@ -44,7 +44,7 @@ def test_boosted_trees_shape_categories_and_numbers_under_every_fill(fill, monke
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 @pytest.mark.parametrize("fill", ["best", "draw"])
 def test_they_are_explained_stored_and_saved(cli, monkeypatch, fill):
     monkeypatch.setitem(MODELS, BoostedTrees.name, BoostedTrees)

@@ -97,7 +97,7 @@ def test_its_runs_serve_as_donors_and_returning_respondents_keep_their_values(
     cli, frozen, way, request
 ):
     if not way:
-        request.getfixturevalue("server")
+        request.getfixturevalue("stored")
     for run, words in enumerate(freeze.RUNS[:8], 1):
         command = words.split()[0]
         more = {3: ["--imputations", 2], 8: ["--label", "satisfaction"]}.get(run, [])
@@ -130,7 +130,7 @@ def test_a_wave_gives_the_model_of_the_run_that_it_followed(cli, frozen):
 
 
 @every_format
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_its_job_skips_what_it_published_until_the_codebook_changes(cli, frozen):
     assert "Skipped" in cli("impute", "--job", "job.toml").out
     (output,) = Path("clean").glob("*[!s].csv")

@@ -33,7 +33,7 @@ def job(database, more):
     )
 
 
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 @pytest.mark.parametrize(
     ("table", "limit", "said"),
     [

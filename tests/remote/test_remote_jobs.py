@@ -10,7 +10,7 @@ import pytest
 from servers import PASSWORD, S3_SECRET
 from support import clean, finish, hide, read, start, stored_text, survey, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 MASKED = hide(survey(80, 5))
 KINDS = "disk", "bucket", "database"
 
@@ -67,6 +67,7 @@ def test_a_job_from_each_to_each_gives_the_values_of_a_local_run(
             assert len(json.loads(cli(*words).out)["cleaned"]) == 1
 
 
+@pytest.mark.usefixtures("server")
 def test_no_password_is_written_anywhere(bucket, database, prefect_home):
     database.load("wave", MASKED)
     raw = database.url.replace(quote(PASSWORD, safe=""), PASSWORD)

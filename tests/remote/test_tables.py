@@ -273,7 +273,7 @@ def test_a_query_means_what_it_does_in_psql_and_a_time_is_loaded_in_the_servers_
     assert database.sql("SELECT count(*) FROM clean WHERE seen = at::timestamptz") == "50\n"
 
 
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_a_job_gathers_its_files_and_a_dot_in_a_name_makes_no_schema(cli, either):
     def cleaned(more):
         job = f'input = "drop/*.csv"\noutput = "{either.url}"\n'

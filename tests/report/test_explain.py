@@ -10,7 +10,7 @@ from jaccal.report.wording import STATUSES
 from jaccal.statuses import Status
 from support import COMMUTE, COMMUTE_BOOK, hide, measurements, read, repeated, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 
 
 def test_every_status_has_words():

@@ -117,7 +117,7 @@ def test_a_tiny_table_has_a_report_too(cli, text):
     assert "too few answers" in Path("page.html").read_text()
 
 
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_a_run_that_a_gate_stopped_can_be_reported_on(cli):
     from jaccal import CheckError
     from jaccal.flows import impute_flow
@@ -142,7 +142,7 @@ def test_the_page_shows_what_filling_did_to_numbers_and_relationships(cli, brows
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_imputations_show_their_chains_from_a_random_start_to_where_they_settle(cli, browse):
     truth = measurements()
     tall = pl.col("mother") > 175

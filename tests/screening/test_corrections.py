@@ -230,7 +230,7 @@ def test_the_flow_screens_explains_and_forgets(cli):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_a_job_stops_for_suspects_and_cleans_again_when_its_corrections_change(cli):
     people = survey(300, 60, noise=0.6)
     people = people[[*range(297), 0, 1, 2]].with_columns(people["id"])

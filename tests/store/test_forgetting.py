@@ -8,7 +8,7 @@ import pytest
 
 from support import ROOT, hide, measurements, read, stored_text, survey, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 MARKS = {
     "id": "MARKED-ID",
     "q0": "Marked-Choice",
@@ -39,6 +39,7 @@ def query(sql):
         return store.sql(sql).fetchall()
 
 
+@pytest.mark.usefixtures("server")
 def test_no_trace_stays_and_the_runs_still_explain_report_and_serve(cli):
     cli(
         "impute",

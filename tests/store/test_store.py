@@ -13,7 +13,7 @@ from jaccal.store import migrations, runs
 from jaccal.store.store import Store
 from support import COMMUTE, COMMUTE_BOOK, hide, survey, write
 
-pytestmark = pytest.mark.usefixtures("server")
+pytestmark = pytest.mark.usefixtures("stored")
 STORE = Path("jaccal.duckdb")
 
 

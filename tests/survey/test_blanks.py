@@ -423,7 +423,7 @@ def test_a_gap_with_no_valid_value_is_warned_of():
     assert "could not be filled (no_valid_value)" in run(hide(BASE, 0.1), book).said
 
 
-@pytest.mark.usefixtures("server")
+@pytest.mark.usefixtures("stored")
 def test_an_explanation_gives_the_reason(cli):
     table = routed_table().with_columns(pets=chosen([0, 1, 2]).replace(0, None))
     book = write("book.toml", 'questions.pets.blank = "zero"')
