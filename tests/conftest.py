@@ -5,12 +5,15 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+
+QUICK_CASES = 6  # Of a test's cases, `make test-fast` takes so many, unless it is marked.
 
 # Before anything imports Prefect: no telemetry, no server of the developer's, a home of our own.
 _home = tempfile.TemporaryDirectory()
@@ -37,9 +40,12 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Give the tests of Prefect's server to one worker, so that it is started only once."""
+    """Mark what is slow. One worker takes all that needs the server, which then starts once."""
+    cases = Counter()
     for item in items:
-        if {"server", "stored"} & {*item.fixturenames}:
+        cases[item.function] += 1
+        most = min((mark.args[0] for mark in item.iter_markers("slow_after")), default=QUICK_CASES)
+        if cases[item.function] > most or {"server", "stored"} & {*item.fixturenames}:
             item.add_marker(pytest.mark.slow)
         if "server" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("server"))

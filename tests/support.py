@@ -24,11 +24,6 @@ ROOT = Path(__file__).parent.parent
 COMMUTE, COMMUTE_BOOK = ROOT / "data/commute.csv", ROOT / "data/commute.toml"
 
 
-def mostly_slow(cases, quick=1):
-    """Return a test's cases, of which `make test-fast` takes only the first few."""
-    return [pytest.param(c, marks=[pytest.mark.slow] * (n >= quick)) for n, c in enumerate(cases)]
-
-
 def survey(rows=300, questions=8, levels=4, seed=0, noise=0.25):
     """Respondents of a few types, each of which has a favourite answer to every question."""
     random = np.random.default_rng(seed)

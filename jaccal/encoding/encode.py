@@ -1,5 +1,6 @@
 """From a table and a codebook to an encoded survey."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -35,13 +36,19 @@ MOST_LEVELS, LEAST_LEVELS = 100, 8  # Of one question, before its rarest answers
 MOST_LABELS = 1_000
 VIEW_BYTES = 16  # What Polars spends on a cell of text, beyond what it reports.
 MOST_LEVELS_IN_ALL = 6_000  # The models hold a matrix of this size squared.
+Unedited = Callable[[Survey], Survey]
+"""Hides the answers that a reviewer corrects, as those need not keep the file's totals."""
 
 
 def encode(
-    table: Table, codebook: Codebook, label: str | None = None, origin: TomlFile | None = None
+    table: Table,
+    codebook: Codebook,
+    label: str | None = None,
+    origin: TomlFile | None = None,
+    unedited: Unedited | None = None,
 ) -> Survey:
     """Encode a table, guessing what the codebook leaves open. Refuse it with every fatal fault."""
-    survey = examine(table, codebook, label, origin)
+    survey = examine(table, codebook, label, origin, unedited)
     refuse_fatal(survey.findings)
     if not survey.questions:
         raise InputError(
@@ -52,7 +59,11 @@ def encode(
 
 
 def examine(
-    table: Table, codebook: Codebook, label: str | None = None, origin: TomlFile | None = None
+    table: Table,
+    codebook: Codebook,
+    label: str | None = None,
+    origin: TomlFile | None = None,
+    unedited: Unedited | None = None,
 ) -> Survey:
     """Encode as much as can be, and list every fault, fatal or not, in the survey's findings."""
     table = extra_rows.set_aside(table)
@@ -74,7 +85,7 @@ def examine(
         book = book.model_copy(update={"questions": book.questions | skipping})
         survey = by_codebook(table, replace(completed, codebook=book), label, codebook)
     survey, misuses = with_sound_edits(survey, codebook)
-    discovered = discovery.Discovered.of(survey, codebook)
+    discovered = discovery.Discovered.of(unedited(survey) if unedited else survey, codebook)
     survey = blank_totals.marked(_judged(discovered.honoured(survey), table))
     survey = replace(survey, notes=(*survey.notes, *discovered.notes(survey.codebook)))
     findings += [*faults, *misuses, *survey.findings]

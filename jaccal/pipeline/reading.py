@@ -103,7 +103,8 @@ def encoded(run: Run, table: Table, label: str | None, donors: Survey | None = N
     if donors:
         judged = as_wave(run, whole, donors, None)
         return as_wave(run, table, donors, judged.changes) if table.piece else judged
-    judged = encoding.encode(whole, run.codebook, label, run.origin)
+    unedited = partial(amending.unedited, run.corrections) if run.corrections else None
+    judged = encoding.encode(whole, run.codebook, label, run.origin, unedited)
     return _amended(run, table, encoding.encode_like(table, judged) if table.piece else judged)
 
 

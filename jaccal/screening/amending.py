@@ -91,6 +91,13 @@ def corrected(survey: Survey, table: Table, log: Log) -> Survey:
     return _blanked(_recorded(survey, replaced + blanked, Status.CORRECTED), table, blanked)
 
 
+def unedited(log: Log, survey: Survey) -> Survey:
+    """Return a survey with gaps in the place of the answers that are blanked or replaced."""
+    changes = [*_cells(survey, log, "blank"), *_cells(survey, log, "replace")]
+    cells = [(row, place, GAP) for row, place, _ in changes]
+    return corrections.applied(survey, np.array(cells)) if cells else survey
+
+
 @one_blas_thread()
 def repaired(survey: Survey, table: Table, log: Log | None) -> Survey:
     """Blank the fewest answers that break declared rules, but not where a reviewer kept one."""

@@ -39,6 +39,7 @@ def hidden(table, *names):
     return table.with_columns(gaps)
 
 
+@pytest.mark.slow_after(3)
 @pytest.mark.parametrize(
     ("formula", "columns", "gaps"),
     [

@@ -125,6 +125,7 @@ def test_rows_are_levels_in_order_then_nets_and_the_mean(banner):
     ]
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
     ("levels", "mean"),
     [

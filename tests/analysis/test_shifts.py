@@ -51,6 +51,7 @@ def fills(done, name, rows=200):
     return done.table.filter(pl.col("id").cast(int) < rows)[name]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "how",
     [{}, {"fill": "best"}, {"imputations": 2}, {"method": "knn"}, {"method": "mode"}],
@@ -77,12 +78,14 @@ def test_a_number_and_a_scale_move_by_the_amount_and_a_level_by_its_log_odds(how
     assert set(fills(moved, "pay")) <= set(plain.table["pay"][200:ROWS])
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("how", [{}, {"fill": "best"}, {"imputations": 2}], ids=str)
 def test_a_shift_of_zero_changes_nothing(how):
     shifted = clean(PEOPLE, BOOK, shift=["pay=0", "smokes:yes=0"], **how)
     assert shifted.flags.equals(clean(PEOPLE, BOOK, **how).flags) and not shifted.summary.assumed
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_respondents_other_draws_follow_whichever_column_comes_first(order):
     table = PEOPLE.select("id", *PEOPLE.columns[1:][::order])
@@ -154,6 +157,7 @@ def test_each_point_is_what_impute_and_pool_give(cli):
         assert curve[figure][2] == pytest.approx(pooled[figure])
 
 
+@pytest.mark.slow
 def test_a_difference_tips_where_its_interval_meets_zero(cli):
     words = "pay", "--by", "arm", "--imputations", 5, "--direct", "--json"
     result = json.loads(sensitivity(cli, *words, "--report", "page.html").out)

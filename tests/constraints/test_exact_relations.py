@@ -28,6 +28,7 @@ def with_gaps(table, *names, share=0.25):
     return table.with_columns(hide(table.select(names), share))
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("book", [None, "rules = []", 'questions.total.derived = "a + b + c"'])
 def test_a_total_does_not_drag_its_items_down(book):
     truth = items()
@@ -43,6 +44,7 @@ def test_a_mean_or_a_difference_is_found_and_kept(formula, fill):
     assert found.select((pl.col("score") - formula).abs().max()).item() < 1e-9
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
     ("formula", "book"),
     [

@@ -244,6 +244,7 @@ def test_explain_says_why_a_derived_value_stays_blank(cli):
     assert "past what it is derived from" in said and "now holds" not in said
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
     "rule",
     ["works = 'yes' OR total = rent + aid", "CASE works WHEN 'no' THEN total = rent + aid END"],

@@ -36,6 +36,7 @@ def varying(table):
     return table.group_by(keys).n_unique().filter(pl.max_horizontal("sex", "born") > 1).height
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("fill", [{"fill": "best"}, {"imputations": 2}])
 @pytest.mark.parametrize("more", ["", 'classes = ["year"]'])
 def test_a_constant_is_carried_over_or_filled_once_in_any_block(fill, more, monkeypatch):

@@ -10,7 +10,7 @@ import tomlkit
 
 from jaccal.hotdeck.methods import METHODS
 from jaccal.imputation import budget
-from support import clean, mostly_slow
+from support import clean
 
 NUMBERS, RANKS, PARTS = ["a", "b", "c", "d"], ["r1", "r2", "r3"], ["p1", "p2", "p3"]
 MIXES = ["x", "y", "z", "x;y", "y;z", "x;z", "none"]
@@ -163,7 +163,8 @@ def can_be_completed(case, row, offered):
     return go_on(row, [name for name in order if row[name] is None])
 
 
-@pytest.mark.parametrize("seed", mostly_slow(range(60), 8))
+@pytest.mark.slow_after(4)
+@pytest.mark.parametrize("seed", range(60))
 def test_fills_keep_every_rule_and_a_gap_stays_only_where_it_must(seed, monkeypatch):
     random, is_panel, rows = np.random.default_rng(seed), seed % 3 == 2, None
     while not rows:

@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from jaccal import CalibratedJaccard, InputError, JaccardClassifier, JaccardImputer
 from jaccal.hotdeck.methods import METHODS
 from jaccal.imputation import budget
-from support import COMMUTE, COMMUTE_BOOK, clean, hide, mostly_slow, read, survey
+from support import COMMUTE, COMMUTE_BOOK, clean, hide, read, survey
 
 TRUTH = survey(200).drop("id")
 MASKED = hide(TRUTH)
@@ -78,7 +78,8 @@ def test_pandas_and_numpy_keep_their_types():
 
 
 @pytest.mark.parametrize("blocked", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("method", mostly_slow(METHODS))
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("method", METHODS)
 def test_a_row_does_not_depend_on_its_batch(method, blocked, monkeypatch):
     if blocked:
         monkeypatch.setattr(budget, "POOL", 40)

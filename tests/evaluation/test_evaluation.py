@@ -106,6 +106,7 @@ def test_pooling_follows_rubins_rules():
         pool_shares(long[:100], "q")
 
 
+@pytest.mark.slow
 def test_evaluate_scores_numbers_and_shows_what_fills_do_to_relationships(cli):
     words = ["evaluate", write("in.csv", measurements(400)), "--repeats", 2, "--mechanism", "mcar"]
     found = json.loads(cli(*words, "--direct", "--json").out)

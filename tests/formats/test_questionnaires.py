@@ -164,6 +164,7 @@ EXPORTS = {
 }
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(("form", "export"), EXPORTS.values(), ids=EXPORTS)
 def test_gaps_are_filled_and_skips_are_not_and_the_draft_says_the_same(form, export, cli):
     table = export(with_gaps(people()))

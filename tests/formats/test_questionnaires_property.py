@@ -11,7 +11,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from support import clean, mostly_slow, write
+from support import clean, write
 
 CODES = (1, 2, 3)
 COMPARERS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, ">=": operator.ge}
@@ -178,7 +178,7 @@ def interview(fields, random):
 
 
 @pytest.mark.parametrize("tool", [Odk(), Redcap()], ids=["xlsform", "redcap"])
-@pytest.mark.parametrize("seed", mostly_slow(range(40), 6))
+@pytest.mark.parametrize("seed", range(40))
 def test_nothing_unshown_is_filled_and_every_deduction_is_true(tool, seed):
     random = np.random.default_rng(seed)
     fields = form(tool, random)

@@ -22,9 +22,9 @@ from jaccal import InputError, Settings
 from jaccal.formats import delimited
 from jaccal.formats.files import read_table
 from jaccal.pipeline import direct
-from support import mostly_slow, write
+from support import write
 
-ROWS, SEEDS = 24, mostly_slow(range(4))
+ROWS, SEEDS = 24, range(4)
 WORDS = [
     "a",
     "B b",
@@ -111,6 +111,7 @@ SPSS_FORMATS = {
 }
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_spss(seed):
     chance, suffix = random.Random(seed), [".sav", ".zsav"][seed % 2]
@@ -144,6 +145,7 @@ STATA_FORMATS = {
 }
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_stata(seed):
     def cells_of(path):
@@ -193,6 +195,7 @@ EXCEL_FORMATS = {
 }
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_excel(seed):
     chance = random.Random(seed)
@@ -261,6 +264,7 @@ def test_every_type_that_duckdb_has(suffix, seed):
         impute(f"in{suffix}", other)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_parquet_from_polars(seed):
     chance = random.Random(seed)

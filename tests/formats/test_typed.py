@@ -39,6 +39,7 @@ def texts(path):
     return pl.DataFrame({name: table.text(name) for name in table.positions})
 
 
+@pytest.mark.slow_after(3)
 @pytest.mark.parametrize("suffix", WRITABLE)
 def test_every_format_gives_the_same_result(suffix):
     masked = hide(survey(50, 4).with_columns(score=pl.int_range(50) % 5, size=pl.int_range(50) / 4))
@@ -49,6 +50,7 @@ def test_every_format_gives_the_same_result(suffix):
     assert texts(f"source{suffix}").null_count().equals(masked.null_count())
 
 
+@pytest.mark.slow
 def test_a_rerun_writes_the_same_bytes_at_another_time():
     write("in.csv", hide(survey(20, 3)))
     suffixes = [".parquet", ".xlsx", ".sav", ".dta"]

@@ -37,6 +37,7 @@ def labelled(path):
     return {name: list(cells) for name, cells in data.items()}, meta
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("tool", "own", "first"),
     [
@@ -193,6 +194,7 @@ def test_codes_last_from_wave_to_wave_and_no_answer_is_lost(impute, cli):
     assert (found[0]["Cork"], found[1]["Bath"], found[0]["Zug"]) == (3, 2, found[1]["Zug"])
 
 
+@pytest.mark.slow
 def test_the_report_has_a_methods_note(impute):
     options = "--imputations", 3, "--seed", 7, "--report", "page.html", "--json"
     summary = json.loads(impute("out.csv", *options).out)

@@ -22,6 +22,7 @@ def told_apart(table, by, start):
     )
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("by", ["id", "email", "index"])
 @pytest.mark.parametrize("imputations", [None, 1])
@@ -38,6 +39,7 @@ def test_waves_of_one_are_fair_and_the_same_on_a_retry(by, imputations):
     assert 8 <= fuels.count("diesel") <= 28 and [*map(drawn, range(8))] == fuels[:8]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("book", [None, 'questions.fuel.asked_if = {car = "yes"}'])
 @pytest.mark.parametrize("goes_on", [True, False])
 def test_a_missing_filter_keeps_its_share_whether_or_not_people_go_on_after_it(book, goes_on):

@@ -17,6 +17,7 @@ from support import accuracy, clean, hide, repeated, responses, survey
 every_method = pytest.mark.parametrize("method", METHODS)
 
 
+@pytest.mark.slow_after(4)
 @every_method
 @pytest.mark.parametrize("fill", ["best", "draw"])
 def test_only_gaps_change_each_to_a_given_answer_in_any_row_order(method, fill):

@@ -195,6 +195,7 @@ def test_the_likeliest_number_is_a_heap_that_is_nearly_sure():
     assert ((filled["hours"] == "0") == (filled["works"] == "no")).all()
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("seed", range(3))
 def test_recipients_who_are_alike_draw_on_all_the_donors_who_are(seed):
     random = np.random.default_rng(seed)

@@ -47,6 +47,7 @@ def test_the_result_depends_on_neither_the_cores_nor_the_row_order(monkeypatch):
     assert clean(MASKED.reverse(), fill="draw").table.sort("id").equals(expected)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize(("method", "size"), [("knn", 300), ("auto", 75)])
 def test_pools_stay_small_yet_each_holds_every_level(method, size):

@@ -7,7 +7,7 @@ import pytest
 from jaccal import CheckError
 from jaccal.imputation import budget
 from jaccal.inference import sampling
-from support import clean, hide, mostly_slow, read, survey, write
+from support import clean, hide, read, survey, write
 
 ROWS, VOTE = 2400, {"method": "knn", "similarity": "initial"}
 BOOK = 'id = "id"\nclasses = ["region"]\nrules = ["low <= high"]\n'
@@ -47,7 +47,8 @@ def stopped_by(frame, **gates):
     return None
 
 
-@pytest.mark.parametrize("seed", mostly_slow(range(6), 2))
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("seed", range(6))
 def test_the_same_cells_are_left_the_same_gates_fire_and_no_rule_is_broken(seed, monkeypatch):
     if seed % 2:  # The table is also far larger than the sample that its blanks are judged on.
         monkeypatch.setattr(sampling, "JUDGED_CELLS", 1)

@@ -19,14 +19,15 @@ from jaccal.models import latent_classes
 from jaccal.models.network import Network
 from jaccal.survey.kinds import KINDS
 from jaccal.survey.kinds.choice import Choice
-from support import clean, hide, mostly_slow, read, repeated, survey, write
+from support import clean, hide, read, repeated, survey, write
 
 EVERYONE = hide(survey(260, 6).with_columns(size=pl.int_range(260) % 50))
 FIRST, LATE = EVERYONE[:160], EVERYONE[160:]
 SAVE, LOAD = {"save_model": "a.jaccal"}, {"model": "a.jaccal"}
 
 
-@pytest.mark.parametrize("method", mostly_slow(METHODS))
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("method", METHODS)
 def test_a_model_from_other_code_is_fitted_again_and_returning_rows_keep_values(
     method, monkeypatch
 ):
@@ -65,6 +66,7 @@ def test_a_wave_that_names_another_fill_is_filled_afresh():
     assert left.table[:200].equals(drawn.table[:200])
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("ids", [True, False])
 @pytest.mark.parametrize("options", [{}, {"fill": "draw"}, {"imputations": 2}], ids=str)
 def test_waves_together_keep_within_the_cap_on_donors(options, ids):

@@ -1,6 +1,7 @@
 """A model is one file and one entry in a list, and none of them is indispensable."""
 
 import json
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,12 @@ FILLS = pytest.mark.parametrize("fill", [{"fill": "best"}, {}, {"imputations": 2
 BOOK = 'skips = "fill"\n' + "".join(f'questions.{n}.kind = "numeric"\n' for n in ("a", "b", "gap"))
 
 
+@pytest.fixture(autouse=True)
+def _models_in_their_order():
+    with patch.dict(MODELS):
+        yield
+
+
 def curved():
     """Two answers that follow from the numbers by steps, and by no smooth curve."""
     a, b = np.random.default_rng(0).uniform(0, 100, (2, 600)).round(1)
@@ -25,6 +32,7 @@ def curved():
     return truth, truth.with_columns(pl.when(~late).then(pl.col("gap", "same")))
 
 
+@pytest.mark.slow_after(1)
 @FILLS
 def test_boosted_trees_shape_categories_and_numbers_under_every_fill(fill, monkeypatch):
     truth, masked = curved()
@@ -63,10 +71,11 @@ def test_they_are_explained_stored_and_saved(cli, monkeypatch, fill):
         assert pl.read_csv("out.csv").equals(pl.read_csv("first.csv"))
 
 
+@pytest.mark.slow_after(3)
 @FILLS
 @pytest.mark.parametrize("name", [*MODELS])
-def test_any_one_model_can_be_removed(name, fill, monkeypatch):
-    monkeypatch.delitem(MODELS, name)
+def test_any_one_model_can_be_removed(name, fill):
+    del MODELS[name]
     truth = survey(200, 6).with_columns(size=pl.int_range(200) % 50)
     done = clean(masked := hide(truth), **fill)
     assert name not in done.summary.blend and done.summary.filled == done.summary.gaps

@@ -69,6 +69,7 @@ def corrected(frame):
     )[:-1]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("mode", MODES[1:])
 def test_nights_gather_and_neither_a_retry_nor_a_correction_doubles_a_row(either, load, mode):
     key = ["jaccal_input"] * (mode == "append")
@@ -88,6 +89,7 @@ def test_nights_gather_and_neither_a_retry_nor_a_correction_doubles_a_row(either
     assert assert_flags_follow(either, *key) == gaps(FIRST, corrected(SECOND), stays)
 
 
+@pytest.mark.slow
 def test_append_keeps_other_people_who_have_the_same_ids_or_the_same_files_name(either, load):
     load("today.csv", FIRST, "append")
     load("today.csv", SECOND, "append")

@@ -27,6 +27,7 @@ def corrected(entries, table=TABLE, codebook=None, **options):
     return clean(table, codebook, corrections=write("log.csv", HEADER + entries), **options)
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("how", ["whole", "pieces", "imputations"])
 @pytest.mark.parametrize("has_id", [True, False])
 def test_each_action_is_applied_counted_and_flagged_with_the_old_value(how, has_id, monkeypatch):
@@ -128,7 +129,7 @@ def test_a_labelled_column_takes_a_label_and_refuses_what_it_has_no_code_for(cli
 
 
 @pytest.mark.parametrize(
-    "book", ['questions.total.derived = "rent + food"', 'rules = ["rent + food = total"]']
+    "book", ['questions.total.derived = "rent + food"', 'rules = ["rent + food = total"]', ""]
 )
 def test_a_total_of_a_wrong_answer_is_worked_out_again_but_a_right_one_gives_the_answer(book):
     rent, food = np.random.default_rng(0).integers(200, 900, (2, 200))

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import jaccal
-from support import clean, mostly_slow, write
+from support import clean, write
 
 NAMES, VALUES = "abcd", range(5)
 RULES = {
@@ -20,7 +20,8 @@ RULES = {
 }
 
 
-@pytest.mark.parametrize("seed", mostly_slow(range(12), 4))
+@pytest.mark.slow_after(4)
+@pytest.mark.parametrize("seed", range(12))
 def test_the_fewest_answers_change_and_no_rule_stays_broken(seed):
     random = np.random.default_rng(seed)
     rules = random.choice([*RULES], 3, replace=False).tolist()

@@ -448,6 +448,7 @@ def test_check_shows_the_gaps_their_patterns_and_the_decisions_without_a_codeboo
     assert [own["question"] for own in decisions] == ["fuel", "block0", "block1", "block2"]
 
 
+@pytest.mark.slow
 def test_a_wide_draft_has_sections_repeats_the_guesses_and_can_be_overridden(cli):
     brands = [shown(views(40, seed=n, stem=f"brand{n}_"), chance(0.5, n)) for n in range(3)]
     table = hide(pl.concat([BASE, *brands, ENDING], how="horizontal"), 0.02)

@@ -147,6 +147,7 @@ def test_a_column_that_nobody_answered_stays_with_the_reason(fill):
     assert (found.status(1, "void"), found.status(6, "b")) == ("no_donor", "imputed")
 
 
+@pytest.mark.slow_after(4)
 @pytest.mark.parametrize("method", METHODS)
 def test_classes_bind_donors_and_widen_only_if_asked(method, fill):
     text = repeated(

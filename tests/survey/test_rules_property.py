@@ -7,7 +7,7 @@ import tomlkit
 
 from jaccal.hotdeck.methods import METHODS
 from jaccal.imputation import budget
-from support import clean, mostly_slow
+from support import clean
 
 NAMES = [f"q{i}" for i in range(7)]
 VALUES = {
@@ -118,7 +118,7 @@ def reachable(row, questions, blanks_may_match):
     return found
 
 
-@pytest.mark.parametrize("seed", mostly_slow(range(80), 20))
+@pytest.mark.parametrize("seed", range(80))
 def test_fills_keep_every_rule(seed, monkeypatch):
     random = np.random.default_rng(seed)
     book, table = random_case(random)

@@ -137,6 +137,7 @@ def test_a_later_wave_keeps_the_targets_or_brings_its_own(cli):
         assert margin(read("out.csv"), pl.col("sex") == "f") == pytest.approx(share)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("output", ["out.sav", "out.dta", "out.xlsx", "out.parquet", "out.duckdb"])
 def test_every_format_holds_weights_that_a_table_accepts(cli, output):
     book = "--codebook", write("book.toml", BOOK)

@@ -49,16 +49,15 @@ class Cuts:
 
     def _by_date(self, blank: Bools, answered: Bools) -> Iterator[Cut]:
         for name, days in self._days.items():
-            rows = (blank | answered) & ~np.isnan(days)
+            is_dated = ~np.isnan(days)
             for end, side, scores in ("min", "before", days), ("max", "after", -days):
-                own = scores[rows].astype(int), blank[rows], answered[rows]
-                if threshold := _threshold(*own, self._sheet.usual):
-                    least, gain = threshold
-                    day = date.fromordinal(int(abs(least)))
+                values, ranks = np.unique(scores, return_inverse=True)
+                own = ranks[None], (blank & is_dated)[None], (answered & is_dated)[None]
+                for _, rank, gain in _thresholds(*own, self._sheet.usual):
+                    day = date.fromordinal(int(abs(values[rank])))
                     proof = Proof(questions=(name,), test=Match.model_validate({end: day}))
-                    yield Cut(
-                        ~(scores >= least), gain, proof, f"if {brief(name)!r} is {side} {day}"
-                    )
+                    said = f"if {brief(name)!r} is {side} {day}"
+                    yield Cut(~(scores >= values[rank]), gain, proof, said)
 
     def _by_count(self, grid: Ints, blank: Bools, answered: Bools) -> Iterator[Cut]:
         """Count an answer, or all that go with answering, over the most telling items of a grid."""
@@ -79,18 +78,17 @@ class Cuts:
             lean = asked[[*chosen]].sum(axis=0) - unasked[[*chosen]].sum(axis=0)
             if len(order := np.argsort(-lean, kind="stable")[: (lean > 0).sum()]) < 2:
                 continue
-            is_chosen, counts = np.isin(range(len(texts) + 1), chosen), np.zeros(len(blank), int)
-            rows = blank | answered
-            for size, item in enumerate(order, 1):
-                counts, rows = counts + is_chosen.take(cells[item]), rows & known[item]
-                own = counts[rows], blank[rows], answered[rows]
-                if size > 1 and (threshold := _threshold(*own, sheet.usual)):
-                    items, least = np.sort(grid[order[:size]]), int(threshold[0])
-                    test = Match(levels=tuple(texts[at] for at in chosen))
-                    listed = sheet.listed(items, 3)
-                    said = f"unless at least {least} of {listed} are {test.in_words()}"
-                    proof = Proof(questions=sheet.names(items), test=test, at_least=least)
-                    yield Cut(counts < least, threshold[1], proof, said)
+            is_chosen = np.isin(range(len(texts) + 1), chosen)
+            # By row, over the first two items, the first three, and so on.
+            counts = is_chosen.take(cells[order]).cumsum(axis=0, dtype=np.int32)[1:]
+            is_whole = np.logical_and.accumulate(known[order])[1:]
+            own = counts, blank & is_whole, answered & is_whole
+            for place, least, gain in _thresholds(*own, sheet.usual):
+                items = np.sort(grid[order[: place + 2]])
+                test = Match(levels=tuple(texts[at] for at in chosen))
+                said = f"unless at least {least} of {sheet.listed(items, 3)} are {test.in_words()}"
+                proof = Proof(questions=sheet.names(items), test=test, at_least=least)
+                yield Cut(counts[place] < least, gain, proof, said)
 
     @cached_property
     def _grids(self) -> list[Ints]:
@@ -112,19 +110,21 @@ class Cuts:
         return by_column
 
 
-def _threshold(
+def _thresholds(
     scores: Ints, blank: Bools, answered: Bools, usual: float
-) -> tuple[float, float] | None:
-    """Return the least score of those who were asked, and the evidence, if those below were not."""
-    if not len(scores) or (least := scores.min()) == scores.max():
-        return None
-    counts = np.array([np.bincount(scores - least, own) for own in (blank, answered)])
-    values = np.flatnonzero(counts.any(axis=0))
-    blanks, answers = counts[:, values].cumsum(axis=1)
-    below = blanks[:-1], answers[:-1]
-    gains = rates.gain(*below, blanks[-1] - below[0], answers[-1] - below[1])
-    best = int(gains.argmax())
+) -> Iterator[tuple[int, int, float]]:
+    """Try some ways to score the rows, none below 0. Arrays are by way and row.
+
+    Yield each way in which the lowest were not asked, the rest's least score, and the evidence.
+    """
+    ways, width = np.arange(len(scores)), int(scores.max()) + 1
+    cells = scores + width * ways[:, None]
+    counts = [np.bincount(cells[own], minlength=width * len(ways)) for own in (blank, answered)]
+    blanks, answers = (own.reshape(-1, width).cumsum(axis=1) for own in counts)
+    gains = rates.gain(blanks, answers, blanks[:, -1:] - blanks, answers[:, -1:] - answers)
+    best = ways, gains.argmax(axis=1)
     is_sure = gains[best] > rates.SURE + np.log(1000)  # About as many thresholds are tried.
-    if not is_sure or not rates.is_unasked(blanks[best], answers[best], usual):
-        return None
-    return float(least + values[best + 1]), float(gains[best])
+    below = blanks + answers
+    least = (below > below[best][:, None]).argmax(axis=1)
+    for way in np.flatnonzero(is_sure & rates.is_unasked(blanks[best], answers[best], usual)):
+        yield int(way), int(least[way]), float(gains[best][way])
