@@ -62,7 +62,7 @@ def by_command(run, table, **settings):
 
 def by_estimator(imputer, table, fitting, settings):
     with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
+        warnings.simplefilter("always", UserWarning)
         imputer.fit(table) if fitting else None
         count = settings.get("imputations")
         copies = imputer.impute_many(table, count) if count else [imputer.transform(table)]

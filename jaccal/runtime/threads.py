@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,9 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# OpenBLAS computes on unused lanes of its registers, and so raises this flag beside a right result.
+warnings.filterwarnings("ignore", "invalid value encountered in matmul", RuntimeWarning, "jaccal")
 
 _lock, _limit = threading.Lock(), ExitStack()
 _holders: list[None] = []  # One entry for each caller inside `one_blas_thread`.
