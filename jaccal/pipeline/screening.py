@@ -64,11 +64,15 @@ def find_suspects(
     first, how = run.survey(survey), (run.settings.similarity, run.settings.interviewer)
     earlier = run.survey(donors) if donors else None
 
+    def as_logged(own: Survey) -> Survey:
+        return replace(own, ids=run.corrections.numbering(own)) if run.corrections else own
+
     def of_piece(number: int) -> Screening:
-        if not number:
-            return screen(run.table(table), first, earlier, *how)
-        cells, fitted = run.pieces[number], earlier or first
-        return screen(cells, reading.as_wave(run, cells, fitted, first.changes), fitted, *how)
+        cells, own, beside = run.table(table), first, earlier
+        if number:
+            cells, beside = run.pieces[number], earlier or first
+            own = reading.as_wave(run, cells, beside, first.changes)
+        return screen(cells, as_logged(own), as_logged(first) if beside is first else beside, *how)
 
     names = ["screen", *(f"screen {number + 1}" for number in range(1, first.pieces))]
     inputs = table, survey, donors, how

@@ -35,7 +35,7 @@ VERSIONS = {
     "tune": 9,
     "fill": 6,
     "evaluate": 5,
-    "screen": 1,
+    "screen": 2,
 }
 """Raise a stage's number whenever its result for the same inputs changes.
 

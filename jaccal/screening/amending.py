@@ -16,7 +16,7 @@ from jaccal.encoding import corrections, validation
 from jaccal.errors import InputError, brief, suggest
 from jaccal.runtime.arrays import Bools
 from jaccal.runtime.threads import one_blas_thread
-from jaccal.screening import broken, entered
+from jaccal.screening import broken, entered, findings
 from jaccal.screening.log import Action, Entry, Log
 from jaccal.statuses import Status
 from jaccal.survey import respondents
@@ -25,6 +25,10 @@ from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 
 Change = tuple[int, int, str | None]  # A row, a question, and what the input held there.
+MOVED = (
+    "that row of the input is no longer the one that was screened, and with no id column it cannot "
+    "be found. Screen the input again, or clear `value` if the entry still holds."
+)
 
 
 class TableAmender:
@@ -47,6 +51,8 @@ class TableAmender:
             self._waiting.discard(entry)
             if entry.action == "drop":
                 kept[row] = False
+                if entry.value and entry.value not in findings.marks(table, np.array([row])):
+                    self._log.refuse(entry, MOVED)
             elif entry.question in table.positions:
                 self._check(entry, table, row)
                 if entry.action == "replace":
@@ -118,13 +124,8 @@ def _change(survey: Survey, row: int, place: int) -> Change:
 def _cells(survey: Survey, log: Log, action: Action) -> list[Change]:
     """Find the cells that have some action."""
     places = survey.numbers | {c: q for n, q in survey.numbers.items() for c in survey.members(n)}
-    ids, changes = survey.ids, []
-    if not survey.codebook.id:  # The log counts the rows that were dropped, too.
-        dropped = np.sort([int(entry.id) for entry in log.having("drop") if entry.id.isdigit()])
-        numbers = ids.cast(pl.Int64).to_numpy()
-        before = np.searchsorted(dropped - np.arange(len(dropped)), numbers, side="right")
-        ids = pl.Series(numbers + before).cast(pl.String)
-    for entry, row in _located(log, log.having(action), ids):
+    changes = []
+    for entry, row in _located(log, log.having(action), log.numbering(survey)):
         if (name := str(entry.question)) not in places:
             log.refuse(entry, f"{name!r} is no question.{suggest(name, places)}")
         changes.append((row, places[name], entry.value))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NoReturn, cast, get_args
 
+import numpy as np
 import polars as pl
 
 from jaccal.errors import InputError, NoRowsError, brief, some
@@ -13,6 +14,7 @@ from jaccal.formats.snapshot import Snapshot
 from jaccal.places.addresses import Place
 from jaccal.screening import findings
 from jaccal.survey import spelling
+from jaccal.survey.survey import Survey
 from jaccal.survey.table import Table
 
 Action = Literal["keep", "blank", "replace", "drop"]
@@ -71,6 +73,15 @@ class Log:
         """Return the entries with some actions."""
         return [entry for entry in self.entries if entry.action in actions]
 
+    def numbering(self, survey: Survey) -> pl.Series:
+        """Return the log's id for each respondent. A row's number counts the dropped rows too."""
+        if survey.codebook.id:
+            return survey.ids
+        dropped = np.sort([int(entry.id) for entry in self.having("drop") if entry.id.isdigit()])
+        numbers = survey.ids.cast(pl.Int64).to_numpy()
+        before = np.searchsorted(dropped - np.arange(len(dropped)), numbers, side="right")
+        return pl.Series(survey.ids.name, numbers + before).cast(pl.String)
+
     def refuse(self, entry: Entry, why: str) -> NoReturn:
         """Stop at an entry."""
         raise InputError(f"{self.source}, row {entry.line}: {why}")
@@ -90,7 +101,10 @@ class Log:
             self.refuse(entry, f"{brief(action)!r} is no action. Use {some(get_args(Action))}.")
         if action in ("blank", "replace") and not entry.question:
             self.refuse(entry, f"to {action} an answer, give its `question` and `value`.")
-        return Entry(line, entry.id, action, None, None, None) if action == "drop" else entry
+        if action != "drop":
+            return entry
+        mark = entry.value if findings.MARK.fullmatch(entry.value or "") else None
+        return Entry(line, entry.id, action, None, mark, None)
 
 
 def with_decisions(found: pl.DataFrame, earlier: Place) -> pl.DataFrame:

@@ -62,7 +62,18 @@ def screen(
     )
     lacks = {TOO_FEW: not scores["copy"].count(), NO_SCALES: np.isnan(erratic).all()}
     notes = [note for note, applies in (lacks | {NO_TIMES: not timed}).items() if applies]
-    return Screening(findings.framed(suspicions), scores.filter(~survey.is_trial), notes)
+    found = findings.framed(suspicions)
+    if not survey.codebook.id:
+        found = _marked(found, table, survey)
+    return Screening(found, scores.filter(~survey.is_trial), notes)
+
+
+def _marked(found: pl.DataFrame, table: Table, survey: Survey) -> pl.DataFrame:
+    """Give each finding about a whole respondent that row's mark, as its value."""
+    rows = found["id"].replace_strict(survey.ids, survey.file_rows, return_dtype=pl.Int64)
+    marks = pl.Series(findings.marks(table, rows.to_numpy()), dtype=pl.String)
+    is_whole = pl.col("kind").is_in(findings.OF_RESPONDENTS)
+    return found.with_columns(value=pl.when(is_whole).then(marks).otherwise("value"))
 
 
 def _copies(

@@ -257,3 +257,23 @@ def test_a_job_stops_for_suspects_and_cleans_again_when_its_corrections_change(c
     assert "cleaned before" in cli("impute", "--job", "job.toml", "--dry-run").out
     decide("drop", "keep", "drop")
     assert read("clean/monday.csv").equals(first[:-1])
+
+
+def test_without_ids_a_log_names_the_inputs_rows_and_drops_nobody_who_took_their_place():
+    people = survey(300, 30, noise=0.8).drop("id")
+    people = people[[*range(250), 5, *range(251, 300)]]
+    log, quick = {"corrections": Path("log.csv"), "screen": Path("log.csv")}, {"method": "mode"}
+    write("log.csv", "id,action\n2,drop\n")
+    clean(people, **log, **quick)
+    found = read("log.csv")
+    assert found.filter(kind="copy")["id", "other_id"].rows() == [("251", "6")]
+
+    write(
+        "log.csv",
+        found.filter((pl.col("kind") == "copy") | (pl.col("id") == "2")).with_columns(
+            action=pl.lit("drop")
+        ),
+    )
+    assert clean(people, **log, **quick).table.equals(people[[0, *range(2, 250), *range(251, 300)]])
+    with pytest.raises(InputError, match="no longer the one that was screened"):
+        clean(people[1:], **log, **quick)
