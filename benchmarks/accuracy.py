@@ -1,4 +1,4 @@
-"""Accuracy, speed, probabilities and shares on surveys with hidden answers, beside the peers.
+"""Accuracy, probabilities and shares on surveys with hidden answers, beside the peers.
 
 The folder holds `cases/NAME.truth.csv`, masked copies `cases/NAME.MASK.csv` with an `id` column,
 and `peers.csv` with the peers' `accuracy`, `share_error` and `crosstab_error` for each `case`.
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from harness import accuracy, announce, knn_imputer, read, show, timed
+from harness import accuracy, announce, read, show
 
 from jaccal import Settings
 from jaccal.evaluation.scores import table_errors
@@ -55,12 +55,11 @@ def accuracy_board(folder: Path, peers: pl.DataFrame, seeds: range) -> None:
     rows, stated = [], []
     for case, truth in cases(folder, "mcar"):
         masked = read(case)
-        runs, ours = timed(list, (impute(case, seed=seed) for seed in seeds))
-        _, theirs = timed(knn_imputer, masked.drop("id"))
+        runs = [impute(case, seed=seed) for seed in seeds]
         best = peers.filter(case=case.stem).sort("accuracy").row(-1, named=True)
         score, flags = np.mean([accuracy(truth, masked, own) for own, _ in runs]), runs[0][1]
-        beside = best["peer"], best["accuracy"], score - best["accuracy"]
-        rows.append([case.stem, score, *beside, ours / len(seeds), theirs])
+        name = case.stem.replace(".mcar", ", ") + "%"
+        rows.append([name, score, best["peer"], score - best["accuracy"]])
         known = truth.unpivot(index="id", variable_name="question", value_name="truth").drop_nulls()
         stated.append(
             flags.drop_nulls()
@@ -69,25 +68,21 @@ def accuracy_board(folder: Path, peers: pl.DataFrame, seeds: range) -> None:
                 pl.col("probability").cast(pl.Float64), right=pl.col("value") == pl.col("truth")
             )
         )
-    show(["Case", "auto, %", "Best peer", "%", "Lead", "auto, s", "KNNImputer, s"], rows)
-    scores, leads, seconds, peer_seconds = (
-        np.array([row[i] for row in rows]) for i in (1, 4, 5, 6)
-    )
-    print(f"Mean {scores.mean():.2f}%. Lead: mean {leads.mean():+.2f}, worst {leads.min():+.2f}.")
-    print(f"Time: {seconds.sum() / peer_seconds.sum():.2f} times KNNImputer's.")
-    print(f"Expected calibration error: {calibration_error(pl.concat(stated)):.4f}.\n")
-    means = (
-        peers.filter(pl.col("case").str.contains("mcar")).group_by("peer").agg(pl.mean("accuracy"))
-    )
-    show(["Peer", "Mean, %"], means.sort("accuracy", descending=True).rows())
+    mean = ["Mean", np.mean([row[1] for row in rows]), "", np.mean([row[3] for row in rows])]
+    show(["Survey, and share hidden", "jaccal, %", "The best peer", "Lead"], [*rows, mean])
+    error = calibration_error(pl.concat(stated))
+    show(["Stated probabilities", "Expected calibration error"], [["`auto`", error]], 3)
 
 
-def methods_board(folder: Path, _peers: pl.DataFrame, _seeds: range) -> None:
+def methods_board(folder: Path, peers: pl.DataFrame, _seeds: range) -> None:
     def mean(options: dict[str, Any]) -> float:
         found = cases(folder, "mcar")
         return float(np.mean([accuracy(t, read(c), impute(c, **options)[0]) for c, t in found]))
 
-    show(["Method", "Mean, %"], ([", ".join(o.values()), mean(o)] for o in OTHER_METHODS))
+    ours = [(f"`{' --similarity '.join(own.values())}`", mean(own)) for own in OTHER_METHODS]
+    theirs = peers.filter(pl.col("case").str.contains("mcar")).group_by("peer")
+    rows = [*ours, *theirs.agg(pl.mean("accuracy")).rows()]
+    show(["Other methods", "Restored, %"], sorted(rows, key=lambda row: -row[1]))
 
 
 def scores(case: Path, truth: pl.DataFrame, **options: Any) -> list[float]:
@@ -104,7 +99,7 @@ def scores(case: Path, truth: pl.DataFrame, **options: Any) -> list[float]:
 def shares_board(folder: Path, peers: pl.DataFrame, seeds: range) -> None:
     def means(fill: str) -> list[Any]:
         runs = [scores(*case, fill=fill, seed=s) for case in cases(folder, "mar") for s in seeds]
-        return [f"jaccal --fill {fill}", *np.mean(runs, axis=0)]
+        return [f"`--fill {fill}`", *np.mean(runs, axis=0)]
 
     theirs = peers.filter(pl.col("case").str.contains(r"\.mar")).group_by("peer")
     theirs_means = theirs.agg(pl.mean("accuracy", "share_error", "crosstab_error"))

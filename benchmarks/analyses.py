@@ -1,11 +1,13 @@
 """What an analyst does next, on tables of numbers and categories: beside LightGBM and mice.
 
-The folder holds complete tables `cases/NAME.truth.csv`, with an `id` column; tables.R writes some.
+The folder holds complete tables `cases/NAME.truth.csv`, with an `id` column. With no folder,
+tables.R writes some from the R package AER.
 Unless there is a masked copy `cases/NAME.mar.csv`, answers are hidden at 40% where the first
 question is above its median, and at 10% elsewhere. mice needs `Rscript`.
 """
 
 import argparse
+import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -141,11 +143,11 @@ def by_lightgbm(path: Path) -> pl.DataFrame:
 
 BOARDS: dict[str, tuple[list[str], dict[str, Contender]]] = {
     "numbers": (
-        ["error", "accuracy, %"],
+        ["Error of numbers", "Categories restored, %"],
         {"jaccal": by_jaccal, "LightGBM": partial(timed, by_lightgbm)},
     ),
     "regressions": (
-        ["error", "kept", "coverage, %", "energy"],
+        ["Error of coefficients", "Kept", "Coverage, %", "Energy"],
         {
             "jaccal": partial(by_jaccal, imputations=IMPUTATIONS),
             "mice": partial(by_mice, method="default"),
@@ -157,7 +159,7 @@ BOARDS: dict[str, tuple[list[str], dict[str, Contender]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--only", choices=BOARDS, nargs="+", default=list(BOARDS))
     parser.add_argument("--without", nargs="+", default=[], help="contenders to leave out")
     parser.add_argument("--seeds", type=int, default=3, help="of jaccal; a peer runs once")
@@ -165,16 +167,19 @@ def main() -> None:
     tries = {"jaccal": [{"seed": seed} for seed in range(arguments.seeds)]}
     announce()
     with TemporaryDirectory() as scratch:
-        found = list(cases(arguments.folder, Path(scratch)))
+        if not arguments.folder:
+            subprocess.run(["Rscript", Path(__file__).with_name("tables.R"), scratch], check=True)
+        found = list(cases(arguments.folder or Path(scratch), Path(scratch)))
         for board in arguments.only:
             (titles, contenders), rows = BOARDS[board], []
             for case in found:
                 for name in (name for name in contenders if name not in arguments.without):
                     runs = (contenders[name](case.path, **o) for o in tries.get(name, [{}]))
-                    scores = [[*getattr(case, board)(filled), seconds] for filled, seconds in runs]
+                    scores = [getattr(case, board)(filled) for filled, _ in runs]
                     rows.append([case.path.name.split(".")[0], name, *np.mean(scores, axis=0)])
-            table = pl.DataFrame(rows, ["case", board, *titles, "seconds"], orient="row")
-            means = table.fill_nan(None).drop("case").group_by(board, maintain_order=True).mean()
+            name = f"Mean of {len(found)} tables"
+            table = pl.DataFrame(rows, ["case", name, *titles], orient="row")
+            means = table.fill_nan(None).drop("case").group_by(name, maintain_order=True).mean()
             show(table.columns, table.rows(), digits=3)
             show(means.columns, means.rows(), digits=3)
 

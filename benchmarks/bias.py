@@ -155,7 +155,7 @@ CASES = {
 }
 
 
-def measure(name: str, seeds: int) -> Iterator[tuple[str, str, float, float, float, float]]:
+def measure(name: str, seeds: int) -> Iterator[tuple[str, str, float, float, float]]:
     found: dict[str, list[tuple[float, float]]] = {}
     for seed in range(seeds):
         truth, filled, figures = CASES[name](np.random.default_rng([seed, *name.encode()]), seed)
@@ -165,7 +165,7 @@ def measure(name: str, seeds: int) -> Iterator[tuple[str, str, float, float, flo
     for figure, own in found.items():
         true, off = np.transpose(own)
         error = off.std(ddof=1) / np.sqrt(seeds)
-        yield name, figure, true.mean(), off.mean(), error, off.mean() / error
+        yield name, figure, true.mean(), off.mean(), off.mean() / error
 
 
 def main() -> None:
@@ -175,8 +175,9 @@ def main() -> None:
     arguments = parser.parse_args()
     announce()
     warnings.simplefilter("ignore")
-    rows = [row for name in arguments.only for row in measure(name, arguments.seeds)]
-    show(["Case", "Mean or share", "Truth", "Off by", "Standard error", "In those"], rows, 4)
+    cases = (measure(name, arguments.seeds) for name in arguments.only)
+    rows = [max(figures, key=lambda row: abs(row[-1])) for figures in cases]
+    show(["The table has", "Its worst figure", "Truth", "Off by", "In standard errors"], rows, 3)
     if (worst := max(abs(row[-1]) for row in rows)) > MOST_ERRORS:
         sys.exit(f"A figure is off by {worst:.1f} standard errors.")
 

@@ -62,10 +62,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=50_000, help="the most to take of a survey")
     arguments = parser.parse_args()
     announce()
-    for share in (0.2, 0.5):
-        rows = list(results(arguments.folder, arguments.rows, share))
-        mean = ["mean", *np.mean([row[1:] for row in rows], axis=0)]
-        show([f"{share:.0%} hidden", "jaccal, %", "boosting, %"], [*rows, mean])
+    few, many = (results(arguments.folder, arguments.rows, share) for share in (0.2, 0.5))
+    rows = [[*first, *second[1:]] for first, second in zip(few, many, strict=True)]
+    mean = ["Mean", *np.mean([row[1:] for row in rows], axis=0)]
+    titles = ["20% hidden: jaccal, %", "Boosting, %", "50% hidden: jaccal, %", "Boosting, %"]
+    show(["Survey", *titles], [*rows, mean])
 
 
 if __name__ == "__main__":

@@ -50,8 +50,7 @@ def prefect_server(home: Path) -> Iterator[str]:
 
 
 def impute(table: Path, *options: str) -> list[object]:
-    fill = () if "--fill" in options else ("--fill", "best")
-    return ["-m", "jaccal", "impute", table.absolute(), "-o", "out.csv", "--json", *fill, *options]
+    return ["-m", "jaccal", "impute", table.absolute(), "-o", "out.csv", "--json", *options]
 
 
 def overhead(table: Path, scratch: Path) -> None:
@@ -59,20 +58,19 @@ def overhead(table: Path, scratch: Path) -> None:
     for turn in range(TIMINGS):
         seconds["an empty Prefect flow"].append(measured("-c", EMPTY_FLOW).seconds)
         store = ("--store", f"{turn}.duckdb")
-        ways = {"--direct": ("--direct",), "the flow": store, "an unchanged rerun": store}
+        ways = {"`--direct`": ("--direct",), "the flow": store, "an unchanged rerun": store}
         for name, options in ways.items():
             usage = measured(*impute(table, *options), folder=scratch)
             seconds[name].append(usage.seconds)
         assert all(stage["reused"] for stage in json.loads(usage.output)["stages"].values())
-    show(
-        ["With a server running", "Median s"],
-        [[name, np.median(found)] for name, found in seconds.items()],
-    )
+    times = {name: np.median(found) for name, found in seconds.items()}
+    rows = [[name, time / times["`--direct`"]] for name, time in times.items()]
+    show(["With a server running", "Time, of `--direct`'s"], rows)
 
 
 def kills(table: Path, scratch: Path, url: str, wanted: int, seed: int) -> None:
     words, random = (
-        impute(table, "--fill", "draw", "--memory", "0.7GB"),
+        impute(table, "--memory", "0.7GB"),
         np.random.default_rng(seed),
     )
     measured(*words, "--direct", folder=scratch)
@@ -108,7 +106,6 @@ def kills(table: Path, scratch: Path, url: str, wanted: int, seed: int) -> None:
                 "FROM runs WHERE state IN ('running', 'failed')"
             )
     show(["Killed in or after", "Runs"], killed_in.most_common())
-    print(f"{killed_in.total()} kills: no partial output, damaged store or differing result.")
 
 
 def last_stage(path: Path, pid: int) -> str:

@@ -66,7 +66,14 @@ def row(case: Path) -> list[Any]:
     hidden[:, labels["asked"]] = (
         np.random.default_rng(1).random(before.shape)[:, labels["asked"]] < HIDDEN
     )
-    hidden &= answered
+    # A code that is labelled as a skip is no answer, and is rightly not replaced by one.
+    skips = (
+        [code for code, label in column.value_labels.items() if label.lower() == "not applicable"]
+        for column in table.columns
+    )
+    hidden &= answered & ~np.column_stack(
+        [np.isin(*own) for own in zip(before.T, skips, strict=True)]
+    )
     # A code that the file itself declares as missing is a gap, and may be filled.
     declared = ([low for low, _ in column.missing] for column in table.columns)
     is_declared = np.column_stack([np.isin(*own) for own in zip(before.T, declared, strict=True)])
@@ -84,7 +91,9 @@ def row(case: Path) -> list[Any]:
 def first_runs(folder: Path) -> None:
     rows = [row(case) for case in sorted(folder.glob("*.json"))]
     _, blanks, invented, filled, codes, changed = zip(*rows, strict=True)
-    rows.append(["All", sum(blanks), np.mean(invented), np.mean(filled), sum(codes), sum(changed)])
+    rows.append(
+        ["All files", sum(blanks), np.mean(invented), np.mean(filled), sum(codes), sum(changed)]
+    )
     titles = ["Blanks to stay", "Invented, %", "Hidden filled, %", "Codes given", "Answers changed"]
     show(["File", *titles], rows)
 

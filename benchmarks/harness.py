@@ -44,7 +44,6 @@ def measured(
     *arguments: object,
     folder: Path | None = None,
     env: dict[str, str] | None = None,
-    cpus: set[int] | None = None,
 ) -> Usage:
     """Run Python in a process of its own, for its time and its peak resident memory.
 
@@ -56,8 +55,6 @@ def measured(
         command, cwd=folder, env=os.environ | (env or {}), stdout=subprocess.PIPE, text=True
     ) as process:
         assert process.stdout
-        if cpus:
-            os.sched_setaffinity(process.pid, cpus)
         with ThreadPoolExecutor(1) as reader:
             output, family, together = reader.submit(process.stdout.read), Process(process.pid), 0
             while wait([output], SECONDS_A_SAMPLE).not_done:
@@ -97,11 +94,14 @@ def show(header: Sequence[str], rows: Iterable[Sequence[object]], digits: int = 
     """Print a markdown table, each row as soon as it is ready."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
-        cells = (
-            f"{cell:.{digits}f}" if isinstance(cell, float | np.floating) else cell for cell in row
-        )
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+        print(f"| {' | '.join(_spelt(cell, digits) for cell in row)} |", flush=True)
     print()
+
+
+def _spelt(cell: object, digits: int) -> str:
+    if isinstance(cell, float | np.floating):
+        return "" if np.isnan(cell) else f"{cell:.{digits}f}"
+    return f"{cell:,}" if isinstance(cell, int | np.integer) else "" if cell is None else str(cell)
 
 
 def read(path: Path) -> pl.DataFrame:

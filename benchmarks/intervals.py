@@ -130,10 +130,10 @@ def board(population: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
         by_estimand.join(by_estimand.filter(contender=rival), on=keys)
         .group_by("kind", "contender")
         .agg(
-            pl.len().alias("estimands"),
-            pl.mean("covered").alias("coverage, %"),
-            pl.min("covered").alias("worst, %"),
-            (pl.col("width") / pl.col("width_right")).mean().alias(f"width, of {rival}"),
+            pl.len().alias("Estimates"),
+            pl.mean("covered").alias("Coverage, %"),
+            pl.min("covered").alias("At worst"),
+            (pl.col("width") / pl.col("width_right")).mean().alias(f"Width, of {rival}"),
         )
         .sort("kind", "contender")
     )
@@ -158,7 +158,7 @@ def main() -> None:
             (kept := Path(arguments.keep or scratch, name)).mkdir(parents=True, exist_ok=True)
             work = partial(one_sample, population, kept, not arguments.peer_only)
             found = board(population, pl.concat(pool.map(work, range(arguments.samples))))
-            show([name, *found.columns[1:]], found.rows())
+            show([name, "Imputer", *found.columns[2:]], found.rows())
 
 
 if __name__ == "__main__":

@@ -134,9 +134,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--shares", type=float, nargs="+", default=[s / 10 for s in range(1, 10)])
     parser.add_argument("--large", nargs="*", default=[], help="sets to run at 10,000 rows too")
-    parser.add_argument(
-        "--out", type=Path, default=Path("out"), help="for the plots and the figures"
-    )
+    parser.add_argument("--out", type=Path, default=Path("out"), help="for the plots")
     arguments = parser.parse_args()
     announce()
     if arguments.folder:
@@ -158,15 +156,13 @@ def main() -> None:
     results = pl.concat(measure(*run) for run in runs)
 
     arguments.out.mkdir(exist_ok=True)
-    results.write_csv(arguments.out / "paper.csv")
     plot(results, "deviation", "mean squared deviation", arguments.out / "deviation.png")
     plot(results, "error", "1-NN error", arguments.out / "nearest-neighbour.png")
-    chosen = results.filter(pl.col("observed").is_in([0.1, 0.3, 0.5]))
-    wide = chosen.pivot("method", index=["data", "observed"], values="deviation")
-    ratios = wide.group_by("data", maintain_order=True).agg(
-        (pl.col("expected") / pl.col("calibration")).mean()
-    )
-    show(["10%, 30% and 50% observed", "Expected's deviation over calibration's"], ratios.rows())
+    ours = results.filter(method="calibration")
+    both = results.remove(method="calibration").join(ours, ["data", "observed"])
+    wins = ((pl.col(f"{figure}_right") < pl.col(figure)).sum() for figure in ("deviation", "error"))
+    rows = both.group_by("method").agg(pl.len(), *wins).sort("method").rows()
+    show(["Calibration beside", "Cases", "It is nearer in", "It classifies better in"], rows)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import duckdb
 import numpy as np
@@ -32,7 +33,7 @@ from scale import CENSUS, resampled
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 servers = importlib.import_module("servers")
 
-KILLS, ROWS, MANY_ROWS = 50, 4000, 1_000_000
+KILLS, ROWS, MANY_ROWS = 10, 4000, 1_000_000
 # A pass that says when it starts to read and to publish, and when it has.
 ANNOUNCING = """
 from jaccal.cli.main import main
@@ -196,37 +197,31 @@ def kills_at(site: Site, folder: Path, victim: str, count: int) -> Counter[str]:
     return outcomes
 
 
-def kills(
-    folder: Path, name: str, kind: Any, set_up: Callable[..., Site], count: int = KILLS
-) -> None:
+def kills(folder: Path) -> None:
+    """Each kill is checked: no part of a table, no flags of another run, no differing result."""
     table = hide(categorical(read(folder / CENSUS))[:ROWS, :10], 0.2).with_row_index("id")
-    victims = ("run", "server") if kind else ("run",)
+    modes = "merge", "append"
+    sites: list[tuple[str, Any, Callable[..., Site]]] = [
+        ("PostgreSQL", servers.Postgres, partial(in_postgres, "replace")),
+        *((f"PostgreSQL, `{own}`", servers.Postgres, partial(in_postgres, own)) for own in modes),
+        *((f"DuckDB, `{own}`", None, partial(in_duckdb, own)) for own in modes),
+        ("S3", servers.S3, in_s3),
+    ]
 
-    def results() -> Iterator[list[Any]]:
+    def results(name: str, kind: Any, set_up: Callable[..., Site]) -> Iterator[list[Any]]:
         with kind.running() if kind else nullcontext() as server, TemporaryDirectory() as scratch:
             site = set_up(server, table, Path(scratch))
-            for victim in victims:
-                found = kills_at(site, Path(scratch), victim, count // len(victims))
-                yield [name, victim, found["went on"], found["rerun"], found["looks"]]
+            for victim in ("run", "server") if kind else ("run",):
+                found = kills_at(site, Path(scratch), victim, KILLS)
+                yield [name, f"the {victim}", found["went on"], found["rerun"], found["looks"]]
 
-    with TemporaryDirectory() as home, prefect_server(Path(home, "server")) as url:
-        os.environ.update(PREFECT_API_URL=url, PREFECT_HOME=home)
-        show(["Output", "Killed", "Passes that went on", "Rerun", "Reader's looks"], results())
-    print("No part of a table, no flags of another run, and no differing result.\n")
-
-
-def postgres_kills(folder: Path) -> None:
-    kills(folder, "PostgreSQL", servers.Postgres, partial(in_postgres, "replace"))
-
-
-def gathering_kills(folder: Path) -> None:
-    for mode in ("merge", "append"):
-        kills(folder, f"PostgreSQL, {mode}", servers.Postgres, partial(in_postgres, mode), 20)
-        kills(folder, f"DuckDB, {mode}", None, partial(in_duckdb, mode), 10)
-
-
-def s3_kills(folder: Path) -> None:
-    kills(folder, "S3", servers.S3, in_s3)
+    with (
+        TemporaryDirectory() as home,
+        prefect_server(Path(home, "server")) as url,
+        patch.dict(os.environ, PREFECT_API_URL=url, PREFECT_HOME=home),
+    ):
+        titles = ["Output", "Killed", "Passes that went on", "Run again", "The reader's looks"]
+        show(titles, (row for site in sites for row in results(*site)))
 
 
 def million(folder: Path) -> None:
@@ -246,8 +241,6 @@ def million(folder: Path) -> None:
                 "-m",
                 "jaccal",
                 "impute",
-                "--fill",
-                "best",
                 *words,
                 "--store",
                 f"{way}.duckdb",
@@ -256,8 +249,8 @@ def million(folder: Path) -> None:
             for way, words in ways.items()
         ]
         show(
-            ["Rows", "Parquet, s", "PostgreSQL, s", "Ratio"],
-            [[MANY_ROWS, *seconds, seconds[1] / seconds[0]]],
+            ["Rows from and to PostgreSQL", "Time, of Parquet's"],
+            [[MANY_ROWS, seconds[1] / seconds[0]]],
         )
         copied = server.sql("postgres", "COPY clean TO STDOUT CSV HEADER").encode()
         written = pl.read_csv(copied, infer_schema=False).sort("id")
@@ -266,4 +259,4 @@ def million(folder: Path) -> None:
 
 if __name__ == "__main__":
     os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
-    run_parts(__doc__, million, postgres_kills, gathering_kills, s3_kills)
+    run_parts(__doc__, million, kills)

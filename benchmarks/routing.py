@@ -96,7 +96,13 @@ def learnt(folder: Path) -> None:
 
     invented = 100 * (~blanks(filled(table), names))[blank].mean()
     found = [restored(seed) for seed in range(SEEDS)]
-    titles = ["Questions", "Blanks", "Filled, %", "Hidden answers filled, %", "At worst"]
+    titles = [
+        "kobo_water's questions",
+        "Blanks",
+        "Filled, %",
+        "Hidden answers filled, %",
+        "At worst",
+    ]
     show(titles, [[len(names), blank.sum(), invented, np.mean(found), min(found)]])
 
 
@@ -117,14 +123,14 @@ def forms(folder: Path) -> None:
         return [name, *counts, new.sum(), (new & past).sum(), (new & unsound).sum()]
 
     titles = [
-        "Translated",
+        "Rules translated",
         "Of absent columns",
         "Not translated",
         "Fills",
         "Routed past",
         "Invalid",
     ]
-    show(["Rules", *titles], map(row, FORMS))
+    show(["Export", *titles], map(row, FORMS))
 
 
 def nhanes(folder: Path) -> None:

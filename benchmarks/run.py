@@ -1,7 +1,7 @@
 """Run the benchmarks one after another, and write their tables.
 
 Each one's tables go to `out/benchmarks/NAME.md`. A full run also puts them in docs/benchmarks.md,
-wherever that has a pair of marks `<!-- NAME -->`.
+wherever that has a table with the same titles.
 
 A quick run shows only that the scripts work. It makes its own data from the demo's survey. A script
 that needs a particular survey is then only imported.
@@ -22,6 +22,7 @@ from harness import DEMO, ROOT, hide, read
 from sklearn.datasets import load_digits
 
 PAGE, OUT = ROOT / "docs/benchmarks.md", ROOT / "out/benchmarks"
+TABLE = re.compile(r"^(\|.*\n)(?:\|.*\n)+", re.M)
 
 
 class Benchmark(NamedTuple):
@@ -38,7 +39,7 @@ BENCHMARKS = {
     "accuracy": Benchmark("accuracy", "{}/scoreboard", "{}/scoreboard --seeds 1"),
     "ablation": Benchmark("ablation", "{}/scoreboard", "{}/scoreboard --seeds 1"),
     "analyses": Benchmark("analyses", "{}/analyses", "{}/analyses --seeds 1"),
-    "ten-tables": Benchmark("analyses", "{}/ten_tables"),
+    "more-tables": Benchmark("analyses", ""),
     "relationships": Benchmark("relationships", "{}/data/surveys"),
     "intervals": Benchmark("intervals", "{}/data/surveys"),
     "assumptions": Benchmark("assumptions", "", "--samples 2 --only linear"),
@@ -51,7 +52,9 @@ BENCHMARKS = {
     "screening": Benchmark("screening", "{}"),
     "classification": Benchmark("classification", "{}/data/surveys"),
     "solver": Benchmark("solver", "{}/data", "{}/data --rows 40"),
-    "paper": Benchmark("paper", "{}/data/binary --large mnist", "--rows 60 --shares 0.3 --out {}"),
+    "paper": Benchmark(
+        "paper", "{}/data/binary --large mnist --out docs/images", "--rows 60 --shares 0.3 --out {}"
+    ),
     "sparse": Benchmark("sparse", ""),
     "speed": Benchmark("speed", "{} --only peers", "{} --only small_tables"),
     "starting": Benchmark("speed", "{} --only first_run"),
@@ -90,13 +93,13 @@ def _made(path: Path) -> Path:
 def tables(script: str, arguments: str, folder: Path) -> str:
     words = (word.format(folder) for word in shlex.split(arguments))
     command = [sys.executable, ROOT / f"benchmarks/{script}.py", *words]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.check_output(command, cwd=ROOT, text=True)
 
 
-def publish(name: str, text: str) -> None:
-    mark = f"<!-- {name} -->"
-    marked = re.compile(f"{mark}.*?{mark}", re.S)
-    PAGE.write_text(marked.sub(lambda _: f"{mark}\n\n{text.strip()}\n\n{mark}", PAGE.read_text()))
+def publish(text: str) -> None:
+    """Put each table in the place of the page's table with the same titles, if it has one."""
+    new = {table[1]: table[0] for table in TABLE.finditer(text)}
+    PAGE.write_text(TABLE.sub(lambda old: new.get(old[1], old[0]), PAGE.read_text()))
 
 
 def main() -> None:
@@ -117,7 +120,7 @@ def main() -> None:
         print(name, flush=True)
         text = tables(BENCHMARKS[name].script, BENCHMARKS[name].full, arguments.folder.absolute())
         _made(OUT / f"{name}.md").write_text(text)
-        publish(name, text)
+        publish(text)
 
 
 if __name__ == "__main__":

@@ -81,15 +81,23 @@ def within_2gb(folder: Path, *tables: tuple[int, str]) -> None:
             usage = measured("-m", "jaccal", *words, folder=given.parent)
             summary, stored = json.loads(usage.output), given.with_name("jaccal.duckdb").stat()
         assert summary["rows"] == rows
-        costs = usage.seconds, 1e6 * usage.seconds / rows, usage.peak_gb, stored.st_size / 1e9
+        costs = usage.seconds / rows, usage.peak_gb, stored.st_size / 1e9
         return [f"{rows:,}", suffix, summary["pieces"], *costs]
 
-    titles = "Rows, in 2 GB", "Format", "Pieces", "s", "A row, µs", "Peak GB", "Store, GB"
-    show(titles, starmap(result, tables))
+    rows = list(starmap(result, tables))
+    titles = (
+        "Rows, in 2 GB",
+        "Format",
+        "Pieces",
+        "A row's time, of the first",
+        "Peak GB",
+        "Store, GB",
+    )
+    show(titles, ([*row[:3], row[3] / rows[0][3], *row[4:]] for row in rows))
 
 
 def in_pieces(folder: Path) -> None:
-    within_2gb(folder, (300_000, "parquet"), (3_000_000, "parquet"), (3_000_000, "csv"))
+    within_2gb(folder, (300_000, "parquet"), (3_000_000, "csv"))
 
 
 def limit(folder: Path) -> None:

@@ -175,8 +175,8 @@ def census(folder: Path) -> None:
             )
             for command in ("screen", "impute")
         )
-    ratios = [filling.seconds, ours.seconds / filling.seconds, ours.peak_gb / filling.peak_gb]
-    show(["Filling, s", "Time, of filling's", "Peak memory, of filling's"], [ratios])
+    ratios = ["Screening", ours.seconds / filling.seconds, ours.peak_gb / filling.peak_gb]
+    show(["The census", "Time, of filling's", "Peak memory, of filling's"], [ratios])
 
 
 if __name__ == "__main__":

@@ -59,41 +59,18 @@ def eigh_seconds(found: Estimate) -> float:
 
 
 def against_algorithm_1(folder: Path, rows: int) -> None:
-    speedups = []
+    def result(name: str, found: Estimate) -> list[Any]:
+        problem = found.similarity, found.lower, found.upper
+        exact = calibrate(*problem, EXACT_TOL).matrix
+        fit, ours = timed(calibrate, *problem)
+        passes, theirs = algorithm_1(found, exact)
+        error = f"{norm(fit.matrix - exact) / norm(exact - found.similarity):.2%}"
+        return [name, fit.iterations, error, passes, theirs / ours]
 
-    def results() -> Iterator[list[Any]]:
-        for name, found in cases(folder, rows):
-            problem = found.similarity, found.lower, found.upper
-            exact = calibrate(*problem, EXACT_TOL).matrix
-            fit, ours = timed(calibrate, *problem)
-            passes, theirs = algorithm_1(found, exact)
-            error = f"{norm(fit.matrix - exact) / norm(exact - found.similarity):.2%}"
-            speedups.append(theirs / ours)
-            yield [
-                name,
-                fit.iterations,
-                ours,
-                error,
-                passes,
-                theirs,
-                theirs / ours,
-                ours / eigh_seconds(found),
-            ]
-
-    show(
-        [
-            f"{rows:,} rows",
-            "Steps",
-            "s",
-            "Error",
-            "Algorithm 1: passes",
-            "s",
-            "Times faster",
-            "In `eigh` calls",
-        ],
-        results(),
-    )
-    print(f"Geometric mean: {np.exp(np.mean(np.log(speedups))):.1f} times faster.\n")
+    found = [result(*case) for case in cases(folder, rows)]
+    mean = ["Geometric mean", "", "", "", np.exp(np.mean(np.log([row[-1] for row in found])))]
+    titles = [f"{rows:,} rows, observed", "Steps", "Error", "Algorithm 1's passes", "Times faster"]
+    show(titles, [*found, mean], 1)
 
 
 def at_scale(folder: Path, rows: int) -> None:
@@ -102,8 +79,8 @@ def at_scale(folder: Path, rows: int) -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     exact = calibrate(found.similarity, found.lower, found.upper, EXACT_TOL).matrix
     error = f"{norm(fit.matrix - exact) / norm(exact - found.similarity):.2%}"
-    row = ["MNIST, 30%", fit.iterations, ours, error, peak, ours / eigh_seconds(found)]
-    show([f"{rows:,} rows", "Steps", "s", "Error", "Peak GB", "In `eigh` calls"], [row])
+    row = ["MNIST, 30%", fit.iterations, error, peak, ours / eigh_seconds(found)]
+    show([f"{rows:,} rows", "Steps", "Error", "Peak GB", "In `eigh` calls"], [row])
 
 
 def against_scs(folder: Path, rows: int) -> None:
@@ -128,7 +105,7 @@ def against_scs(folder: Path, rows: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 300, 1000, 3000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 300, 2000])
     arguments = parser.parse_args()
     announce()
     for rows in sorted(arguments.rows, key=lambda rows: rows <= 5000):  # Peak memory comes first.

@@ -35,7 +35,8 @@ def main() -> None:
     rows = [[name, f"{np.mean((matrix - truth) ** 2):.1e}"] for name, matrix in matrices.items()]
     show([f"{observed:.0%} observed", "Mean squared deviation"], rows)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(f"Peak: {peak / 1e9:.2f} GB, {peak / (ROWS * FEATURES):.1%} of a dense array of bytes.")
+    dense = f"{peak / (ROWS * FEATURES):.1%}"
+    show(["Sparse sets", "Peak memory, of the dense bits"], [["All three matrices", dense]])
 
 
 if __name__ == "__main__":

@@ -121,7 +121,7 @@ def one_respondent(folder: Path) -> None:
 
     def median(fill: Callable[[Any], object], rows: list[Any]) -> float:
         fill(rows[0])
-        return 1000 * float(np.median([timed(fill, row)[1] for row in rows]))
+        return float(np.median([timed(fill, row)[1] for row in rows]))
 
     def results() -> Iterator[list[Any]]:
         for case in sorted(folder.glob(CASES)):
@@ -137,10 +137,10 @@ def one_respondent(folder: Path) -> None:
                 imputer = JaccardImputer.load(Path(scratch, "model.jaccal"))
             ours = median(imputer.transform, list(new.iter_slices(1)))
             theirs = median(peer.transform, list(bits[DONORS:, None]))
-            yield [case.name.split(".")[0], table.width, ours, theirs, ours / theirs]
+            yield [case.name.split(".")[0], table.width, ours / theirs]
 
     warnings.simplefilter("ignore")
-    show(["One respondent", "Questions", "jaccal, ms", "KNNImputer, ms", "Ratio"], results())
+    show(["One respondent", "Questions", "Time, of KNNImputer's"], results())
 
 
 @contextmanager
@@ -163,8 +163,8 @@ def busy(folder: Path) -> None:
         ]
     usual, held = np.median(times, axis=0)
     show(
-        [f"Beside {BUSY} busy processes", "As it is, s", "One thread, s", "Ratio"],
-        [[case.stem, usual, held, usual / held]],
+        [f"Beside {BUSY} busy processes", "Time, of one thread's"],
+        [[case.stem, usual / held]],
     )
 
 

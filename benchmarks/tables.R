@@ -1,5 +1,5 @@
 # Usage: Rscript tables.R FOLDER
-# Writes ten complete tables for analyses.py, from the R packages AER and ISLR.
+# Writes eight complete tables for analyses.py, from the R package AER.
 # In each, the first question decides the gaps. Columns that repeat or name a row are left out.
 tables <- list(
   CPS1985 = c("age", "experience"),
@@ -9,15 +9,13 @@ tables <- list(
   HMDA = c("lvrat", "chist", "mhist"),
   DoctorVisits = "age",
   CollegeDistance = "score",
-  Medicaid1986 = "age",
-  Wage = c("age", "region", "logwage"),
-  Credit = c("Age", "ID")
+  Medicaid1986 = "age"
 )
 folder <- file.path(commandArgs(TRUE)[1], "cases")
 dir.create(folder, recursive = TRUE, showWarnings = FALSE)
 set.seed(1)
 for (name in names(tables)) {
-  data(list = name, package = c("AER", "ISLR"))
+  data(list = name, package = "AER")
   whole <- na.omit(get(name))
   columns <- c(tables[[name]][1], setdiff(names(whole), tables[[name]]))
   kept <- head(whole[sample(nrow(whole)), columns], 1500)
