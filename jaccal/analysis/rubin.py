@@ -101,7 +101,9 @@ def combined(
     else:
         inverse = missing**2 / (m - 1)
         if np.isfinite(freedom).all():
-            inverse += 1 / np.maximum((freedom + 1) / (freedom + 3) * freedom * (1 - missing), 1e-9)
+            complete = (freedom + 1) / (freedom + 3) * freedom
+            # Where nearly all is missing, this would tend to 0, and the interval to infinity.
+            inverse += 1 / np.maximum(complete * (1 - missing), np.clip(complete, 1e-9, 1))
     with np.errstate(divide="ignore"):
         margin = stdtrit(1 / inverse, (1 + confidence) / 2) * np.sqrt(total)
         columns = {"estimate": mean, "standard_error": np.sqrt(total), "lower": mean - margin}

@@ -33,7 +33,7 @@ VERSIONS = {
     "similarity": 2,
     "plan": 5,
     "tune": 9,
-    "fill": 6,
+    "fill": 7,
     "evaluate": 5,
     "screen": 2,
 }

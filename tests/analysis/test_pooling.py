@@ -228,3 +228,9 @@ def test_a_joint_test_of_one_term_is_its_t_test_and_takes_arrays():
         jaccal.pool(fits, joint="aeg")
     with pytest.raises(InputError, match="covariance matrix"):
         jaccal.pool(arrays[0], [f.bse.to_numpy() ** 2 for f in fits], joint=[1, 2])
+
+
+def test_an_interval_stays_finite_where_nearly_all_the_information_is_missing():
+    pooled = jaccal.pool([150, 200, 160, 190, 175], [0.5] * 5, degrees_of_freedom=5)
+    assert pooled["missing_information"][0] > 0.99
+    assert pooled["upper"][0] - 175 < 30 * pooled["standard_error"][0]

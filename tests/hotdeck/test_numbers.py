@@ -204,3 +204,13 @@ def test_recipients_who_are_alike_draw_on_all_the_donors_who_are(seed):
     masked = truth.with_columns(pl.when(pl.int_range(3000) >= 1200).then("y"))
     drawn = clean(masked, skips="fill").table["y"][:1200].cast(float)
     assert drawn.mean() == pytest.approx(truth["y"][1200:].mean(), rel=0.04)
+
+
+def test_imputations_give_no_effect_to_a_group_of_which_nobody_answered():
+    random, site = np.random.default_rng(0), np.repeat([*"ABCD"], [98, 98, 98, 6])
+    said = random.normal(172, 9, 300).round()
+    measured = np.where(site == "D", np.nan, (said + random.normal(0, 2, 300)).round(1))
+    table = pl.DataFrame({"site": site, "said": said, "measured": measured}).fill_nan(None)
+    filled = clean(table, 'skips = "fill"', imputations=10).table.filter(site="D")
+    errors = filled["measured"].cast(float) - filled["said"].cast(float)
+    assert len(errors) == 60 and errors.std() < 3.5 and errors.abs().max() < 10

@@ -14,6 +14,7 @@ from jaccal.runtime.arrays import Bools, Floats, Ints
 
 FREE = 100.0  # A prior this wide, in squared standard errors, leaves a coefficient alone.
 PRIOR_STEPS, LEAST_NOISE = 3, 1e-9
+CONSTANT = 1e-6  # A term with less variance than this differs only by rounding.
 RIDGES = (1e-10, 1e-6, 1e-2)  # Rounding can take collinear terms past the edge of definiteness.
 # The power of the bootstrap's weights in matching. At 1 they would count again the uncertainty
 # that the bootstrapped regressions already carry.
@@ -53,7 +54,10 @@ def regress(
     bootstrap of the residuals, so it allows for heteroscedastic noise.
     """
     moments, totals, counts = y @ x.T, np.einsum("ij,ij->i", y, y)[:, None], grams[:, 0, :1]
-    usual = widths / np.maximum(grams.diagonal(0, 1, 2) - grams[:, 0] ** 2 / counts, 1)
+    spreads = grams.diagonal(0, 1, 2) - grams[:, 0] ** 2 / counts
+    # A term that never varies here, such as a group of which nobody answered, has no standard
+    # error. Its effect is held at 0, as one that was drawn from a wide prior would be absurd.
+    usual = widths / np.where(spreads > CONSTANT * counts, np.maximum(spreads, 1), counts**2)
     # Wide priors start free, or two inputs that are alike would never earn their width.
     penalties = np.where(widths > 1, 1 / FREE, 1) / usual
     penalties[:, 0] = 0
