@@ -33,7 +33,7 @@ def explain(
     question
         The question's name.
     run
-        The run's number. By default the latest.
+        The run's number. By default the latest that has this id.
     imputation
         Which of several imputations.
     """

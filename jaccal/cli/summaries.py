@@ -200,7 +200,7 @@ def of_forgetting(forgotten: "Forgotten") -> Iterator[str]:
     if forgotten.found:
         yield f"Removed {len(forgotten.found):,} id(s) from run(s) {some(forgotten.runs, 20)}."
     for kind, paths in forgotten.still_held_by.items():
-        yield f"These {kind} still hold them, unless they have been replaced since:"
+        yield f"These {kind} may still hold them:"
         yield from (f"  {path}" for path in paths)
 
 

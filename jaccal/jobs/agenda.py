@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from jaccal.errors import JaccalError
+from jaccal.errors import CheckError, JaccalError
 from jaccal.formats.snapshot import Snapshot
 from jaccal.jobs import history, intake, quarantine
 from jaccal.jobs.job import Job
@@ -42,6 +42,8 @@ class Agenda:
                 if source in self.errors:
                     raise self.errors[source]
                 item = self._judged(source)
+                if item.action == "clean" and not self.job.accept_changes:
+                    self._protect_newer_rows(source, [*ready, *waiting])
             except JaccalError as error:
                 self.errors[source] = error
                 item = Entry(source, "fail", str(error))
@@ -56,6 +58,19 @@ class Agenda:
                 item = Entry(item.input, "skip", f"it has the content of {first}", item.digest)
             items.append(item)
         return items
+
+    def _protect_newer_rows(self, source: Place, present: list[Place]) -> None:
+        """Refuse to merge over a newer file's rows, if that file cannot be merged again after."""
+        job, by_name = self.job, {str(own.absolute()): own for own in present}
+        for name in history.newer_inputs(job, source):
+            own = by_name.get(name)
+            if not own or quarantine.holds(job, own, job.snapshot_of(own).digest):
+                raise CheckError(
+                    f"{source} would write over rows that came later from {name}, which is "
+                    f"{'in quarantine' if own else 'gone'}. Put a sound copy of that file back, "
+                    "or pass --accept-changes to let the older file win.",
+                    gist="It would write over a newer file's rows.",
+                )
 
     def _judged(self, source: Place) -> Entry:
         self.snapshot = self.job.snapshot_of(source)

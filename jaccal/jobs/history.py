@@ -18,6 +18,14 @@ NO_PART_OF_THE_RESULT = (*PATHS, "gates", "accept_changes", "wait", "cluster", "
 NEW, STALE = "it is new", "it was given a value that no donor holds any more"
 OVERWRITTEN = "an older file has since been merged over some of its rows"
 Run = dict[str, Any]
+# Pairs of a job's runs that wrote the same id to one output, with when each one's input first came.
+SHARING_IDS = (
+    "WITH own AS (SELECT run, input, output, min(run) OVER (PARTITION BY input) AS arrival "
+    "FROM runs WHERE job = $1 AND state = 'completed'), "
+    "ids AS NOT MATERIALIZED (SELECT run, id FROM run_keys JOIN survey_rows ON key = survey) "
+    "SELECT DISTINCT other.input FROM own AS ours JOIN own AS other USING (output) "
+    "JOIN ids AS a ON a.run = ours.run JOIN ids AS b ON b.run = other.run AND b.id = a.id"
+)
 
 
 def why_due(job: Job, source: Place, digest: str) -> str | None:
@@ -145,17 +153,17 @@ def _is_stale(job: Job, run: Run) -> bool:
     )
 
 
+def newer_inputs(job: Job, source: Place) -> list[str]:
+    """List the inputs that first came after one, and have merged some of the same ids."""
+    sql = f"{SHARING_IDS} WHERE ours.input = $2 AND other.arrival > ours.arrival"
+    found = query(job, sql, str(source.absolute())) if job.write == "merge" else []
+    return sorted(row["input"] for row in found)
+
+
 def _is_overwritten(job: Job, run: Run) -> bool:
     """Whether a later run merged some of the same ids from a file that first came before it."""
-    sql = (
-        "WITH own AS (SELECT run, output, min(run) OVER (PARTITION BY input) AS arrival FROM runs "
-        "WHERE job = $1 AND state = 'completed'), "
-        "ids AS NOT MATERIALIZED (SELECT run, id FROM run_keys JOIN survey_rows ON key = survey) "
-        "SELECT 1 FROM own AS ours JOIN own AS later USING (output) "
-        "JOIN ids AS a ON a.run = ours.run JOIN ids AS b ON b.run = later.run AND b.id = a.id "
-        "WHERE ours.run = $2::INTEGER AND later.run > ours.run AND later.arrival < ours.arrival "
-        "LIMIT 1"
-    )
+    sql = f"{SHARING_IDS} WHERE ours.run = $2::INTEGER AND other.run > ours.run "
+    sql += "AND other.arrival < ours.arrival LIMIT 1"
     return job.write == "merge" and bool(query(job, sql, str(run["run"])))
 
 

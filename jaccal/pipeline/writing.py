@@ -49,7 +49,7 @@ def write(
     amended = _reviewed(run)
     left_out = {"forgotten": LEFT_OUT in cells.guesses, "dropped": "dropped" in amended}
     for who in (who for who in left_out if left_out[who] and settings.write == "merge"):
-        run.notes.add(f"A merge deletes no row, so delete the {who} from the table yourself.")
+        run.notes.add(f"A merge deletes no row, so delete the {who} from the table and its flags.")
     summary = summarise(model, wave, first, fills.totals)
     summary = replace(
         summary, traces=fills.traces, corrected=fitted.corrected, withdrawn=fitted.withdrawn

@@ -76,8 +76,8 @@ class Explanation:
 def explain(
     store: Store, id_: str, name: str, wanted: str | None = None, imputation: int = 1
 ) -> Explanation:
-    """Explain one cell of a run, by default the latest."""
-    run = runs.find_filled(store, wanted, published=False)
+    """Explain one cell of a run, by default the latest that has the id."""
+    run = runs.find_filled(store, wanted or runs.last_with(store, id_.strip()), published=False)
     summary, keys = run["summary"], run["keys"]
     if not 1 <= imputation <= summary["imputations"]:
         raise InputError(

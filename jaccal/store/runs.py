@@ -162,6 +162,16 @@ def find_filled(
     return run
 
 
+def last_with(store: Store, id_: str) -> str | None:
+    """Return the number of the last run that published a respondent's row."""
+    (found,) = store.query(
+        "SELECT max(run) AS run FROM runs JOIN run_keys USING (run) JOIN survey_rows "
+        "ON key = survey WHERE id = ? AND state = 'completed' AND command IN ?",
+        *(id_, list(FILLING_COMMANDS)),
+    )
+    return str(found["run"]) if found["run"] else None
+
+
 def _readable(store: Store, run: dict[str, Any]) -> dict[str, Any]:
     parsed = {key: json.loads(run[key]) for key in ("settings", "summary") if run.get(key)}
     died = run["state"] == "running" and not presence.is_alive(store, run["run"])

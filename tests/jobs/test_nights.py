@@ -275,3 +275,26 @@ def test_a_mistyped_cluster_quarantines_no_input_and_an_empty_id_forgets_nobody(
     assert "not a scheduler's address" in cli(*PASS, status=2).err
     assert not list(Path().glob("bad/*"))
     assert "is empty" in cli("forget", " ", status=2).err
+
+
+@pytest.mark.parametrize("fate", ["gone", "in quarantine"])
+def test_an_older_file_waits_for_a_newer_one_that_cannot_be_merged_again(cli, fate):
+    set_up(cli, f'{MERGED}quarantine = "bad"')
+    newer = EVERYONE[49:100].with_columns(q0=pl.col("q0").fill_null("b0").reverse())
+    for name, rows in {"a": EVERYONE[:50], "b": newer}.items():
+        write(f"drop/{name}.csv", rows)
+        cli(*PASS)
+    before = published()["clean"]
+    assert "person3x" in cli("explain", "person3x", "q0").out
+    if fate == "gone":
+        Path("drop/b.csv").unlink()
+    else:
+        write("drop/b.csv", "id,q0\n1,a,b\n")
+        cli(*PASS, status=2)
+    write("drop/a.csv", pl.concat([EVERYONE[:50], EVERYONE[100:101]]))
+    assert f"b.csv, which is {fate}" in cli(*PASS, status=3).err
+    assert published()["clean"] == before
+    write("drop/b.csv", newer)
+    cli(*PASS)
+    after = published()["clean"]
+    assert len(after) == 101 and after.items() >= before.items()
