@@ -1,6 +1,5 @@
 """The commands that come after imputation: pool and table."""
 
-import json as json_module
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
@@ -79,11 +78,12 @@ def pool(
         raise InputError("Name a question: jaccal pool FILE QUESTION.")
     estimation = _estimation(file, output, design, described, layout, output_table=output_table)
     pooled = estimation.pool(questions, by, means=means, totals=totals)
-    if json:
-        lines = [json_module.dumps(pooled.estimates.to_dicts(), indent=2)]
-    else:
-        lines = [*_of_pooled(pooled, output, totals), *_ending(estimation, output)]
-    terminal.present(pooled, lambda _: lines, json=False)
+    terminal.present(
+        pooled,
+        lambda _: [*_of_pooled(pooled, output, totals), *_ending(estimation, output)],
+        json=json,
+        as_data=lambda _: pooled.estimates.to_dicts(),
+    )
 
 
 def table(
@@ -114,13 +114,12 @@ def table(
     """
     estimation = _estimation(file, output, design, described, layout, output_table=output_table)
     banner = estimation.table(questions, by or (), title)
-    if json:
-        figures = {"estimates": banner.estimates, "differences": banner.differences}
-        whole = {"notes": banner.notes} | {key: own.to_dicts() for key, own in figures.items()}
-        lines = [json_module.dumps(whole, indent=2)]
-    else:
-        lines = [*_of_banner(banner), *_ending(estimation, output)]
-    terminal.present(banner, lambda _: lines, json=False)
+    terminal.present(
+        banner,
+        lambda _: [*_of_banner(banner), *_ending(estimation, output)],
+        json=json,
+        as_data=_figures,
+    )
 
 
 def _estimation(
@@ -133,6 +132,11 @@ def _estimation(
 
 def _ending(estimation: "Estimation", output: Location | None) -> list[str]:
     return [*estimation.notes, *[f"Wrote {output}."] * bool(output)]
+
+
+def _figures(banner: "Banner") -> dict[str, object]:
+    figures = {"estimates": banner.estimates, "differences": banner.differences}
+    return {"notes": banner.notes} | {key: own.to_dicts() for key, own in figures.items()}
 
 
 def _of_banner(banner: "Banner") -> Iterator[str]:

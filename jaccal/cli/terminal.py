@@ -45,10 +45,16 @@ def close() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def present(result: Result, in_words: Callable[[Result], Iterable[str]], *, json: bool) -> None:
+def present(
+    result: Result,
+    in_words: Callable[[Result], Iterable[str]],
+    *,
+    json: bool,
+    as_data: Callable[[Result], object] = lambda whole: whole,
+) -> None:
     """Print a result as JSON or in words, and its warnings on standard error."""
     if json:
-        say(json_module.dumps(result, indent=2, default=_plain))
+        say(json_module.dumps(as_data(result), indent=2, default=_plain))
     else:
         say(*in_words(result))
     for part in getattr(result, "cleaned", [result]):

@@ -87,6 +87,12 @@ def check_not_a_table(model: Place | None) -> None:
         raise InputError(f"Cannot save a model as {model}, a table's name. End it in .jaccal.")
 
 
+def check_not_a_database(kind: str, path: Place | None) -> None:
+    """Refuse anything but a plain table's file for the flags, the findings and their like."""
+    if path and (format_of(path, writing=True) == "database" or is_postgres(path)):
+        raise InputError(f"The {kind} go in a file of their own, such as CSV, and not in {path}.")
+
+
 def is_database(path: Place) -> TypeGuard[Path]:
     """Whether it is a DuckDB file, of whose tables one is read or written."""
     return isinstance(path, Path) and READERS.get(path.suffix.lower()) == "database"

@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Literal
 
 from jaccal.codebook.codebook import FileOptions
-from jaccal.errors import InputError
 from jaccal.formats import files
 from jaccal.handover import layouts
 from jaccal.imputation.budget import refuse_huge_file
 from jaccal.pipeline.settings import Settings
-from jaccal.places.addresses import Place, is_postgres
+from jaccal.places.addresses import Place
 from jaccal.publishing import publish
 from jaccal.publishing.destinations import Destination, destination
 
@@ -43,9 +42,7 @@ def check(
     layouts.check_output(settings.imputations_for, outputs.output, coded=settings.coded)
     if not (flagged and outputs.takes_pieces and files.in_parts(source)):
         refuse_huge_file(source, settings.memory)
-    flags = outputs.files.get("flags")
-    if flags and (files.format_of(flags, writing=True) == "database" or is_postgres(flags)):
-        raise InputError(f"Flags go in a file of their own, such as CSV, and not in {flags}.")
+    files.check_not_a_database("flags", outputs.files.get("flags"))
     publish.check_page(settings.report)
     files.check_not_a_table(settings.save_model)
     inputs = (

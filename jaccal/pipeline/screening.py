@@ -8,12 +8,11 @@ import polars as pl
 
 from jaccal.diagnostics import gates
 from jaccal.diagnostics.summary import Summary
-from jaccal.errors import InputError
 from jaccal.formats import files
 from jaccal.pipeline import reading
 from jaccal.pipeline.keys import Key
 from jaccal.pipeline.run import Run
-from jaccal.places.addresses import Place, is_postgres
+from jaccal.places.addresses import Place
 from jaccal.places.privacy import Readers
 from jaccal.publishing import publish
 from jaccal.screening import findings, log
@@ -48,8 +47,8 @@ def check_paths(run: Run, written: dict[str, Place | None]) -> None:
     for kind, path in paths.items():
         if kind == "report":
             publish.check_page(path)
-        elif files.format_of(path, writing=True) == "database" or is_postgres(path):
-            raise InputError(f"The {kind} go in a file of their own, such as CSV, not in {path}.")
+        else:
+            files.check_not_a_database(kind, path)
     read = run.source, settings.codebook, settings.questionnaire, settings.model, settings.store
     others = run.outputs.files.values() if run.outputs else ()
     publish.check_writable([*paths.values(), *others], [*filter(None, read)])

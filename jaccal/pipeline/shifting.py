@@ -24,7 +24,7 @@ from jaccal.imputation.shifts import Assumption
 from jaccal.models.amounts import fenced
 from jaccal.pipeline.keys import FitKeys, Key
 from jaccal.pipeline.run import Run
-from jaccal.places.addresses import Place, is_postgres
+from jaccal.places.addresses import Place
 from jaccal.places.privacy import Readers
 from jaccal.publishing import publish
 from jaccal.runtime.arrays import Floats
@@ -65,8 +65,7 @@ def screen_query(
         raise InputError(f"--by needs another of the table's columns, unlike {query.by!r}.")
     if query.by and run.table(table).text(query.by).drop_nulls().n_unique() > MOST_GROUPS:
         raise InputError(f"{query.by!r} has over {MOST_GROUPS} values. Group them first.")
-    if output and (files.format_of(output, writing=True) == "database" or is_postgres(output)):
-        raise InputError(f"Estimates go in a file of their own, such as CSV, and not in {output}.")
+    files.check_not_a_database("estimates", output)
     publish.check_page(settings.report)
     read = run.source, settings.codebook, settings.questionnaire, settings.store
     publish.check_writable([*filter(None, (output, settings.report))], [*filter(None, read)])

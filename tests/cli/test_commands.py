@@ -14,7 +14,7 @@ from jaccal.cli.main import COMMANDS
 from jaccal.encoding import evidence
 from jaccal.similarity import answers
 from jaccal.survey.responses import Layout, Responses
-from support import hide, paused, read, survey, write
+from support import COMMUTE, hide, paused, read, survey, write
 
 TRUTH = survey(120)
 MASKED = hide(TRUTH)
@@ -194,3 +194,23 @@ def test_similarity_writes_the_calibrated_matrix_or_the_neighbours(cli):
 def test_a_matrix_that_cannot_fit_is_refused_in_favour_of_neighbours(cli):
     write("in.csv", survey(20_000, 2))
     assert "--top K" in cli("similarity", "in.csv", "-o", "m.npy", "--direct", status=2).err
+
+
+SENSITIVITY = "sensitivity", COMMUTE, "car", "--level", "Yes"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("impute", "in.csv", "-o", "out.csv", "--flags", "x.duckdb"), "The flags go in a file"),
+        (("screen", "in.csv", "-o", "x.duckdb"), "The findings go in a file"),
+        ((*SENSITIVITY, "-o", "x.duckdb"), "The estimates go in a file"),
+        (("impute", "in.csv", "-o", "out.csv", "--report", "x.csv"), "must end in .html"),
+        (("impute", "in.csv", "-o", "out.csv", "--save-model", "x.csv"), "a table's name"),
+    ],
+)
+def test_a_result_under_another_kinds_name_is_refused_before_anything_is_written(
+    cli, words, message
+):
+    assert message in cli(*words, "--direct", status=2).err
+    assert [*Path().iterdir()] == [Path("in.csv")]
