@@ -27,7 +27,7 @@ from jaccal.survey.survey import Survey
 SECONDS_BETWEEN_SAVES = 5.0  # The most work that a kill can undo, beyond the blocks under way.
 VERSIONS = {
     "ingest": 6,
-    "encode": 8,
+    "encode": 9,
     "estimate": 3,
     "calibrate": 3,
     "similarity": 2,

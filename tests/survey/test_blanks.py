@@ -367,6 +367,45 @@ def test_a_question_that_is_missing_with_its_own_recode_or_total_is_filled():
     assert not run(table).table.null_count().sum_horizontal().item()
 
 
+def bodies(hidden, rows=1500):
+    """Heights, weights, and a BMI that is blank where either is hidden."""
+    random = np.random.default_rng(0)
+    height, bmi = random.normal(170, 8, rows), random.lognormal(3.25, 0.2, rows)
+    truth = pl.DataFrame({"height": height, "weight": bmi * (height / 100) ** 2, "bmi": bmi})
+    table = truth.with_columns(
+        truth[name].set(chance(share, seed, rows), None)
+        for seed, (name, share) in enumerate(zip(["height", "weight"], hidden, strict=True))
+    ).with_columns(pl.when(pl.col("height") + pl.col("weight") > 0).then("bmi"))
+    parts = views(rows=rows), table.select(pl.all().round(1)), views(2, rows, 1, "last")
+    return truth, pl.concat(parts, how="horizontal").with_row_index("id")
+
+
+@pytest.mark.parametrize("hidden", [(0.3, 0.03), (0.1, 0.25), (0.3, 0.3)])
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_index_is_filled_with_the_answers_that_it_comes_from(hidden, order):
+    table = bodies(hidden)[1].select(
+        "id", "^view.$", *["height", "weight", "bmi"][::order], "last0"
+    )
+    assert not run(table).table.null_count().sum_horizontal().item()
+
+
+def test_an_index_stays_blank_with_an_answer_that_stays_blank():
+    filled = run(bodies((0.6, 0.2))[1]).table
+    assert filled["height"].null_count() > 800
+    assert filled.filter(pl.col("height").is_null())["bmi"].is_null().all()
+
+
+@pytest.mark.parametrize(("fill", "most"), [("best", 8), ("draw", 11.5)])
+def test_a_blank_that_no_donor_has_is_not_taken_for_an_average_answer(fill, most):
+    """With an average BMI, a heavy person would have to be a giant."""
+    truth, table = bodies((0.2, 0))
+    book = 'questions = {bmi.blank = "skip", height.blank = "gap"}'
+    filled = clean(table, book, fill=fill).table
+    assert filled["bmi"].null_count() == table["bmi"].null_count()
+    misses = (filled["height"].cast(float) - truth["height"]).filter(table["height"].is_null())
+    assert (misses**2).mean() ** 0.5 < most
+
+
 @pytest.mark.parametrize("fill", ["best", "draw"])
 def test_a_learnt_filter_guides_its_gate_and_deduces_nothing(fill):
     car = chosen(["yes", "no"], p=[0.3, 0.7])

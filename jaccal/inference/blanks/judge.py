@@ -31,7 +31,7 @@ from jaccal.inference.blanks.explanations import Explanations
 from jaccal.inference.blanks.gates import SKIP_COST, Tests
 from jaccal.inference.blanks.nothing import Nothing
 from jaccal.inference.blanks.regions import Filter, RegionSearch
-from jaccal.inference.blanks.sheet import BlankGrid, Witnesses
+from jaccal.inference.blanks.sheet import BlankGrid, Witnesses, covers
 from jaccal.inference.rules import blank_totals
 from jaccal.runtime.arrays import Bools, Ints
 from jaccal.survey.decisions import Verdict
@@ -120,11 +120,12 @@ class _Judge:
         mates = np.r_[block.witnesses, rivals] if block else rivals
         best = self._filter(place, blank, 1, mates)
         if block and not best.explains(block.lacking):
+            is_index = bool(sheet.sources(place, blank))  # Its block is judged after its filter.
             # A block's absentees show its filter more sharply than one question's blanks do.
             whole = self._filter(place, block.lacking, block.size, mates)
             if whole.explains(block.lacking):
                 self._heed(place, whole, states)
-            elif not self._cut(place, block.lacking, counts_too=True):
+            elif not (self._cut(place, block.lacking, counts_too=True) or is_index):
                 self._not_shown(place, block)
             best = self._filter(place, blank, 1, rivals)
         counts_too = bool(best.regions) or self._stands_out(place)
@@ -249,13 +250,20 @@ class _Judge:
                 self._broke_off[:, place] = lacking & (sheet.last_answers < place)
                 return
         least = LEAST_PAIR if block.size == 2 else LEAST_PAGE * (block.size < PAGE)
-        if block.size > 1 and count >= least * (count + shown):
+        if block.size > 1 and count >= least * (count + shown) and not self._follows_gaps(place):
             after = f", and {went_on:,} of them answer later questions" if went_on else ""
             why = (
                 f"The same {count:,} people lack it and {sheet.listed(block.witnesses, 2)}{after}."
             )
             proof = self._vouched(block)
             self._explained.leave(place, lacking, proof, "not shown", why, doubt=True)
+
+    def _follows_gaps(self, place: int) -> bool:
+        """Whether its blanks are only those that the gaps of the answers behind it must cause."""
+        sources = self._sheet.sources(place, blank := self._open[:, place])
+        while later := [source for source in sources if source in self._waiting]:
+            self._visit(later[0])
+        return covers(self._open[:, sources], blank)
 
     def _replaced(self, place: int, block: Witnesses | None) -> bool:
         """Keep the blanks of those who got other questions instead. Return whether some did."""
@@ -281,7 +289,10 @@ class _Judge:
         branches = {*skips.tolist()} - {0}
         is_routed = (skips > 0).mean() > MUCH_ROUTED and len(branches) >= LEAST_BRANCHES
         computable = {name for _, names in book.edits() for name in names} | {*book.classes}
-        for place in (place for place in self._judged if self._open[:, place].any()):
+        # An index has more blanks than its sources, so those are settled by its turn.
+        for place in sorted(self._judged, key=lambda place: blanks[place]):
+            if not self._open[:, place].any():
+                continue
             rate, blank = blanks[place] / max((blanks + answers)[place], 1), self._open[:, place]
             is_suspect = is_routed or self._is_proxied[place]
             is_many = rate > rates.on_top(IF_ROUTED if is_suspect else ORDINARY, usual)
@@ -290,6 +301,7 @@ class _Judge:
             if is_many and not is_suspect and rate < rates.RELUCTANT:
                 is_many = not self._search(place, blank, 1, np.arange(0)).has_willing_group(usual)
             is_many &= rates.excess(blanks[place], answers[place], max(usual, 0.1)) > rates.SURE
+            is_many = is_many and not self._follows_gaps(place)
             why = f"It is {rate:.0%} blank for no visible reason, where {usual:.0%} is usual."
             if sign := nothing.sign(place):
                 self._explained.leave_all(place, Proof(), *sign)

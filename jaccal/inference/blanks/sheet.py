@@ -15,11 +15,12 @@ from jaccal.survey.responses import GAP, NOT_APPLICABLE
 from jaccal.survey.survey import Survey
 
 FEW, MOST_RECODES = 3, 6
+LEAST_REST = 10  # Of an index's blanks, those that its most lacking source leaves to the others.
 MOST_COUNTED = 10  # Questions of a block, in weighing the evidence of one respondent.
 SAME_BASE = 0.15  # Two questions are of one block if either's rate of gaps is within this.
 SAME_FACT = 0.8  # A rank correlation at which two questions tell one thing.
 LEAST_OVERLAP, MOST_OVERLAP = 8, 0.1  # Of rivals: by chance, and the share seen.
-FEW_GAPS, NEARLY_ALL = 0.1, 0.9
+RARELY, FEW_GAPS, NEARLY_ALL = 0.02, 0.1, 0.9
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class BlankGrid:
         return np.asarray(places[np.lexsort((np.abs(places - place), -answers[places]))])
 
     def _block_size(self, place: int, witnesses: Ints, blank: Bools) -> int:
-        """Count the different things that a block asks. A recode or a total is nothing new."""
+        """Count the different things that a block asks. A recode or an index is nothing new."""
         blanks, answers = self._among(blank)[1, witnesses], self._together[place]
         own_gaps = (blanks / (blanks + answers[witnesses]).clip(1)).min()
         their_gaps = 1 - answers[witnesses] / answers[place]  # A follow-up has far more.
@@ -119,6 +120,7 @@ class BlankGrid:
         mates = tuple(other for other in mates if other not in self._totals)
         if len(mates) > MOST_RECODES:
             return min(len(mates), MOST_COUNTED)
+        mates = tuple(own for own in mates if place not in self.sources(own, self.blank[:, own]))
         fact = {mate: mate for mate in mates}  # Each question's, named by one that tells it.
         for first, second in filter(self._are_one, combinations(mates, 2)):
             fact = {mate: fact[first] if own == fact[second] else own for mate, own in fact.items()}
@@ -133,6 +135,17 @@ class BlankGrid:
         run = np.arange(place + 1 - before[longest].min(), place + after[longest].min())
         run = run[(run != place) & self.shown[:, run].any(axis=0)]
         return np.asarray(run if len(run) >= FEW else run[:0])
+
+    def sources(self, place: int, blank: Bools) -> list[int]:
+        """Return several questions, if it is blank just where any of them is: as a BMI would be."""
+        together = self._together[place]
+        lacking, despite = self._among(blank)[0], together[place] - together
+        places = np.flatnonzero((despite <= RARELY * lacking) & (lacking >= FEW))
+        if len(places := places[places != place]) < 2:
+            return []
+        rest = blank & ~self.blank[:, places[lacking[places].argmax()]]
+        is_index = rest.sum() >= LEAST_REST and covers(self.blank[:, places], rest)
+        return places.tolist() if is_index else []
 
     def rivals(self, place: int, blank: Bools) -> Ints:
         """Return the questions that were shown in its place, to most of those with some blanks."""
@@ -243,6 +256,11 @@ class BlankGrid:
         # Answers are numbered in their order.
         is_sized = any(self.survey.questions[q].kind.is_quantity for q in (first, second))
         return bool(is_sized and abs(np.asarray(np.corrcoef(pairs.T))[0, 1]) >= SAME_FACT)
+
+
+def covers(blanks: Bools, rows: Bools) -> bool:
+    """Whether all but a very few of some rows have a blank in any of some columns."""
+    return bool((~blanks[rows].any(axis=1)).sum() <= RARELY * rows.sum())
 
 
 def _sample(survey: Survey) -> Ints:

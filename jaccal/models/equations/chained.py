@@ -303,7 +303,7 @@ class Equations(ConditionalModel):
                 return self.equations[question]
             rows = self.coding.answered(given, question)
             donors = self.coding, self.completed, rows, question
-            expected, drawn = selected.in_clusters(*donors, random)
+            expected, drawn = selected.with_unseen_skips(*donors).in_clusters(*donors, random)
             equation = Equation.fit(*donors, drawn, self.kernel.scorer()(question, rows), bootstrap)
             return equation.for_draws() if for_draws else replace(equation, inputs=expected)
 

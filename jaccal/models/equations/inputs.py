@@ -20,6 +20,7 @@ STEADY = 0.01  # Added to every variance, as the terms of one question are colli
 MOST_PRODUCTS, SCREENED, PRODUCT_RISK = 6, 12, 0.1
 PRODUCT_ROWS = 10_000
 MOST_CLUSTERED = 24
+LEAST_SEEN = 0.1  # Of those who skip an input and are asked the question: the share that answer.
 # Questions times terms. Searches go side by side, as far as the cache holds them.
 MOST_AT_ONCE = 8000
 
@@ -32,6 +33,7 @@ class Inputs:
     pairs: Ints = field(default_factory=lambda: np.zeros((2, 0), int))
     # By each of the question's own terms, and cluster. Regressions weigh them like any input.
     intercepts: Floats | None = None
+    unseen_skips: Bools | None = None  # By term: whether a skip of its question counts as unknown.
 
     def of(self, coding: Coding, codes: Ints, rows: Ints | None = None) -> list[Floats]:
         """Return their values, in some parts that are each by input and row."""
@@ -45,9 +47,22 @@ class Inputs:
         products, own = np.ones(self.pairs.shape[1], bool), np.zeros(self._clustered, bool)
         return np.concatenate([coding.is_curve[self.terms], products, own])
 
+    def with_unseen_skips(self, coding: Coding, codes: Ints, rows: Ints, question: int) -> "Inputs":
+        """Note which terms' questions are skipped by next to none of the `rows` that answered.
+
+        The equation cannot learn what such a skip means. It would take it for an average answer,
+        and be as sure as if it had one.
+        """
+        skips = coding.skipped(codes, coding.owners[self.terms])
+        among_asked = skips[:, ~coding.skipped(codes, np.array([question]))[0]].sum(axis=1)
+        return replace(self, unseen_skips=skips[:, rows].sum(axis=1) <= LEAST_SEEN * among_asked)
+
     def unknown(self, coding: Coding, codes: Ints) -> Bools:
         """Return which are unknown, by input and row."""
-        unknown = codes[coding.owners[self.terms]] < 0
+        owners = coding.owners[self.terms]
+        unknown = codes[owners] < 0
+        if self.unseen_skips is not None:
+            unknown |= coding.skipped(codes, owners) & self.unseen_skips[:, None]
         own = np.tile(codes[-1] < 0, (self._clustered, 1))
         return np.vstack([unknown, unknown[self.pairs[0]] | unknown[self.pairs[1]], own])
 

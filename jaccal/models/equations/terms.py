@@ -144,6 +144,10 @@ class Coding:
     def _widths(self) -> Ints:
         return np.array([[question.width] for question in self.questions], np.int32)
 
+    def skipped(self, codes: Ints, questions: Ints) -> Bools:
+        """Return where some questions do not apply, by question and row."""
+        return np.asarray(codes[questions] == self._widths[questions])
+
     def answered(self, codes: Ints, question: int) -> Ints:
         """Return the rows that answered a question."""
         column = codes[question]
