@@ -20,13 +20,21 @@ from jaccal.pipeline import direct
 from jaccal.survey.responses import Layout
 
 BINS = 15
+PEERS = {
+    "hot_deck": "A random respondent's answer",
+    "lightgbm": "LightGBM",
+    "mice_cart": "mice with CART",
+    "missforest": "missForest",
+    "mode": "The commonest answer",
+    "sklearn_knn": "KNNImputer",
+    "vim_knn": "VIM",
+}
 OTHER_METHODS: list[dict[str, Any]] = [
     {"method": "knn"},
     {"method": "knn", "similarity": "initial"},
     {"method": "knn", "similarity": "expected"},
     {"method": "hamming"},
     {"method": "gaussian"},
-    {"method": "mode"},
 ]
 
 
@@ -115,8 +123,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     announce()
+    peers = pl.read_csv(arguments.folder / "peers.csv").with_columns(pl.col("peer").replace(PEERS))
     for name in arguments.only:
-        peers = pl.read_csv(arguments.folder / "peers.csv")
         boards[name](arguments.folder, peers, range(arguments.seeds))
 
 

@@ -177,11 +177,10 @@ def main() -> None:
                     runs = (contenders[name](case.path, **o) for o in tries.get(name, [{}]))
                     scores = [getattr(case, board)(filled) for filled, _ in runs]
                     rows.append([case.path.name.split(".")[0], name, *np.mean(scores, axis=0)])
-            name = f"Mean of {len(found)} tables"
-            table = pl.DataFrame(rows, ["case", name, *titles], orient="row")
-            means = table.fill_nan(None).drop("case").group_by(name, maintain_order=True).mean()
+            table = pl.DataFrame(rows, ["Table", "Imputer", *titles], orient="row").fill_nan(None)
+            means = table.drop("Table").group_by("Imputer", maintain_order=True).mean()
             show(table.columns, table.rows(), digits=3)
-            show(means.columns, means.rows(), digits=3)
+            show([f"Mean of {len(found)} tables", *titles], means.rows(), digits=3)
 
 
 if __name__ == "__main__":

@@ -142,7 +142,7 @@ def panel(folder: Path) -> None:
         for name, truth, constants in panels(folder)
     )
     titles = ["Long, with `panel`, %", "Wide, %", "Long, without, %"]
-    show(["Panel", *titles, "Persons whose constants vary, with", "Without"], rows)
+    show(["Panel", *titles, "Persons whose constants vary, with", "Without"], rows, 1)
 
 
 def ruled(folder: Path, rows: int) -> tuple[pl.DataFrame, dict[str, Iterator[Any]]]:

@@ -97,7 +97,7 @@ def careless(folder: Path) -> None:
 
     rows = [figures(path) for path in sorted(folder.glob("screening/cases/*.csv"))]
     means = ["Mean", *np.mean([row[1:] for row in rows], axis=0)]
-    show(["AUC", "jaccal", "Person-total correlation"], [*rows, means], digits=3)
+    show(["Area under the ROC curve", "jaccal", "Person-total correlation"], [*rows, means], digits=3)
 
 
 def kobo(folder: Path) -> None:
@@ -107,7 +107,7 @@ def kobo(folder: Path) -> None:
     found = outliers.head(100).join(real, ["id", "question"]).height
     named = np.unique(findings.filter(kind="copy").select("id", "other_id").to_numpy())
     titles = [
-        "Named as copies or sources, %",
+        "kobo_water: named as copies or sources, %",
         "Outliers",
         f"Of {len(real)} real ones, in the first 100",
     ]
@@ -155,7 +155,7 @@ def applied(folder: Path) -> None:
         truth = table.drop_nulls().cast(float).sample(2000, seed=0)
         return np.mean([[*errors(truth, seed)] for seed in SEEDS], axis=0)
 
-    titles = ["Error", "Means, in deviations", "Once applied", "Correlations", "Once applied"]
+    titles = ["Error in", "Means: as spoilt", "Cleaned", "Correlations: as spoilt", "Cleaned"]
     show(titles, ([name, *means(table)] for name, table in tables.items()), digits=3)
 
 
