@@ -97,7 +97,9 @@ def careless(folder: Path) -> None:
 
     rows = [figures(path) for path in sorted(folder.glob("screening/cases/*.csv"))]
     means = ["Mean", *np.mean([row[1:] for row in rows], axis=0)]
-    show(["Area under the ROC curve", "jaccal", "Person-total correlation"], [*rows, means], digits=3)
+    show(
+        ["Area under the ROC curve", "jaccal", "Person-total correlation"], [*rows, means], digits=3
+    )
 
 
 def kobo(folder: Path) -> None:

@@ -88,8 +88,10 @@ class Rules:
         A blank that is routed past becomes not applicable, and so does an answer given against
         its filter, which therefore opens no follow-up and is never donated. A learnt filter may be
         the one at fault, so an answer against that stands, unless they are routed `strictly`.
+        So does one that was shown for a gap in its filter, though it opens only what the fill does.
         """
         levels = given.copy()
+        opening = levels.copy() if self._shown_for_gaps else levels
         for question in self.order if after is None else self.behind.get(after, ()):
             asked_if, skipped_if = self.asked_if[question], self.skipped_if.get(question, ())
             if not (asked_if or skipped_if):
@@ -97,11 +99,14 @@ class Rules:
             sure, possible = _test(asked_if or ((),), levels)
             surely_skipped, possibly_skipped = _test(skipped_if, levels)
             column = levels[:, question]
-            if question in self._shown_for_gaps:
-                possible |= (column >= 0) & _test(asked_if, levels, as_shown=True)[1]
             unknown = is_open(column)
             column[unknown] = np.where(sure & ~possibly_skipped, GAP, GATED)[unknown]
-            column[~possible | (surely_skipped & ((column < 0) | strictly))] = NOT_APPLICABLE
+            column[surely_skipped & ((column < 0) | strictly)] = NOT_APPLICABLE
+            if self._shown_for_gaps and asked_if:
+                possible &= _test(asked_if, opening)[1]
+                opening[:, question] = np.where(possible, column, NOT_APPLICABLE)
+                possible |= (column >= 0) & _test(asked_if, levels, as_shown=True)[1]
+            column[~possible] = NOT_APPLICABLE
         return levels
 
     def as_filled(self, question: int, levels: Ints) -> Ints:
@@ -109,14 +114,14 @@ class Rules:
         return levels + FILLED * ((levels >= 0) & (question in self._tested_for_gaps))
 
     def shown_for_a_gap(self, levels: Ints) -> Bools:
-        """Return the answers whose question was shown only because its filter was left blank."""
+        """Return the answers that were shown only for a blank in a filter, and all behind them."""
         cells = np.zeros(levels.shape, bool)
         for question in self._shown_for_gaps:
             sure, _ = _test(self.asked_if[question], levels)
             shown, _ = _test(self.asked_if[question], levels, as_shown=True)
             rows = shown & ~sure & (levels[:, question] >= 0)
             cells[np.ix_(rows, np.array([question, *self.follow_ups(question)]))] = True
-        return cells & (levels >= 0)
+        return cells
 
     def is_asked(self, question: int, levels: Ints) -> Bools:
         """Return the rows that, by the declared routing, were surely asked a question."""

@@ -65,6 +65,23 @@ def test_a_follow_up_that_a_blank_lets_be_shown_says_nothing_of_that_blank(fill)
     assert set(found.flags["status"]) == {"imputed"} and filled(found, "car").count("no") >= 13
 
 
+def test_a_gap_behind_such_a_follow_up_is_filled_only_where_the_filters_fill_opens_it():
+    form = xlsform(
+        ("select_one c", "car"),
+        ("select_one c", "fuel", "${car} != 'no'"),
+        ("select_one c", "tank", "${fuel} = 'low'"),
+        ("integer", "n"),
+    )
+    rows = (60, "no,,,1"), (20, "yes,low,no,1"), (20, ",low,,1"), (8, ",low,yes,1")
+    table = clean(repeated("car,fuel,tank,n", *rows), questionnaire=form).table
+    assert set(table[80:100]["car", "fuel", "tank"].rows()) <= {
+        ("no", "low", None),
+        *(("yes", "low", answer) for answer in ("yes", "no")),
+    }
+    assert 12 <= (table[80:100]["car"] == "no").sum() < 20
+    assert "no" in table[100:]["car"] and set(table[100:]["tank"]) == {"yes"}
+
+
 def test_not_selected_is_true_of_a_blank():
     test = {"LeftOperand": "q://QID1/SelectableChoice/2", "Operator": "NotSelected"}
     form = qsf([{}, {"DisplayLogic": {"0": {"0": test}}}, {}])
