@@ -69,16 +69,16 @@ def one_sample(people: pl.DataFrame, seed: int) -> pl.DataFrame:
         for name in (*MEANS, *SHARES)
     )
     ignored = {"questions": {name: {"kind": "ignore"} for name in ("stratum", "psu")}}
-    found = {"nothing hidden": estimates([sample] * 2, **DESIGN)}
+    found = {"Nothing hidden": estimates([sample] * 2, **DESIGN)}
     for name, book in {
         "with the design": DESIGN,
         "with the weight alone": {"weight": "weight"} | ignored,
     }.items():
         imputer = JaccardImputer(codebook=book, random_state=seed).fit(masked)
-        found[f"imputed {name}"] = estimates(
+        found[f"Imputed {name}"] = estimates(
             copies := imputer.impute_many(masked, IMPUTATIONS), **DESIGN
         )
-    found["and pooled with the weight alone"] = estimates(copies, weight="weight")
+    found["Imputed and pooled with the weight alone"] = estimates(copies, weight="weight")
     return pl.concat(own.with_columns(contender=pl.lit(name)) for name, own in found.items())
 
 

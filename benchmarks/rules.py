@@ -23,7 +23,7 @@ from jaccal.pipeline import direct
 
 ONSETS = ("DiabetesAge", "SmokeAge", "AgeFirstMarij", "AgeRegMarij", "SexAge", "Age1stBaby")
 BMI = "round(Weight / power(Height / 100, 2), 1)"
-WAVES, KEPT, SEEDS = 3, 0.7, 3
+WAVES, KEPT, SEEDS, ROWS = 3, 0.7, 3, 2000
 REVERSED = ("A1", "C4", "C5", "E1", "E2", "O2", "O5")
 
 
@@ -145,14 +145,14 @@ def panel(folder: Path) -> None:
     show(["Panel", *titles, "Persons whose constants vary, with", "Without"], rows, 1)
 
 
-def ruled(folder: Path, rows: int) -> tuple[pl.DataFrame, dict[str, Iterator[Any]]]:
+def ruled(folder: Path) -> tuple[pl.DataFrame, dict[str, Iterator[Any]]]:
     """Resample adult beside bfi's running totals, and list rules that hold and are tight."""
     random = np.random.default_rng(0)
     items = read(folder / "bfi.csv").select(pl.col(r"^[ACENO]\d$").cast(int)).drop_nulls()
     words = categorical(read(folder / "adult.csv")).drop_nulls()
     numbers = items.select(pl.cum_sum_horizontal(items.columns[:20])).to_series().struct.unnest()
     table = pl.concat(
-        (t[random.integers(len(t), size=rows)] for t in (numbers, words)), how="horizontal"
+        (t[random.integers(len(t), size=ROWS)] for t in (numbers, words)), how="horizontal"
     )
     pairs = [(a, b, numbers[b] - numbers[a]) for a, b in combinations(numbers.columns, 2)]
 
@@ -179,29 +179,17 @@ def seconds(table: pl.DataFrame, key: str, rules: list[Any]) -> float:
 
 
 def growth(folder: Path) -> None:
-    table, streams = ruled(folder, 2000)
+    table, streams = ruled(folder)
 
     def row(key: str) -> list[Any]:
         rules = [next(streams[key]) for _ in range(5000)]
         none, *times = (seconds(table, key, rules[:count]) for count in (0, 500, 1500, 5000))
-        return [f"`{key}`", *(time / none for time in times), (times[2] - none) / (times[0] - none)]
+        return [f"`{key}`", *(time / none for time in times)]
 
     seconds(table.head(200), "rules", [])
-    titles = ["500", "1,500", "5,000", "What 5,000 add, of what 500 add"]
+    titles = ["500 rules", "1,500", "5,000"]
     show(["Time at 2,000 rows, of that with no rule", *titles], map(row, streams))
 
 
-def overhead(folder: Path) -> None:
-    table, streams = ruled(folder, 100_000)
-    none = seconds(table, "rules", [])
-    times = (
-        (key, seconds(table, key, [next(own) for _ in range(200)])) for key, own in streams.items()
-    )
-    show(
-        ["200 rules at 100,000 rows", "Time, of that with none"],
-        ([f"`{k}`", t / none] for k, t in times),
-    )
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, nhanes, panel, growth, overhead)
+    run_parts(__doc__, nhanes, panel, growth)

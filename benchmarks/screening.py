@@ -5,7 +5,7 @@ The folder holds:
 - `scoreboard/cases/NAME.truth.csv`, as for accuracy.py;
 - `screening/cases/NAME.csv`, each with an `id`, its items, and `careless` as 1 for a failed check;
 - `screening/kobo_water.corrections.csv`, with the `id` and `question` of each real correction;
-- `data/exports/kobo_water.csv`, and in `data/surveys` bfi.csv, nhanes.csv and the census.
+- `data/exports/kobo_water.csv`, and in `data/surveys` bfi.csv and nhanes.csv.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from harness import categorical, hide, measured, read, run_parts, show
+from harness import read, run_parts, show
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from jaccal import Settings
@@ -161,25 +161,5 @@ def applied(folder: Path) -> None:
     show(titles, ([name, *means(table)] for name, table in tables.items()), digits=3)
 
 
-def census(folder: Path) -> None:
-    with TemporaryDirectory() as scratch:
-        table = hide(categorical(read(folder / "data/surveys/census_income_kdd.parquet")), 0.2)
-        table.write_parquet(given := Path(scratch, "in.parquet"))
-        ours, filling = (
-            measured(
-                "-m",
-                "jaccal",
-                command,
-                given,
-                "-o",
-                Path(scratch, f"{command}.parquet"),
-                "--direct",
-            )
-            for command in ("screen", "impute")
-        )
-    ratios = ["Screening", ours.seconds / filling.seconds, ours.peak_gb / filling.peak_gb]
-    show(["The census", "Time, of filling's", "Peak memory, of filling's"], [ratios])
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, copies, careless, kobo, applied, census)
+    run_parts(__doc__, copies, careless, kobo, applied)
