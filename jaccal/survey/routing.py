@@ -28,8 +28,9 @@ class Term:
     def holds(self, levels: Ints, *, as_shown: bool = False) -> Bools:
         """Test a table of levels, row by row: by answers and fills, or `as_shown` at the time."""
         column = levels[:, self.question]
-        otherwise = (column == NOT_APPLICABLE) & self.if_skipped
-        holds = np.where(column >= 0, self.levels[column.clip(min=0) % FILLED], otherwise)
+        holds = self.levels.take(column & (FILLED - 1), mode="clip") & (column >= 0)
+        if self.if_skipped:
+            holds |= column == NOT_APPLICABLE
         if self.if_gap and (as_shown or self.is_firm):
             holds |= is_open(column) | (column >= FILLED)
         return np.asarray(holds)

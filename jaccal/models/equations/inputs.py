@@ -53,9 +53,12 @@ class Inputs:
         The equation cannot learn what such a skip means. It would take it for an average answer,
         and be as sure as if it had one.
         """
-        skips = coding.skipped(codes, coding.owners[self.terms])
-        among_asked = skips[:, ~coding.skipped(codes, np.array([question]))[0]].sum(axis=1)
-        return replace(self, unseen_skips=skips[:, rows].sum(axis=1) <= LEAST_SEEN * among_asked)
+        owners, places = np.unique(coding.owners[self.terms], return_inverse=True)
+        skips, answered = coding.skipped(codes, owners), np.zeros(codes.shape[1], bool)
+        answered[rows] = True
+        groups = np.packbits([answered, ~coding.skipped(codes, np.array([question]))[0]], axis=1)
+        seen, asked = np.bitwise_count(np.packbits(skips, axis=1) & groups[:, None]).sum(axis=2)
+        return replace(self, unseen_skips=(seen <= LEAST_SEEN * asked)[places])
 
     def unknown(self, coding: Coding, codes: Ints) -> Bools:
         """Return which are unknown, by input and row."""
