@@ -1,6 +1,7 @@
 """What a memory limit allows. Results depend on it and on the table, never on the cores."""
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from jaccal.errors import InputError
 from jaccal.hotdeck.neighbourhoods import WIDE, Shape
 from jaccal.models import training
 from jaccal.places.addresses import Place
-from jaccal.runtime.threads import cores
+from jaccal.runtime.threads import at_most, cores
 from jaccal.runtime.workers import Workers
 from jaccal.survey.survey import Survey
 
@@ -39,6 +40,7 @@ FIXED_SHARE = 0.12  # Of the memory: for the blocks and the fit, which grow with
 PIECE_SHARE, LEAST_PIECE_ROWS = 0.6, 2000
 PER_CALIBRATED_PAIR, PER_BLOCK_PAIR = 64, 48
 PER_POOL_BIT, PER_BIT_PAIR = 60, 40
+PER_LEARNT_ROW = 7000  # For each thread of a fit.
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Budget:
         anchors = n if exact else min(int(EXACT_ROWS * side), most)
         pool = min(int(POOL * side), MOST_POOL)
         shape = AUTO_SHAPES[n >= MANY_POOLS * pool] if n > pool and method == "auto" else WIDE
-        bits, donors = int(evidence.responses(survey).layout.widths.sum()), min(pool, n)
+        bits, donors = _bits(survey), min(pool, n)
         holdout_rows = min(donors, training.MOST_ROWS)
         table = TABLE_COPIES * survey.table_bytes
         base = LIBRARIES + held + PER_CELL * survey.cells.size
@@ -132,6 +134,13 @@ class Room:
         return max(min(wanted, rows // LEAST_PIECE_ROWS), 1)
 
 
+def threads_within(survey: Survey, memory: str) -> AbstractContextManager[None]:
+    """Hold a fit or a screen to the threads that the memory has room for."""
+    held = LIBRARIES + PER_CELL * survey.cells.size + TABLE_COPIES * survey.table_bytes
+    each = 1 + PER_LEARNT_ROW * min(len(survey), training.learnt_rows(_bits(survey)))
+    return at_most(int(np.clip((bytes_in(memory) - held) // each, 1, cores())))
+
+
 @cache
 def bytes_in(memory: str) -> int:
     """Read a size such as `4GB` or `512M`."""
@@ -146,6 +155,10 @@ def refuse_huge_file(path: Place, memory: str) -> None:
     is_whole = path.is_file() and path.suffix.lower() not in (".duckdb", ".ddb")
     if is_whole and TABLE_COPIES * path.stat().st_size > bytes_in(memory):
         raise _too_large(str(path), LIBRARIES + int(2 * TABLE_COPIES * path.stat().st_size), memory)
+
+
+def _bits(survey: Survey) -> int:
+    return int(evidence.responses(survey).layout.widths.sum())
 
 
 def _too_large(what: str, needed: int, memory: str) -> InputError:

@@ -11,6 +11,7 @@ from jaccal.encoding import analyses, evidence
 from jaccal.hotdeck.holdout import VOTING_TOL
 from jaccal.hotdeck.methods import METHODS
 from jaccal.hotdeck.neighbourhoods import Neighbourhoods
+from jaccal.imputation.budget import threads_within
 from jaccal.imputation.model import FitSettings, Model, Tuned
 from jaccal.models.training import Training
 from jaccal.names import FillName, SimilarityName
@@ -76,7 +77,8 @@ def plan(survey: Survey, settings: FitSettings) -> Neighbourhoods:
     """Split the survey into neighbourhoods that fit in memory."""
     progress.advance("plan")
     budget, rows = settings.budget(survey), evidence.responses(survey)
-    return Neighbourhoods.make(rows, survey.classes, survey.policy, budget.pool, budget.shape)
+    with threads_within(survey, settings.memory):
+        return Neighbourhoods.make(rows, survey.classes, survey.policy, budget.pool, budget.shape)
 
 
 @one_blas_thread()
@@ -97,4 +99,5 @@ def tune(survey: Survey, settings: FitSettings) -> Tuned:
         analyses=analyses.of(survey),
         is_for_draws=settings.is_for_draws,
     )
-    return Tuned(settings, *METHODS[settings.method].fit(training))
+    with threads_within(survey, settings.memory):
+        return Tuned(settings, *METHODS[settings.method].fit(training))

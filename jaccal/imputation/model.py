@@ -15,7 +15,7 @@ from jaccal.hotdeck.holdout import HoldoutGuesses
 from jaccal.hotdeck.methods import METHODS
 from jaccal.hotdeck.methods.method import Method
 from jaccal.hotdeck.neighbourhoods import Neighbourhoods
-from jaccal.imputation.budget import Budget
+from jaccal.imputation.budget import Budget, threads_within
 from jaccal.imputation.fills import Fills
 from jaccal.imputation.published import Published, described
 from jaccal.models import MODELS, proportions
@@ -137,7 +137,7 @@ class Model:
             computed=Compiler(survey).computed,
             analyses=analyses.of(survey),
         )
-        with one_blas_thread():
+        with one_blas_thread(), threads_within(survey, self.tuned.settings.memory):
             return self.tuned.method.refit(training)
 
     def resampled(self, seed: int, imputation: int) -> tuple[Method, Floats]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from jaccal.runtime.arrays import Bools, Floats
 from jaccal.survey.responses import Responses
 
 MOST_ROWS = 4000  # They are each other's donors, as in one block.
-MOST_CELLS, LEAST_ROWS = 2**23, 5000  # Rows times bits to learn from.
+LEARNT_CELLS, LEARNT_ROWS = 2**23, (5000, 50_000)  # Rows times bits, within so many rows.
 Model = TypeVar("Model")
 
 
@@ -65,16 +66,15 @@ class Training:
             self._fits[kind] = (fit or cast(Any, kind).fit)(self)
         return cast(Model, self._fits[kind])
 
-    @property
+    @cached_property
     def shares(self) -> Floats:
         """Each level's share of its question's answers."""
         return self.responses.layout.shares(self.responses.levels, self.weights)
 
     @property
     def first_rows(self) -> Responses:
-        """As many as a regression gains from. They come in no meaningful order."""
-        bits = int(self.responses.layout.widths.sum())
-        return self.responses.take(slice(max(LEAST_ROWS, MOST_CELLS // bits)))
+        """Those that regressions learn from. They come in no meaningful order."""
+        return self.responses.take(slice(learnt_rows(int(self.responses.layout.widths.sum()))))
 
     def wanted_for(self, question: int) -> list[int]:
         """Return the questions that its model must have: the classes, and its analyses' others."""
@@ -84,3 +84,8 @@ class Training:
     def random(self, purpose: str) -> np.random.Generator:
         """Return a stream of its own for each purpose."""
         return np.random.default_rng([self.seed, *purpose.encode()])
+
+
+def learnt_rows(bits: int) -> int:
+    """Count the rows, of so many bits each, that a regression gains from."""
+    return int(np.clip(LEARNT_CELLS // max(bits, 1), *LEARNT_ROWS))

@@ -9,6 +9,7 @@ import polars as pl
 from jaccal.diagnostics import gates
 from jaccal.diagnostics.summary import Summary
 from jaccal.formats import files
+from jaccal.imputation.budget import threads_within
 from jaccal.pipeline import reading
 from jaccal.pipeline.keys import Key
 from jaccal.pipeline.run import Run
@@ -66,16 +67,19 @@ def find_suspects(
     def as_logged(own: Survey) -> Survey:
         return replace(own, ids=run.corrections.numbering(own)) if run.corrections else own
 
+    logged = as_logged(first)
+
     def of_piece(number: int) -> Screening:
-        cells, own, beside = run.table(table), first, earlier
-        if number:
-            cells, beside = run.pieces[number], earlier or first
-            own = reading.as_wave(run, cells, beside, first.changes)
-        return screen(cells, as_logged(own), as_logged(first) if beside is first else beside, *how)
+        if not number:
+            return screen(run.table(table), logged, earlier, *how)
+        cells = run.pieces[number]
+        own = reading.as_wave(run, cells, earlier or first, first.changes)
+        return screen(cells, as_logged(own), earlier or logged, *how)
 
     names = ["screen", *(f"screen {number + 1}" for number in range(1, first.pieces))]
     inputs = table, survey, donors, how
-    return [run.once(name, inputs, partial(of_piece, n)) for n, name in enumerate(names)]
+    with threads_within(first, run.settings.memory):
+        return [run.once(name, inputs, partial(of_piece, n)) for n, name in enumerate(names)]
 
 
 def write_findings(

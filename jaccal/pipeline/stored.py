@@ -32,7 +32,7 @@ VERSIONS = {
     "calibrate": 3,
     "similarity": 2,
     "plan": 5,
-    "tune": 9,
+    "tune": 10,
     "fill": 7,
     "evaluate": 5,
     "screen": 2,

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
@@ -23,6 +24,7 @@ warnings.filterwarnings("ignore", "invalid value encountered in matmul", Runtime
 
 _lock, _limit = threading.Lock(), ExitStack()
 _holders: list[None] = []  # One entry for each caller inside `one_blas_thread`.
+_allowed = ContextVar("allowed", default=0)
 
 
 @cache
@@ -57,11 +59,21 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
+@contextmanager
+def at_most(threads: int) -> Iterator[None]:
+    """Give `in_parallel` so many threads, in place of one for each core."""
+    token = _allowed.set(threads)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None
 ) -> Iterator[Result]:
     """Yield `work(item)` in order, computed on threads that run only a little ahead."""
-    workers = workers or cores()
+    workers = workers or _allowed.get() or cores()
     items = iter(items)
     first = list(islice(items, 2))
     items = chain(first, items)

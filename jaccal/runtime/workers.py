@@ -1,4 +1,4 @@
-"""Run a long series of tasks on this process's threads, or give each thread a worker process.
+"""Run a long series of tasks on this process's threads, or give all but one a worker process.
 
 Threads cost nothing to start, but take turns with the interpreter between NumPy's calls.
 """
@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
@@ -38,7 +39,8 @@ class Workers:
     def started(self, *modules: str) -> Iterator[Delegate[Any]]:
         """Start any processes, which import some modules while the caller prepares their work.
 
-        They end with this scope, or with this process if it is killed.
+        They end with this scope, or with this process if it is killed. It takes a task itself
+        when they are all busy.
         """
         if not self.are_processes or multiprocessing.current_process().daemon:
             yield lambda work: work
@@ -48,13 +50,18 @@ class Workers:
 
         theirs, ours = multiprocessing.Pipe(duplex=False)
         pool = loky.ProcessPoolExecutor(
-            self.count, initializer=_follow, initargs=(theirs, modules), env=ONE_THREAD
+            self.count - 1, initializer=_follow, initargs=(theirs, modules), env=ONE_THREAD
         )
+        away = threading.Semaphore(self.count - 1)
 
         def delegate(work: Callable[[Any], Any]) -> Callable[[Any], Any]:
             name, pickled = uuid.uuid4().hex, cloudpickle.dumps(work)
+            here = cache(lambda: pickle.loads(pickled))
 
             def call(item: Any) -> Any:
+                if not away.acquire(blocking=False):
+                    # Copies share nothing with the items that other threads are pickling.
+                    return here()(pickle.loads(pickle.dumps(item)))
                 try:
                     # The function holds a whole model, so it is sent only where it is missing.
                     results = pool.submit(_do, name, None, item).result()
@@ -64,6 +71,8 @@ class Workers:
                         "A worker was killed, perhaps for want of memory. Run again, with a lower "
                         "--memory if this recurs."
                     ) from None
+                finally:
+                    away.release()
 
             return call
 

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +14,9 @@ import pytest
 from jaccal import Settings, TransientError
 from jaccal.imputation import budget
 from jaccal.imputation.budget import Budget
+from jaccal.models import kernel, training
 from jaccal.pipeline import direct
+from jaccal.runtime import threads
 from jaccal.runtime.workers import Workers
 from support import clean, hide, survey, write
 
@@ -23,7 +27,7 @@ import os, time
 from jaccal.runtime.workers import Workers
 
 print("script", flush=True)
-with Workers(1, True).started() as delegate:
+with Workers(2, True).started() as delegate:
     print(delegate(lambda _: os.getpid())(None), flush=True)
     delegate(time.sleep)(600)
 """
@@ -67,8 +71,42 @@ def test_many_cores_leave_the_donors_of_a_piece_their_memory(monkeypatch):
     assert counts == [10, 6]
 
 
+def test_a_fit_takes_only_the_threads_that_the_memory_has_room_for(monkeypatch):
+    def noting(*given):
+        used.add(threading.current_thread())
+        return regression(*given)
+
+    regression, counts = kernel._regression, []
+    monkeypatch.setattr(kernel, "_regression", noting)
+    monkeypatch.setattr(threads, "_usable_cores", lambda: 64)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(budget, "PER_LEARNT_ROW", 10**6)  # As if the table were far longer.
+    for memory in "1GB", "4GB":
+        used = set()
+        clean(MASKED, memory=memory)
+        counts.append(len(used))
+    assert counts[0] == 1 < counts[1]
+
+
+def test_a_narrow_table_is_not_learnt_from_more_rows_than_the_memory_allows_for():
+    assert [training.learnt_rows(bits) for bits in (10, 1024, 5000)] == [50_000, 8192, 5000]
+
+
+def test_this_process_takes_a_task_while_its_workers_are_busy(tmp_path):
+    def meet(number):
+        (tmp_path / f"{number}.here").touch()
+        deadline = time.monotonic() + 60
+        while len([*tmp_path.glob("*.here")]) < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return os.getpid()
+
+    with Workers(2, True).started() as delegate:
+        processes = set(threads.in_parallel(delegate(meet), range(2), 2))
+    assert len(processes - {os.getpid()}) == 1 < len(processes)
+
+
 def test_a_killed_worker_is_a_passing_fault_and_its_own_errors_come_through():
-    with Workers(1, True).started() as delegate:
+    with Workers(2, True).started() as delegate:
         with pytest.raises(ValueError, match="'ten'"):
             delegate(int)("ten")
         worker = delegate(lambda _: os.getpid())(None)
