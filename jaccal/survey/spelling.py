@@ -95,10 +95,12 @@ def _spelt_times(cells: pl.Series) -> pl.Series:
 
 def hashes(texts: pl.Series) -> Ints:
     """Hash each text, in a way that no library's version affects. A blank gives 0."""
-    distinct = texts.drop_nulls().unique()
-    digests = b"".join(hashlib.blake2b(t.encode(), digest_size=8).digest() for t in distinct)
-    hashed = pl.Series(np.frombuffer(digests, "<u8"))
-    return texts.replace_strict(distinct, hashed, default=0, return_dtype=pl.UInt64).to_numpy()
+    distinct, by_row = factorised(texts)
+    digests = (
+        bytes(8) if text is None else hashlib.blake2b(text.encode(), digest_size=8).digest()
+        for text in distinct
+    )
+    return np.frombuffer(b"".join(digests), "<u8")[by_row]
 
 
 def respelt(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
