@@ -134,11 +134,17 @@ class Room:
         return max(min(wanted, rows // LEAST_PIECE_ROWS), 1)
 
 
-def threads_within(survey: Survey, memory: str) -> AbstractContextManager[None]:
-    """Hold a fit or a screen to the threads that the memory has room for."""
+def room_for_rows(survey: Survey, memory: str) -> int:
+    """Count the rows that a fit's threads may hold between them."""
     held = LIBRARIES + PER_CELL * survey.cells.size + TABLE_COPIES * survey.table_bytes
-    each = 1 + PER_LEARNT_ROW * min(len(survey), training.learnt_rows(_bits(survey)))
-    return at_most(int(np.clip((bytes_in(memory) - held) // each, 1, cores())))
+    return int((bytes_in(memory) - held) // PER_LEARNT_ROW)
+
+
+def threads_within(survey: Survey, memory: str) -> AbstractContextManager[None]:
+    """Hold the work on a survey to the threads that the memory has room for."""
+    room = room_for_rows(survey, memory)
+    each = min(len(survey), training.learnt_rows(_bits(survey), room))
+    return at_most(max(room // max(each, 1), 1))
 
 
 @cache

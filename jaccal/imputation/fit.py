@@ -11,7 +11,7 @@ from jaccal.encoding import analyses, evidence
 from jaccal.hotdeck.holdout import VOTING_TOL
 from jaccal.hotdeck.methods import METHODS
 from jaccal.hotdeck.neighbourhoods import Neighbourhoods
-from jaccal.imputation.budget import threads_within
+from jaccal.imputation.budget import room_for_rows, threads_within
 from jaccal.imputation.model import FitSettings, Model, Tuned
 from jaccal.models.training import Training
 from jaccal.names import FillName, SimilarityName
@@ -98,6 +98,7 @@ def tune(survey: Survey, settings: FitSettings) -> Tuned:
         follow_ups=survey.rules.behind,
         analyses=analyses.of(survey),
         is_for_draws=settings.is_for_draws,
+        room_for_rows=room_for_rows(survey, settings.memory),
     )
     with threads_within(survey, settings.memory):
         return Tuned(settings, *METHODS[settings.method].fit(training))

@@ -12,7 +12,7 @@ from jaccal.runtime.arrays import Bools, Floats
 from jaccal.survey.responses import Responses
 
 MOST_ROWS = 4000  # They are each other's donors, as in one block.
-LEARNT_CELLS, LEARNT_ROWS = 2**23, (5000, 50_000)  # Rows times bits, within so many rows.
+MOST_CELLS, LEAST_ROWS = 2**23, 5000  # Rows times bits to learn from.
 Model = TypeVar("Model")
 
 
@@ -58,6 +58,7 @@ class Training:
     analyses: tuple[Analysis, ...] = ()  # Each after those whose outcomes predict its own.
     is_rough: bool = False  # Whether it lacks so many answers that its fits will be made again.
     is_for_draws: bool = False  # Whether nobody will ask for the likeliest answers.
+    room_for_rows: int = MOST_CELLS  # How many the memory allows a regression.
     _fits: dict[type, Any] = field(default_factory=dict, init=False)  # `replace` starts afresh.
 
     def fitted(self, kind: type[Model], fit: Callable[["Training"], Model] | None = None) -> Model:
@@ -74,7 +75,8 @@ class Training:
     @property
     def first_rows(self) -> Responses:
         """Those that regressions learn from. They come in no meaningful order."""
-        return self.responses.take(slice(learnt_rows(int(self.responses.layout.widths.sum()))))
+        bits = int(self.responses.layout.widths.sum())
+        return self.responses.take(slice(learnt_rows(bits, self.room_for_rows)))
 
     def wanted_for(self, question: int) -> list[int]:
         """Return the questions that its model must have: the classes, and its analyses' others."""
@@ -86,6 +88,6 @@ class Training:
         return np.random.default_rng([self.seed, *purpose.encode()])
 
 
-def learnt_rows(bits: int) -> int:
-    """Count the rows, of so many bits each, that a regression gains from."""
-    return int(np.clip(LEARNT_CELLS // max(bits, 1), *LEARNT_ROWS))
+def learnt_rows(bits: int, room: int) -> int:
+    """Count the rows, of so many bits each, that a regression gains from and has room for."""
+    return max(LEAST_ROWS, min(MOST_CELLS // max(bits, 1), room))

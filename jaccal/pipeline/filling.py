@@ -12,6 +12,7 @@ from jaccal.diagnostics.totals import Totals
 from jaccal.handover import completed
 from jaccal.handover import result as handed
 from jaccal.imputation import returning
+from jaccal.imputation.budget import threads_within
 from jaccal.imputation.fill import fill_in_blocks
 from jaccal.imputation.fills import Fills
 from jaccal.imputation.model import Model
@@ -109,4 +110,5 @@ def _fill(run: Run, name: str, fitted: FitKeys, model: Model, survey: Key[Survey
     earlier = recalled(run, model, wave, str(run.source.absolute()))
     inherited = returning.inherit(model, wave, settings, earlier)
     start = partial(fill_in_blocks, model, wave, settings, inherited)
-    return run.keep_fills(name, (fitted.parts, survey, settings, inherited), wave, start)
+    with threads_within(model.survey, run.settings.memory):
+        return run.keep_fills(name, (fitted.parts, survey, settings, inherited), wave, start)

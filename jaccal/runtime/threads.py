@@ -61,8 +61,8 @@ def one_blas_thread() -> Iterator[None]:
 
 @contextmanager
 def at_most(threads: int) -> Iterator[None]:
-    """Give `in_parallel` so many threads, in place of one for each core."""
-    token = _allowed.set(threads)
+    """Hold `in_parallel` to so many threads, where it would take one for each core."""
+    token = _allowed.set(min(threads, _allowed.get() or cores()))
     try:
         yield
     finally:

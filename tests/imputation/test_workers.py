@@ -15,6 +15,7 @@ from jaccal import Settings, TransientError
 from jaccal.imputation import budget
 from jaccal.imputation.budget import Budget
 from jaccal.models import kernel, training
+from jaccal.models.equations.chained import Equations
 from jaccal.pipeline import direct
 from jaccal.runtime import threads
 from jaccal.runtime.workers import Workers
@@ -88,8 +89,18 @@ def test_a_fit_takes_only_the_threads_that_the_memory_has_room_for(monkeypatch):
     assert counts[0] == 1 < counts[1]
 
 
-def test_a_narrow_table_is_not_learnt_from_more_rows_than_the_memory_allows_for():
-    assert [training.learnt_rows(bits) for bits in (10, 1024, 5000)] == [50_000, 8192, 5000]
+def test_a_narrow_table_is_learnt_from_as_many_rows_as_the_memory_has_room_for(monkeypatch):
+    def noting(own):
+        learnt.append(len(own.first_rows))
+        return fit(own)
+
+    fit, learnt = Equations.fit, []
+    monkeypatch.setattr(Equations, "fit", noting)
+    monkeypatch.setattr(training, "LEAST_ROWS", 100)
+    monkeypatch.setattr(budget, "PER_LEARNT_ROW", 2 * 10**6)
+    for memory in "1GB", "4GB":
+        assert clean(MASKED, memory=memory, blank_respondents="fill").summary.left == 0
+    assert learnt == [224, 500]
 
 
 def test_this_process_takes_a_task_while_its_workers_are_busy(tmp_path):
