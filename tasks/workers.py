@@ -83,8 +83,14 @@ def submitted(
 def _here(workers: Workers) -> Iterator[Runner]:
     count = workers.count
     started = workers.started(BlockInput.__module__)
+
+    def run(work: BlockWork, blocks: Iterable[BlockInput]) -> Iterator[BlockResult]:
+        sealed = Sealed(delegate(work))
+        yield from submitted(runner, sealed, blocks, 3 * count)
+        sealed.take()  # It holds a model, of which each piece and imputation has its own copy.
+
     with started as delegate, ThreadPoolTaskRunner[Any](max_workers=count) as runner:
-        yield lambda work, blocks: submitted(runner, Sealed(delegate(work)), blocks, 3 * count)
+        yield run
 
 
 def _dask() -> Any:

@@ -1,18 +1,20 @@
 """Blocks that are filled by processes, in miniature."""
 
+import gc
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from jaccal import Settings, TransientError
-from jaccal.imputation import budget
+from jaccal.imputation import budget, fill
 from jaccal.imputation.budget import Budget
 from jaccal.models import kernel, training
 from jaccal.models.equations.chained import Equations
@@ -114,6 +116,20 @@ def test_this_process_takes_a_task_while_its_workers_are_busy(tmp_path):
     with Workers(2, True).started() as delegate:
         processes = set(threads.in_parallel(delegate(meet), range(2), 2))
     assert len(processes - {os.getpid()}) == 1 < len(processes)
+
+
+@pytest.mark.usefixtures("server")
+def test_a_flow_lets_go_of_each_imputations_model_when_its_blocks_are_done(cli, monkeypatch):
+    def noting(*parts):
+        gc.collect()
+        still_held.append(sum(own() is not None for own in made))
+        made.append(weakref.ref(shared := make(*parts)))
+        return shared
+
+    make, made, still_held = fill.Shared, [], []
+    monkeypatch.setattr(fill, "Shared", noting)
+    cli("impute", write("in.csv", MASKED), "-o", "out.csv", "--imputations", "4")
+    assert still_held == [0, 1, 1, 1]
 
 
 def test_a_killed_worker_is_a_passing_fault_and_its_own_errors_come_through():
