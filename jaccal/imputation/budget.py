@@ -35,7 +35,7 @@ LIBRARIES = 550 * 10**6  # Python, Polars, DuckDB, and Prefect with its server.
 PER_PROCESS = 130 * 10**6
 TABLE_COPIES = 2.5
 PER_CELL, PER_GAP, PER_ANY_CELL = 14, 130, 185
-INLINE_BYTES = 12  # Polars keeps a shorter text within its cell.
+TEXT_CELL_BYTES, INLINE_BYTES = 16, 12  # Polars keeps a shorter text within its cell.
 FIXED_SHARE = 0.12  # Of the memory: for the blocks and the fit, which grow with it.
 PIECE_SHARE, LEAST_PIECE_ROWS = 0.6, 2000
 PER_CALIBRATED_PAIR, PER_BLOCK_PAIR = 64, 48
@@ -135,8 +135,8 @@ class Room:
 
 
 def room_for_rows(survey: Survey, memory: str) -> int:
-    """Count the rows that a fit's threads may hold between them."""
-    held = LIBRARIES + PER_CELL * survey.cells.size + TABLE_COPIES * survey.table_bytes
+    """Count the rows that a fit's threads may hold between them, whatever the file's format."""
+    held = LIBRARIES + (PER_CELL + TABLE_COPIES * TEXT_CELL_BYTES) * survey.cells.size
     return int((bytes_in(memory) - held) // PER_LEARNT_ROW)
 
 

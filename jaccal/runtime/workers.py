@@ -39,8 +39,8 @@ class Workers:
     def started(self, *modules: str) -> Iterator[Delegate[Any]]:
         """Start any processes, which import some modules while the caller prepares their work.
 
-        They end with this scope, or with this process if it is killed. It takes a task itself
-        when they are all busy.
+        They end with this scope, or with this process if it is killed. This process takes a
+        task itself when they are all busy.
         """
         if not self.are_processes or multiprocessing.current_process().daemon:
             yield lambda work: work

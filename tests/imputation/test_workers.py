@@ -103,6 +103,8 @@ def test_a_narrow_table_is_learnt_from_as_many_rows_as_the_memory_has_room_for(m
     for memory in "1GB", "4GB":
         assert clean(MASKED, memory=memory, blank_respondents="fill").summary.left == 0
     assert learnt == [224, 500]
+    encoded = direct.read(write("in.csv", MASKED), Settings())[1]
+    assert budget.room_for_rows(replace(encoded, table_bytes=10**7), "1GB") == 224
 
 
 def test_this_process_takes_a_task_while_its_workers_are_busy(tmp_path):
